@@ -59,15 +59,14 @@ def _split_data_set(study: Study, workspace: Workspace, scope: Scope) -> list[Fi
 
 
 def _split_file(study: Study, workspace: Workspace) -> list[Finding]:
-    file = FactFile.read(Path(study.data))
-    outputs = {side: workspace.root / f"{side}{file.path.suffix}" for side in SIDES}
+    file = FactFile(study.data, study.data_options)
+    outputs = {side: workspace.root / f"{side}{file.suffix}" for side in SIDES}
     if len(file.facts) <= study.probe.shots:
         raise FactgapError(
             f"{file.path} has {len(file.facts)} rows, and each is asked after {study.probe.shots} of the others.",
             f"Give it {study.probe.shots + 1} rows or more.",
         )
-    if any(output.exists() and output.samefile(file.path) for output in (*outputs.values(), workspace.labels_file)):
-        raise FactgapError(f"The results would overwrite {file.path}.", "Choose another --out.")
+    file.protect(*outputs.values(), workspace.labels_file)
     if workspace.split_file.exists():
         raise FactgapError(f"{workspace.root} holds the split of a data set.", "Choose another --out.")
     described = describe_split(study, source(study.data))
@@ -76,5 +75,6 @@ def _split_file(study: Study, workspace: Workspace) -> list[Finding]:
         findings = label(file.facts, "Probing")
         write_jsonl(workspace.labels_file, findings)
         for side, output in outputs.items():
-            file.write(output, (finding.id for finding in findings if finding.label == side))
+            ids = {finding.id for finding in findings if finding.label == side}
+            file.write(output, (row for row in file.rows if row.turns[0].fact.id in ids))
     return findings

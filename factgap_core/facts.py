@@ -1,8 +1,9 @@
 """A fact, its stable id, and what the probe found out about it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import zip_longest
+from operator import not_
 from typing import Any, Literal
 
 from pydantic import Field, model_validator
@@ -18,8 +19,9 @@ FinerLabel = Literal["highly_known", "maybe_known", "weakly_known", "unknown"]
 
 class Fact(Record):
     id: str = ""
-    """A hash of the question, the choices and the sorted answers, unless it is given."""
+    """A hash of the question, the choices, the sorted answers and any context, unless it is given."""
     question: str
+    """The user's turn alone. What came before it is context: `system`, `history` and `passage`."""
     answers: tuple[str, ...] = Field(min_length=1)
     """Every accepted wording; the first is the training target. With choices, the one answer is `letter:content`."""
     relation: str | None = None
@@ -28,18 +30,29 @@ class Fact(Record):
     choices: tuple[str, ...] = ()
     evidence: str | None = None
     """A text about the subject, for long answers to be checked against."""
+    system: str | None = Field(None, exclude_if=not_)
+    """The system prompt."""
+    history: tuple[tuple[str, str], ...] = Field((), exclude_if=not_)
+    """The conversation so far: each earlier turn of the user's, with the assistant's reply."""
+    passage: str | None = Field(None, exclude_if=not_)
+    """A text that is shown with the question, as in SQuAD."""
 
     @model_validator(mode="before")
     @classmethod
     def _identify(cls, fields: Any) -> Any:
         if isinstance(fields, dict) and not fields.get("id"):
-            answers = sorted(set(map(str, fields.get("answers", ()))))
-            return {**fields, "id": digest(fields.get("question"), list(fields.get("choices", ())), answers)}
+            return {**fields, "id": fact_id(fields)}
         return fields
 
     @property
     def answer(self) -> str:
         return self.answers[0]
+
+
+def fact_id(fields: Mapping[str, Any]) -> str:
+    answers = sorted(set(map(str, fields.get("answers", ()))))
+    context = [fields.get(name) or None for name in ("system", "history", "passage")]
+    return digest(fields.get("question"), list(fields.get("choices", ())), answers, *(context if any(context) else ()))
 
 
 def number_repeats(facts: Iterable[Fact]) -> list[Fact]:

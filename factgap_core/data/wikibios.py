@@ -2,11 +2,14 @@
 
 import os
 import pickle
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
 from factgap_core.data.downloads import cache_folder
-from factgap_core.data.files import json_rows
+from factgap_core.data.files.json_lines import JsonLines
+from factgap_core.data.files.table import Fault
+from factgap_core.data.files.textfile import TextFile
 from factgap_core.data.source import Pools, Source, take
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, number_repeats
@@ -50,8 +53,24 @@ def read_file(path: Path) -> list[Fact]:
                 "Use Kang et al.'s train_bios.pkl, or save the data as JSON Lines of `name` and `bio`.",
             ) from error
     else:
-        rows = [(row.line, row.fields) for row in json_rows(path)]
+        rows = list(_json_rows(path))
     return number_repeats(_fact(fields, f"{path}, row {number}") for number, fields in rows)
+
+
+def _json_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    for line, fields in JsonLines(TextFile(path, str(path)), path.suffix).rows():
+        if isinstance(fields, Fault):
+            raise FactgapError(f"{path}, line {line} {fields.cause}.", fields.remedy)
+        yield line, {name.strip().lower(): value for name, value in fields.items()}
+
+
+def holds_biographies(path: Path) -> bool:
+    """By the first row's keys. A fault in that row is left for the reader of facts to name or skip."""
+    if path.suffix != ".jsonl" or not path.is_file():
+        return path.suffix == ".pkl"
+    _, first = next(JsonLines(TextFile(path, str(path)), path.suffix).rows(), (0, {}))
+    names = set() if isinstance(first, Fault) else {name.strip().lower() for name in first}
+    return "bio" in names and "question" not in names
 
 
 def _fact(row: dict[str, Any], where: str) -> Fact:

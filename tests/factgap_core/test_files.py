@@ -36,15 +36,15 @@ def test_a_csv_cell_may_list_answers(tmp_path):
     [
         ("f.csv", "", "has no rows"),
         ("f.csv", "question,answer\n", "has no rows"),
-        ("f.csv", "prompt,reply\na,b\n", "line 1 is not the header"),
+        ("f.csv", "frage,antwort\na,b\n", "line 1 is not the header"),
         ("f.csv", 'question,answer\n"a\nb",c\nd,\n', "line 4 has no answer"),
         ("f.csv", "question,answer\na,St. Louis, MO\n", "line 2 has 3 cells"),
         ("f.csv", 'question,answer\na,b\n"c,d\ne,f\n', "line 3 is not CSV"),
-        ("f.csv", "question,answers\na,['b']\n", "line 2 has `answers` that look like a list"),
+        ("f.csv", "question,answers\na,['b' 'c']\n", "line 2 has `answers` that look like a list"),
         ("f.jsonl", '{"question": "a", "answer": "b"}\n{"question": \n', "line 2 is not JSON"),
         ("f.jsonl", "[1]\n", "line 1 is not a JSON object"),
         ("f.jsonl", '{"answer": "b"}\n', "line 1 has no question"),
-        ("f.jsonl", '{"question": "a", "answer": {"text": "b"}}\n', "line 1 has a nested value"),
+        ("f.jsonl", '{"question": "a", "answer": {"x": "b"}}\n', "line 1 has a nested value"),
         ("f.docx", "x", "not a kind of file"),
     ],
 )
@@ -54,9 +54,9 @@ def test_a_malformed_file_is_named_by_its_line(tmp_path, name, text, message):
 
 
 def test_rows_are_written_back_unchanged(tmp_path):
-    file = FactFile.read(written(tmp_path, "f.csv", 'note,question,answer\r\n=1,"a\nb",007\r\nx,c,d\r\ny,e,f'))
-    file.write(tmp_path / "out.csv", [file.facts[2].id, file.facts[0].id])
-    assert (tmp_path / "out.csv").read_bytes() == b'note,question,answer\r\n=1,"a\nb",007\r\ny,e,f\n'
+    file = FactFile(written(tmp_path, "f.csv", 'note,question,answer\r\n=1,"a\nb",007\r\nx,c,d\r\ny,e,f'))
+    file.write(tmp_path / "out.csv", [file.rows[2], file.rows[0]])
+    assert (tmp_path / "out.csv").read_bytes() == b'note,question,answer\r\n=1,"a\nb",007\r\ny,e,f\r\n'
 
 
 def test_decomposed_accents_and_no_break_spaces_make_the_same_fact(tmp_path):

@@ -1,0 +1,158 @@
+"""Which column holds what: the usual names, and the user's own."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from factgap_core.data.files.table import Fault
+from factgap_core.facts import LETTERS
+from factgap_core.protocol import Columns
+
+ALIASES = ("answers", "possible_answers", "aliases", "answer_aliases", "golden_answers", "correct_answers")
+"""Columns of lists. They add wordings to the answer, or stand in for it."""
+REPLIES = ("completion", "output", "response", "assistant", "reply")
+"""Columns of what a model is to say, word for word, even if that looks like a list or is empty."""
+USUAL = {
+    "question": ("question", "prompt", "instruction", "query", "input", "problem", "user", "questions", "q"),
+    "answer": ("answer", *REPLIES, "target", "correct_answer", "answer_key", "answerkey", "obj"),
+    "messages": ("messages", "conversations", "conversation"),
+    "choices": ("choices", "options"),
+    "context": ("context", "passage"),
+    "system": ("system", "system_prompt"),
+    "relation": ("relation", "prop"),
+}
+_PAIRS = (
+    ("question", "answer"),
+    ("prompt", "completion"),
+    ("instruction", "output"),
+    ("instruction", "response"),
+)
+"""Of several usual names, those that belong together are meant."""
+_CHOICE = re.compile(r"(?:(?:option|choice|answer)_?)?([a-j])|(?:option|choice)_?(\d\d?)")
+HOW_TO_NAME = "Name the columns, as in --column question=NAME --column answer=NAME."
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a row by their role. It has either `messages`, or `question` and `answers`."""
+
+    messages: str | None = None
+    question: str | None = None
+    answers: tuple[str, ...] = ()
+    is_reply: bool = False
+    """Whether the first of `answers` is one of REPLIES."""
+    input: str | None = None
+    """Alpaca's second half of the user's turn."""
+    history: str | None = None
+    choices: tuple[str, ...] = ()
+    context: str | None = None
+    system: str | None = None
+    relation: str | None = None
+    subject: str | None = None
+    media: str | None = None
+
+
+def key(name: object) -> str:
+    """A name without its letter case, stray spaces and choice of `_`, `-` or space."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", str(name)).strip().casefold())
+
+
+def layout_of(names: Sequence[str], given: Columns) -> Layout:
+    columns = _Names(names, given)
+    messages = None if given.question and not given.messages else columns.only("messages")
+    context = {role: columns.only(role) for role in ("context", "system", "relation")}
+    context["media"] = columns.first("images", "image", "audio", "videos", "video")
+    if messages:
+        return Layout(messages=messages, **context)  # type: ignore[arg-type]
+    choices = columns.choices()
+    question, answers = columns.pair(bool(choices))
+    subject = columns.first("subject")
+    if choices and subject and not context["relation"] and given.relation is None:  # as in MMLU
+        context["relation"], subject = subject, None
+    instruction = columns.first("instruction")
+    if not context["system"] and given.system is None and instruction != question:
+        context["system"] = instruction
+    second_half = columns.first("input") if key(question) == "instruction" else None
+    return Layout(
+        question=question,
+        answers=answers,
+        is_reply=key(answers[0]) in REPLIES,
+        input=second_half,
+        history=columns.first("history"),
+        choices=choices,
+        subject=subject,
+        **context,  # type: ignore[arg-type]
+    )
+
+
+class Ambiguous(Fault):
+    """Several columns could play one role. A row of such names is a header, though not one that can be used."""
+
+
+class _Names:
+    def __init__(self, names: Sequence[str], given: Columns) -> None:
+        self.names, self.given = [name for name in names if key(name)], given
+        taken = {key(name) for name in given.model_dump().values() if name}
+        self.free = [name for name in self.names if key(name) not in taken]
+
+    def usual(self, keys: Sequence[str]) -> list[str]:
+        return [name for wanted in keys for name in self.free if key(name) == wanted]
+
+    def first(self, *keys: str) -> str | None:
+        return next(iter(self.usual(keys)), None)
+
+    def named(self, name: str) -> list[str]:
+        found = [own for own in self.names if own == name] or [own for own in self.names if key(own) == key(name)]
+        if not found:
+            raise Fault(f"has no column `{name}`", f"Its columns are {self._listed()}.")
+        return found
+
+    def candidates(self, role: str) -> list[str]:
+        name = getattr(self.given, role)
+        return self.usual(USUAL[role]) if name is None else self.named(name) if name else []
+
+    def only(self, role: str) -> str | None:
+        return _single(role, self.candidates(role))
+
+    def choices(self) -> tuple[str, ...]:
+        name = self.given.choices
+        if name and "," in name and key(name) not in map(key, self.names):
+            return tuple(self.named(part.strip())[0] for part in name.split(","))
+        if listed := self.only("choices"):
+            return (listed,)
+        marks = {match[1] or int(match[2]): own for own in self.free if (match := _CHOICE.fullmatch(key(own)))}
+        for series in (LETTERS.lower(), range(11), range(1, 11)):
+            if name is None and series[0] in marks and series[1] in marks:
+                return tuple(marks[mark] for mark in series if mark in marks)
+        return ()
+
+    def pair(self, has_choices: bool) -> tuple[str, tuple[str, ...]]:
+        questions, answers = self.candidates("question"), self.candidates("answer")
+        aliases = self.usual(ALIASES) if self.given.answer is None and not has_choices else []
+        if not answers and self.given.answer is None:
+            answers = self.usual(("label", "correct", "answer_index", "answers")) if has_choices else aliases[:1]
+            answers = answers or ([] if has_choices or not self.usual(("q",)) else self.usual(("a",)))
+        together = [(q, a) for q in questions for a in answers if (key(q), key(a).removesuffix("s")) in _PAIRS]
+        if len(together) == 1:
+            questions, answers = [together[0][0]], [together[0][1]]
+        elif "instruction" in map(key, questions):
+            questions = [name for name in questions if key(name) != "input"]
+        if not questions or not answers:
+            missing = "answer" if questions else "question"
+            raise Fault(f"has no {missing} among its columns, {self._listed()}", HOW_TO_NAME)
+        _single("question", questions)
+        _single("answer", answers)
+        return questions[0], tuple(dict.fromkeys([answers[0], *aliases]))
+
+    def _listed(self) -> str:
+        return ", ".join(f"`{str(name).strip()[:40]}`" for name in self.names[:20]) or "none"
+
+
+def _single(role: str, names: list[str]) -> str | None:
+    if len(names) > 1:
+        raise Ambiguous(
+            f"has {len(names)} columns that could be the {role}: {', '.join(f'`{name}`' for name in names)}",
+            "Rename one." if len(set(names)) < len(names) else f"Choose one, as in --column {role}={names[0].strip()}.",
+        )
+    return names[0] if names else None

@@ -1,0 +1,39 @@
+"""What every format offers: rows of named values, and a way to write some of them again. It knows nothing of facts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+Fields = Mapping[str, Any]
+Edit = Callable[[Fields], Fields]
+"""From a row, the columns that change, with their new values."""
+Chosen = Mapping[int, Edit | None]
+"""Rows by their position in the table, in rising order, each with its edit if it has one."""
+
+
+class Fault(Exception):
+    """What is wrong with one row. The cause continues a sentence such as "facts.csv, line 7 ..."."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+
+class Table(ABC):
+    suffix: str
+    """Ends the name of a file that `write` makes. It is empty for a folder."""
+    unit = "row"
+    """What the numbers of `rows` count, from 1."""
+
+    @abstractmethod
+    def rows(self) -> Iterator[tuple[int, Fields | Fault]]:
+        """Each row that is not empty, with the number by which a person would find it. Every call gives the same."""
+
+    @abstractmethod
+    def write(self, path: Path, chosen: Chosen) -> None: ...
+
+    def select(self, chosen: Chosen) -> Any:
+        """The rows in the type that they came in, if they came as a Python object."""
+        return None

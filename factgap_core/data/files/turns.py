@@ -1,0 +1,32 @@
+"""What every shape is read into."""
+
+from dataclasses import dataclass
+
+Place = tuple[str | int, ...]
+"""The way from a row to one of its values: a column, then keys and indices."""
+
+
+@dataclass(slots=True)
+class Reply:
+    """One assistant turn as a shape finds it, before it has an id."""
+
+    question: str
+    answers: tuple[str, ...]
+    places: tuple[Place, ...]
+    """Where the answer is written in the row."""
+    system: str = ""
+    history: tuple[tuple[str, str], ...] = ()
+    choices: tuple[str, ...] = ()
+    reason: str | None = None
+
+    def answer_ends(self, whole: str) -> bool:
+        """Whether a text is this exchange written out: the question's first line, and at the end the answer."""
+        return (
+            bool(self.answers[0])
+            and whole.rstrip().endswith(self.answers[0])
+            and self.question.partition("\n")[0] in whole
+        )
+
+
+EMPTY = "the answer is empty"
+MEDIA = "the prompt holds an image or other media"
