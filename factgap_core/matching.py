@@ -122,6 +122,11 @@ class Outlook(NamedTuple):
         """Whether the answer may be right if it ends here."""
         return ("", "") in self.rests
 
+    @property
+    def openings(self) -> set[str]:
+        """Unless a character has been begun, `after` refuses any piece whose `opening_of` is not among these."""
+        return {"", *(word[0] for word in ARTICLES), *((article or rest)[:1] for article, rest in self.rests)}
+
     def after(self, piece: bytes) -> "Outlook | None":
         """The outlook once a token's bytes are added, or None if no right answer starts that way."""
         data = self.partial + piece
@@ -132,6 +137,11 @@ class Outlook(NamedTuple):
             if not rests:
                 return None
         return Outlook(rests, data[used:])
+
+
+def opening_of(piece: bytes) -> str:
+    """The first character that counts, if there is one."""
+    return _skeleton(codecs.utf_8_decode(piece, "replace", False)[0])[:1]
 
 
 def _ways_on(article: str, rest: str, char: str) -> Sequence[tuple[str, str]]:

@@ -90,15 +90,14 @@ class FactgapLM(HFLM):
         results: dict[int, tuple[float, bool]] = {}
         if cache:
             with progress_bar("Weighing choices", len(prompts), "prompt", hidden=disable_tqdm or self.rank > 0) as bar:
-                for batch in cache.batches(prompts, 0):
-                    _, logits = cache.start([prompts[i] for i in batch])
-                    for i, row in zip(batch, logits.log_softmax(-1).cpu(), strict=True):
-                        for index in asking[tuple(prompts[i])]:
+                for step in cache.passes(prompts, 0):
+                    for node, row in zip(step.nodes, step.logits.log_softmax(-1).cpu(), strict=True):
+                        for index in asking[tuple(prompts[node.prompt])]:
                             strings, _, (token,) = requests[index]
                             results[index] = float(row[token]), int(row.argmax()) == token
                             if strings is not None:
                                 self.cache_hook.add_partial("loglikelihood", strings, results[index])
-                    bar.update(len(batch))
+                    bar.update(len(step.nodes))
         if others := [index for index in range(len(requests)) if index not in results]:
             plain = super()._loglikelihood_tokens([requests[index] for index in others], disable_tqdm, override_bs)
             results.update(zip(others, plain, strict=True))

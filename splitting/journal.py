@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from factgap_core.facts import Fact, Finding
+from factgap_core.models.loading import best_device
 from factgap_core.progress import progress_bar
 from factgap_core.storage import digest, read_jsonl, write_jsonl
 
@@ -11,9 +12,10 @@ Examine = Callable[[Sequence[Fact], Callable[[int], object]], list[Finding]]
 
 
 class Journal:
-    def __init__(self, folder: Path, examine: Examine, steps_a_fact: int, chunk: int = 512) -> None:
+    def __init__(self, folder: Path, examine: Examine, steps_a_fact: int, chunk: int | None = None) -> None:
         """`folder` must be named after everything but the fact that decides what `examine` finds."""
-        self.folder, self.examine, self.steps_a_fact, self.chunk = folder, examine, steps_a_fact, chunk
+        self.folder, self.examine, self.steps_a_fact = folder, examine, steps_a_fact
+        self.chunk = chunk or (16384 if best_device().type == "cuda" else 512)  # a few minutes' work
         self._found = {row.id: row for file in sorted(folder.glob("*.jsonl")) for row in read_jsonl(file, Finding)}
 
     def findings(self, facts: Sequence[Fact], description: str) -> list[Finding]:

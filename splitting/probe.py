@@ -1,7 +1,7 @@
 """Does the model know a fact? It does if any answer, greedy or sampled, to any few-shot prompt is right (B.1)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from statistics import fmean
 
@@ -26,13 +26,16 @@ class PromptSets:
         needed = probe.sets * (probe.shots + 1)  # one spare in each set, for when an example is the question
         groups = by_relation(distinct) if per_relation else {}
         self._examples = {relation: facts[:needed] for relation, facts in groups.items()} | {None: distinct[:needed]}
+        self._shown: dict[tuple[str | None, int], dict[tuple[str, ...], Demonstration]] = {}
 
     def prompt(self, fact: Fact, index: int) -> Prompt:
-        chosen = {question_key(fact): fact}
-        for example in chain(self._window(fact.relation, index), self._window(None, index)):
-            chosen.setdefault(question_key(example), example)
-        shown = list(chosen.values())[1 : self.probe.shots + 1]
-        return render(fact, "fewshot", self.prompting, [Demonstration(fact=example) for example in reversed(shown)])
+        if (fact.relation, index) not in self._shown:
+            offered = self._shown.setdefault((fact.relation, index), {})
+            for example in chain(self._window(fact.relation, index), self._window(None, index)):
+                offered.setdefault(question_key(example), Demonstration(fact=example))
+        asked = question_key(fact)
+        shown = [example for key, example in self._shown[fact.relation, index].items() if key != asked]
+        return render(fact, "fewshot", self.prompting, shown[: self.probe.shots][::-1])
 
     def _window(self, relation: str | None, index: int) -> list[Fact]:
         examples, size = self._examples.get(relation, []), self.probe.shots + 1
@@ -57,6 +60,7 @@ class Prober:
     prompt_sets: PromptSets
     probe: Probe
     prompting: Prompting
+    _trees: dict[PreTrainedModel, AnswerTree] = field(default_factory=dict)
 
     def findings(self, facts: Sequence[Fact], advance: Callable[[int], object] = lambda sets: None) -> list[Finding]:
         """Label the facts. `advance` is told how many prompt sets, summed over facts, have been settled."""
@@ -94,14 +98,14 @@ class Prober:
 
     def _by_tree(self, model: PreTrainedModel, trials: Sequence[Trial]) -> list[Outcome | None]:
         tokens = self.model.tokens
-        questions = [Question(trial.fact, tokens.prompt(trial.prompt), trial.seed) for trial in trials]
-        prompts = [question.prompt for question in questions]
+        prompts = tokens.prompts([trial.prompt for trial in trials])
         check_context(model, tokens, prompts, self._limits)
-        if (cache := cache_for(model, prompts, self._limits)) is None:
+        tree = self._trees.get(model)
+        if (cache := cache_for(model, prompts, self._limits, tree and tree.cache)) is None:
             return [None]
-        tree = AnswerTree(cache, tokens, self.prompting.decoding, self.probe.samples, self.probe.faint)
-        outcomes = dict(tree.outcomes(questions))
-        return [outcomes[index] for index in range(len(trials))]
+        tree = tree or AnswerTree(cache, tokens, self.prompting.decoding, self.probe.samples, self.probe.faint)
+        self._trees[model] = tree
+        return [*tree.outcomes([Question(t.fact, ids, t.seed) for t, ids in zip(trials, prompts, strict=True)])]
 
     def _by_sampling(self, trials: Sequence[Trial]) -> list[Outcome]:
         prompts, decoding, n = [trial.prompt for trial in trials], self.prompting.decoding, self.probe.samples

@@ -6,14 +6,16 @@ branch with a random number of its own, so the number of right samples has exact
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from factgap_core.facts import Fact
-from factgap_core.matching import Outlook, shows_knowledge
-from factgap_core.models.prefix_cache import Node, PrefixCache
+from factgap_core.matching import Outlook, opening_of, shows_knowledge
+from factgap_core.models.attention import Node
+from factgap_core.models.generation import candidates
+from factgap_core.models.prefix_cache import PrefixCache
 from factgap_core.models.tokens import Tokens
 from factgap_core.protocol import Decoding
 
@@ -39,15 +41,20 @@ class Outcome:
     """The probability of those branches."""
 
 
-@dataclass(frozen=True)
-class _Branch:
-    ids: tuple[int, ...]
+class _Branch(NamedTuple):
     outlook: Outlook
     probability: float
     greedy: bool
     samples: list[list[float]]
     """For each sample that came this way, its random number for each depth."""
-    ended: bool = False
+
+
+class _Piece(NamedTuple):
+    """What a token adds to an answer."""
+
+    data: bytes
+    ends: bool
+    opening: str
 
 
 @dataclass(frozen=True)
@@ -58,68 +65,54 @@ class AnswerTree:
     samples: int
     faint: float
     """A branch less likely than this is followed only if the greedy answer or a sample takes it."""
+    _pieces: dict[bool, dict[int, _Piece]] = field(default_factory=lambda: {False: {}, True: {}})
+    """Of the tokens met so far, without and with choices."""
 
-    def outcomes(self, questions: Sequence[Question]) -> Iterator[tuple[int, Outcome]]:
-        """Each question's index and outcome, as its batch finishes."""
-        for batch in self.cache.batches([question.prompt for question in questions], self.decoding.answer_tokens):
-            yield from zip(batch, self._grow([questions[index] for index in batch]), strict=True)
-
-    def _grow(self, questions: list[Question]) -> list[Outcome]:
+    def outcomes(self, questions: Sequence[Question]) -> list[Outcome]:
         outcomes = [Outcome() for _ in questions]
-        branches = [self._root(question) for question in questions]
-        nodes, logits = self.cache.start([question.prompt for question in questions])
-        while True:
-            parents: list[Node] = []
-            growing: list[_Branch] = []
-            for node, branch, (best, candidates) in zip(nodes, branches, self._candidates(logits), strict=True):
-                fact, outcome = questions[node.row].fact, outcomes[node.row]
-                for child in self._children(fact, branch, best, candidates):
-                    if child.ended:
-                        if shows_knowledge(self.tokens.decode(child.ids).partition("\n")[0], fact):
+        branches: dict[Node, _Branch] = {}
+        for step in self.cache.passes([question.prompt for question in questions], self.decoding.answer_tokens):
+            grown: dict[Node, _Branch] = {}
+            offers = candidates(step.logits, self.decoding.temperature, self.decoding.top_k or step.logits.shape[-1])
+            for node, offer in zip(step.nodes, offers, strict=True):
+                fact, outcome = questions[node.prompt].fact, outcomes[node.prompt]
+                branch = branches[node] if node.written else self._root(questions[node.prompt])
+                for token, ended, child in self._children(fact, branch, len(node.written), *offer):
+                    if ended:
+                        if shows_knowledge(self.tokens.decode((*node.written, token)).partition("\n")[0], fact):
                             outcome.greedy_correct |= child.greedy
                             outcome.samples_correct += len(child.samples)
                             outcome.p_correct += child.probability
                     elif child.greedy or child.samples or child.probability >= self.faint:
-                        parents.append(node)
-                        growing.append(child)
+                        grown[step.extend(node, token)] = child
                     else:
                         outcome.p_unexplored += child.probability
-            if not growing:
-                return outcomes
-            branches = growing
-            nodes, logits = self.cache.extend(parents, [branch.ids[-1] for branch in branches])
+            branches = grown
+        return outcomes
 
     def _root(self, question: Question) -> _Branch:
         draws = np.random.default_rng(question.seed).random((self.samples, self.decoding.answer_tokens))
-        return _Branch((), Outlook.of(question.fact), 1.0, greedy=True, samples=draws.tolist())
-
-    def _candidates(self, logits: torch.Tensor) -> Iterator[tuple[int, list[tuple[int, float]]]]:
-        """For each node, its greedy token, and the tokens that sampling can draw with their probabilities."""
-        k = min(self.decoding.top_k or logits.shape[-1], logits.shape[-1])
-        top = logits.topk(min(k + 1, logits.shape[-1]))
-        least = top.values[:, k - 1 : k]
-        if (top.values[:, -1:] == least).any():  # tokens tied with the k-th stay in, as in transformers
-            top = logits.topk(int((logits >= least).sum(-1).max()))
-        probabilities = (top.values / self.decoding.temperature).masked_fill(top.values < least, -torch.inf).softmax(-1)
-        for best, ids, row in zip(
-            logits.argmax(-1).tolist(), top.indices.tolist(), probabilities.tolist(), strict=True
-        ):
-            # In the order of ids, since rounding may swap two probabilities from one batch size to the next.
-            yield best, sorted(pair for pair in zip(ids, row, strict=True) if pair[1] > 0)
+        return _Branch(Outlook.of(question.fact), 1.0, greedy=True, samples=draws.tolist())
 
     def _children(
-        self, fact: Fact, branch: _Branch, best: int, candidates: list[tuple[int, float]]
-    ) -> Iterator[_Branch]:
-        """The continuations that can still be right. They share out the samples; those left over went wrong."""
-        pieces, depth, low = self.tokens.pieces or {}, len(branch.ids), 0.0
-        end = _END_OF_LETTER if fact.choices else _END_OF_ANSWER
-        for token, probability in candidates:
-            piece, *after_end = end.split(pieces.get(token, b""), maxsplit=1)
-            ended = bool(after_end) or token in self.tokens.ends or depth + 1 == self.decoding.answer_tokens
-            outlook = branch.outlook.after(piece)
+        self, fact: Fact, branch: _Branch, depth: int, best: int, tokens: list[int], probabilities: list[float]
+    ) -> Iterator[tuple[int, bool, _Branch]]:
+        """The tokens that can still be right, and whether each ends the answer. Samples that none takes went wrong."""
+        pieces, openings, low = self._pieces[bool(fact.choices)], branch.outlook.openings, 0.0
+        for token, probability in zip(tokens, probabilities, strict=True):
+            data, ends, opening = pieces.get(token) or pieces.setdefault(token, self._piece(token, fact))
+            if (opening not in openings and not branch.outlook.partial) or not probability:
+                continue
+            ended = ends or depth + 1 == self.decoding.answer_tokens
+            outlook = branch.outlook.after(data)
             if outlook is None or (ended and not outlook.complete):
                 continue
             samples = [draws for draws in branch.samples if low <= draws[depth] < low + probability]
             low += probability
             greedy = branch.greedy and token == best
-            yield _Branch((*branch.ids, token), outlook, branch.probability * probability, greedy, samples, ended)
+            yield token, ended, _Branch(outlook, branch.probability * probability, greedy, samples)
+
+    def _piece(self, token: int, fact: Fact) -> _Piece:
+        end = _END_OF_LETTER if fact.choices else _END_OF_ANSWER
+        data, *after_end = end.split((self.tokens.pieces or {}).get(token, b""), maxsplit=1)
+        return _Piece(data, bool(after_end) or token in self.tokens.ends, opening_of(data))

@@ -1,17 +1,22 @@
-"""Replies from a local model: greedy ones over the prefix cache, and plain `generate`, which is their reference."""
+"""Replies from a local model: over the prefix cache, and by plain `generate`, which is their reference."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
+import numpy as np
 import torch
 from transformers import GenerationConfig, PreTrainedModel
 
 from factgap_core.errors import FactgapError
+from factgap_core.models.attention import Node
 from factgap_core.models.prefix_cache import PrefixCache
 from factgap_core.models.tokens import Tokens
 from factgap_core.progress import log, progress_bar
 from factgap_core.prompts import Limits
+from factgap_core.storage import digest
 
 
 @dataclass(frozen=True)
@@ -38,18 +43,17 @@ def generate(
     ends: Collection[int] = (),
 ) -> list[Reply]:
     """The greedy reply to each prompt, with a progress bar if it has a `description`. `ends` adds to `tokens.ends`."""
-    check_context(model, tokens, prompts, limits)
     ending = _Ending(tokens, limits, tokens.ends | frozenset(ends))
-    if prefix_cache := cache_for(model, prompts, limits):
-        finished = _greedy(prefix_cache, prompts, ending)
-    else:
-        finished = ((index, replies[0]) for index, replies in _plain(model, prompts, ending, None))
-    replies = {}
-    with progress_bar(description or "", len(prompts), "prompt", hidden=description is None) as bar:
-        for index, reply in finished:
-            replies[index] = reply
-            bar.update()
-    return [replies[index] for index in range(len(prompts))]
+    return [reply for (reply,) in _replies(model, prompts, ending, None, description)]
+
+
+def sample(
+    model: PreTrainedModel, tokens: Tokens, prompts: Sequence[list[int]], limits: Limits, sampling: Sampling
+) -> list[list[Reply]]:
+    """Each prompt's samples. They have the distribution of `generate_plainly`'s, from other random numbers."""
+    if sampling.top_k is None:
+        return generate_plainly(model, tokens, prompts, limits, sampling)
+    return _replies(model, prompts, _Ending(tokens, limits, tokens.ends), sampling, None)
 
 
 def generate_plainly(
@@ -62,15 +66,27 @@ def generate_plainly(
 ) -> list[list[Reply]]:
     """Each prompt's samples, or its one greedy reply, from transformers' own `generate`."""
     check_context(model, tokens, prompts, limits)
-    with torch.random.fork_rng():
-        torch.manual_seed(sampling.seed if sampling else 0)
-        replies = dict(_plain(model, prompts, _Ending(tokens, limits, tokens.ends), sampling, batch_size))
+    replies = dict(_plain(model, prompts, _Ending(tokens, limits, tokens.ends), sampling, batch_size))
     return [replies[index] for index in range(len(prompts))]
 
 
-def cache_for(model: PreTrainedModel, prompts: Sequence[list[int]], limits: Limits) -> PrefixCache | None:
-    """A prefix cache that can serve these prompts. Otherwise None, with a notice."""
-    prefix_cache = PrefixCache.of(model)
+def candidates(logits: torch.Tensor, temperature: float, top_k: int) -> Iterator[tuple[int, list[int], list[float]]]:
+    """For each row of logits: the greedy token, the tokens that sampling can draw, and their probabilities."""
+    k = min(top_k, logits.shape[-1])
+    top = logits.topk(min(k + 8, logits.shape[-1]))
+    least = top.values[:, k - 1 : k]
+    if (top.values[:, -1:] == least).any():  # tokens tied with the k-th stay in, as in transformers
+        top = logits.topk(int((logits >= least).sum(-1).max()))
+    probabilities = (top.values / temperature).masked_fill(top.values < least, -torch.inf).softmax(-1)
+    ids, order = top.indices.sort()  # since rounding may swap two probabilities from one batch size to the next
+    return zip(logits.argmax(-1).tolist(), ids.tolist(), probabilities.gather(-1, order).tolist(), strict=True)
+
+
+def cache_for(
+    model: PreTrainedModel, prompts: Sequence[list[int]], limits: Limits, made: PrefixCache | None = None
+) -> PrefixCache | None:
+    """A prefix cache that can serve these prompts, which may be one `made` before. Otherwise None, with a notice."""
+    prefix_cache = made or PrefixCache.of(model)
     if prefix_cache is None:
         notice(f"The prefix cache cannot serve the layers of a {model.config.model_type} model")
     elif max(map(len, prompts), default=0) + limits.max_tokens > prefix_cache.reach:
@@ -100,35 +116,84 @@ class _Ending:
     tokens: Tokens
     limits: Limits
     ends: frozenset[int]
+    _may_stop: dict[int, bool] = field(default_factory=dict)
 
-    def reached(self, ids: list[int]) -> bool:
+    def reached(self, ids: Sequence[int]) -> bool:
         """Whether the last token ended the reply. A stop string may be a special token, so those are decoded too."""
         if ids[-1] in self.ends:
             return True
-        longest = max((len(stop.encode()) for stop in self.limits.stop), default=0)
-        tail = self.tokens.tokenizer.decode(ids[-longest - 1 :]) if longest else ""
+        if ids[-1] not in self._may_stop:
+            piece = (self.tokens.pieces or {}).get(ids[-1])
+            self._may_stop[ids[-1]] = any(not piece or stop.encode()[-1:] in piece for stop in self.limits.stop)
+        if not self._may_stop[ids[-1]]:
+            return False
+        tail = self.tokens.tokenizer.decode(list(ids[-max(len(stop.encode()) for stop in self.limits.stop) - 1 :]))
         return any(stop in tail for stop in self.limits.stop)
 
-    def reply(self, ids: list[int], ended: bool) -> Reply:
+    def reply(self, ids: Sequence[int], ended: bool) -> Reply:
         return Reply(self.limits.cut(self.tokens.decode(ids)), cut_off=not ended)
 
 
-def _greedy(prefix_cache: PrefixCache, prompts: Sequence[list[int]], ending: _Ending) -> Iterator[tuple[int, Reply]]:
-    for batch in prefix_cache.batches(prompts, ending.limits.max_tokens):
-        written: list[list[int]] = [[] for _ in batch]
-        nodes, logits = prefix_cache.start([prompts[index] for index in batch])
-        while True:
-            going = []
-            for node, token in zip(nodes, logits.argmax(-1).tolist(), strict=True):
-                ids = written[node.row]
-                ids.append(token)
-                if (ended := ending.reached(ids)) or len(ids) == ending.limits.max_tokens:
-                    yield batch[node.row], ending.reply(ids, ended)
-                else:
-                    going.append(node)
-            if not going:
-                break
-            nodes, logits = prefix_cache.extend(going, [written[node.row][-1] for node in going])
+def _replies(
+    model: PreTrainedModel,
+    prompts: Sequence[list[int]],
+    ending: _Ending,
+    sampling: Sampling | None,
+    description: str | None,
+) -> list[list[Reply]]:
+    check_context(model, ending.tokens, prompts, ending.limits)
+    prefix_cache = cache_for(model, prompts, ending.limits)
+    finished = (
+        _cached(prefix_cache, prompts, ending, sampling) if prefix_cache else _plain(model, prompts, ending, sampling)
+    )
+    replies = {}
+    with progress_bar(description or "", len(prompts), "prompt", hidden=description is None) as bar:
+        for index, own in finished:
+            replies[index] = own
+            bar.update()
+    return [replies[index] for index in range(len(prompts))]
+
+
+def _cached(
+    prefix_cache: PrefixCache, prompts: Sequence[list[int]], ending: _Ending, sampling: Sampling | None
+) -> Iterator[tuple[int, list[Reply]]]:
+    """Samples of one prompt share a node for as long as they agree."""
+    n, most = sampling.n if sampling else 1, ending.limits.max_tokens
+    replies: dict[int, dict[int, Reply]] = defaultdict(dict)
+    writers: dict[Node, Sequence[int]] = {}  # which of its prompt's samples have written each node
+    for step in prefix_cache.passes(prompts, n * most):
+        going: dict[Node, Sequence[int]] = {}
+        for node, offer in zip(step.nodes, _offers(step.logits, sampling), strict=True):
+            numbers = writers.get(node, range(n))
+            for token, takers in (_drawn(node, numbers, offer, sampling) if sampling else {offer: numbers}).items():
+                ids = (*node.written, token)
+                if not (ended := ending.reached(ids)) and len(ids) < most:
+                    going[step.extend(node, token)] = takers
+                    continue
+                own = replies[node.prompt]
+                own |= dict.fromkeys(takers, ending.reply(ids, ended))
+                if len(own) == n:
+                    yield node.prompt, [own[number] for number in range(n)]
+        writers = going
+
+
+def _offers(logits: torch.Tensor, sampling: Sampling | None) -> Iterable[Any]:
+    if sampling is None:
+        return logits.argmax(-1).tolist()
+    return candidates(logits, sampling.temperature, sampling.top_k or logits.shape[-1])
+
+
+def _drawn(
+    node: Node, numbers: Sequence[int], offer: tuple[int, list[int], list[float]], sampling: Sampling
+) -> dict[int, list[int]]:
+    """The samples that take each token. Their random numbers depend on the prompt's index, and not on its batch."""
+    _, tokens, probabilities = offer
+    bounds = np.cumsum(probabilities)
+    draws = np.random.default_rng([sampling.seed, node.prompt, len(node.written)]).random(sampling.n)
+    takers = defaultdict(list)
+    for number in numbers:
+        takers[tokens[bounds.searchsorted(draws[number] * bounds[-1], "right")]].append(number)
+    return takers
 
 
 def _plain(
@@ -146,7 +211,10 @@ def _plain(
     size = max(batch_size // n, 1)
     for start in range(0, len(ordered), size):
         batch = ordered[start : start + size]
-        replies = _plain_batch(model, [prompts[index] for index in batch for _ in range(n)], ending, config)
+        with torch.random.fork_rng(enabled=sampling is not None):
+            if sampling:
+                torch.manual_seed(int(digest(sampling.seed, start), 16))
+            replies = _plain_batch(model, [prompts[index] for index in batch for _ in range(n)], ending, config)
         for place, index in enumerate(batch):
             yield index, replies[place * n : (place + 1) * n]
 

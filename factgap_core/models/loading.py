@@ -12,8 +12,10 @@ from huggingface_hub.errors import GatedRepoError, HFValidationError, Repository
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from factgap_core.errors import FactgapError
+from factgap_core.models.cpu import keep_freed_memory
 
 transformers.logging.disable_progress_bar()  # one bar for each model loaded or saved would bury ours
+keep_freed_memory()
 
 
 def best_device() -> torch.device:

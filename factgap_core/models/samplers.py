@@ -11,7 +11,7 @@ import torch
 from transformers import PreTrainedModel
 
 from factgap_core.errors import FactgapError
-from factgap_core.models.generation import Sampling, generate, generate_plainly
+from factgap_core.models.generation import Sampling, generate, generate_plainly, sample
 from factgap_core.models.server import Server
 from factgap_core.models.tokens import Tokens
 from factgap_core.prompts import Limits, Message, Prompt, without_reasoning
@@ -27,13 +27,16 @@ class LocalSampler:
     model: PreTrainedModel
     tokens: Tokens
     plain: bool = False
-    """Do without the prefix cache, even for greedy replies."""
+    """Do without the prefix cache."""
 
     def __call__(self, prompts: Sequence[Prompt], limits: Limits, sampling: Sampling | None) -> list[list[str]]:
-        ids = [self.tokens.prompt(prompt) for prompt in prompts]
-        if sampling is None and not self.plain:
-            return [[reply.text] for reply in generate(self.model, self.tokens, ids, limits)]
-        drawn = generate_plainly(self.model, self.tokens, ids, limits, sampling)
+        ids = self.tokens.prompts(prompts)
+        if self.plain:
+            drawn = generate_plainly(self.model, self.tokens, ids, limits, sampling)
+        elif sampling:
+            drawn = sample(self.model, self.tokens, ids, limits, sampling)
+        else:
+            drawn = [[reply] for reply in generate(self.model, self.tokens, ids, limits)]
         return [[reply.text for reply in replies] for replies in drawn]
 
 

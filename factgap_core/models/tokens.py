@@ -39,6 +39,14 @@ class Tokens:
     def prompt(self, prompt: Prompt) -> list[int]:
         return self.encode(self.text(prompt))
 
+    def prompts(self, prompts: Sequence[Prompt]) -> list[list[int]]:
+        """The same as `prompt` for each, on all of the tokenizer's threads."""
+        texts, bos = [self.text(prompt) for prompt in prompts], self.tokenizer.bos_token
+        brings_bos = {bool(bos and text.startswith(bos)) for text in texts}
+        if len(brings_bos) != 1:
+            return [self.encode(text) for text in texts]
+        return self.tokenizer(texts, add_special_tokens=not brings_bos.pop(), return_attention_mask=False)["input_ids"]
+
     def answer(self, prompt: Prompt, answer: str) -> list[int]:
         """The ids that a model should learn to write after `prompt(prompt)`, with the token that ends its turn."""
         text = self.text(prompt)

@@ -50,8 +50,7 @@ def enumerated(model, tokens, prompt):
 
 
 def outcomes(model, tokens, questions, samples=0, faint=0.0):
-    found = dict(AnswerTree(PrefixCache.of(model), tokens, DECODING, samples, faint).outcomes(questions))
-    return [found[index] for index in range(len(questions))]
+    return AnswerTree(PrefixCache.of(model), tokens, DECODING, samples, faint).outcomes(questions)
 
 
 @pytest.mark.parametrize(("architecture", "ties"), [("llama", False), ("mistral", False), ("llama", True)])

@@ -1,13 +1,16 @@
 import random
+from collections import Counter
 
 import pytest
 import torch
+from scipy import stats
 
 from factgap_core.errors import FactgapError
-from factgap_core.models.generation import Sampling, generate, generate_plainly
+from factgap_core.models.generation import Sampling, generate, generate_plainly, sample
+from factgap_core.models.grouping import by_beginning
 from factgap_core.models.prefix_cache import PrefixCache
 from factgap_core.models.tokens import Tokens
-from factgap_core.prompts import Limits
+from factgap_core.prompts import Limits, Prompt
 from tests.tiny import ARCHITECTURES, tiny_model, tiny_tokenizer
 
 RECURRENT = ("lfm2", "mamba")
@@ -56,24 +59,50 @@ def test_prompts_beyond_a_sliding_window_fall_back_with_a_notice(caplog):
     assert "up to 16 tokens" in caplog.text
 
 
-def test_a_tree_of_continuations_has_the_logits_of_its_texts():
+@pytest.mark.parametrize("room", [(256, 1024, 16, 4), (3, 12, 3, 0), (2, 4, 1, 0)])
+def test_trees_of_continuations_have_the_logits_of_their_texts_however_the_passes_are_filled(room):
     model, _ = setup()
-    cache, draw = PrefixCache.of(model), random.Random(1)
-    for texts in ([[7, 8, 9, 10], [7, 8, 11], [7, 8, 12, 13, 14]], [[7, 20, 21], [7, 20, 22]], [[30]]):
-        nodes, logits = cache.start(texts)
-        for _ in range(12):
+    cache, draw, prompts = PrefixCache.of(model), random.Random(1), [*random_prompts(12), [30]]
+    cache._room = type(cache._room)(*room)
+    begun, mixed = [], False
+    for step in cache.passes(prompts, 8):
+        for node, logits in zip(step.nodes, step.logits, strict=True):
             with torch.no_grad():
-                plain = torch.stack([model(torch.tensor([text])).logits[0, -1] for text in texts])
+                plain = model(torch.tensor([[*prompts[node.prompt], *node.written]])).logits[0, -1]
             torch.testing.assert_close(logits, plain, atol=1e-4, rtol=1e-4)
-            parents, added = draw.choices(range(len(nodes)), k=4), draw.choices(range(4, 300), k=4)
-            texts = [[*texts[parent], token] for parent, token in zip(parents, added, strict=True)]
-            nodes, logits = cache.extend([nodes[parent] for parent in parents], added)
+            for token in draw.sample(range(4, 300), draw.choice([0, 1, 2]) if len(node.written) < 8 else 0):
+                step.extend(node, token)
+        begun += [node.prompt for node in step.nodes if not node.written]
+        mixed |= len({bool(node.written) for node in step.nodes}) == 2
+    assert sorted(begun) == list(range(len(prompts)))
+    assert mixed == (room[2] == 3)  # new prompts join a pass as others finish
 
 
-def test_prompts_are_batched_by_their_beginning():
+def test_prompts_are_grouped_by_their_beginning():
     prompts = [[first] * 200 + [last] for last in range(10, 40) for first in (5, 6)]
-    batches = list(PrefixCache.of(setup()[0]).batches(prompts, 10))
-    assert sorted(map(sorted, batches)) == [list(range(0, 60, 2)), list(range(1, 60, 2))]
+    assert sorted(map(sorted, by_beginning(prompts, 40))) == [list(range(0, 60, 2)), list(range(1, 60, 2))]
+    assert len(by_beginning(prompts, 30 * 200)) == 1
+
+
+def test_samples_over_the_cache_have_the_distribution_of_plain_ones():
+    model, tokens = setup()
+    limits, sampling = Limits(3, ("e",)), Sampling(n=8, temperature=0.7, top_k=3, seed=0)
+    prompts = [[5, 6, 7], [5, 6, 8, 9]] * 150
+    ours, plain = (how(model, tokens, prompts, limits, sampling) for how in (sample, generate_plainly))
+    for first in (0, 1):
+        counts = [Counter(reply for own in replies[first::2] for reply in own) for replies in (ours, plain)]
+        common = [reply for reply, count in counts[1].items() if count >= 10]
+        assert len(common) > 5
+        table = [[*(count[r] for r in common), 1 + count.total() - sum(count[r] for r in common)] for count in counts]
+        assert stats.chi2_contingency(table).pvalue > 0.01
+    assert sample(model, tokens, prompts[:5], limits, sampling) == ours[:5]
+
+
+def test_prompts_encoded_together_are_those_encoded_singly():
+    for chat in (False, True):
+        tokens = Tokens(tiny_tokenizer(chat=chat), chat)
+        for prompts in ([Prompt("Where?"), Prompt("Who is é?")], [Prompt("<s>Where?"), Prompt("Who?")], []):
+            assert tokens.prompts(prompts) == [tokens.prompt(prompt) for prompt in prompts]
 
 
 def test_a_models_generation_config_changes_nothing():

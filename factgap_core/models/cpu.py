@@ -1,0 +1,73 @@
+"""What makes a model faster on a CPU without changing its answers: oneDNN's matrix products, and reused memory."""
+
+import ctypes
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import psutil
+import torch
+from torch import Tensor, nn
+
+Forwards = dict[nn.Module, Callable[[Tensor], Tensor]]
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and the next layer then faults its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def packed_linears(model: nn.Module) -> Forwards:
+    """Forward passes for `replaced`, over a copy of each weight in the order in which oneDNN reads it.
+
+    torch's own product rearranges the weights at every call. The copies are for inference, and miss later updates.
+    """
+    layers = _plain_linears(model)
+    if not layers:
+        return {}
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else layers[0].weight.dtype
+    supported = dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    if (
+        not supported
+        or sum(layer.weight.numel() for layer in layers) * dtype.itemsize > psutil.virtual_memory().available / 3
+    ):
+        return {}
+    return {
+        layer: partial(
+            _product,
+            weight=torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach().to(dtype), 256),
+            bias=None if layer.bias is None else layer.bias.detach().to(dtype),
+        )
+        for layer in layers
+    }
+
+
+@contextmanager
+def replaced(forwards: Forwards) -> Iterator[None]:
+    """Give layers other forward passes for a while."""
+    for layer, forward in forwards.items():
+        vars(layer)["forward"] = forward
+    try:
+        yield
+    finally:
+        for layer in forwards:
+            del vars(layer)["forward"]
+
+
+def _plain_linears(model: nn.Module) -> list[nn.Linear]:
+    """Those that lie whole on an x86 processor: not quantised, sharded or offloaded."""
+    if not torch.backends.mkldnn.is_available() or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return []
+    layers = [layer for layer in model.modules() if type(layer) is nn.Linear and "forward" not in vars(layer)]
+    whole = all(type(weight) is nn.Parameter and weight.is_cpu for weight in model.parameters())
+    return layers if whole else []
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows.to(weight.dtype), weight, bias, "none", [], "")

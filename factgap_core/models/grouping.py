@@ -1,0 +1,36 @@
+"""Which prompts to run behind one shared prefix."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+
+def common_length(a: list[int], b: list[int]) -> int:
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
+def shared_length(prompts: Sequence[list[int]]) -> int:
+    """The common beginning, short of any prompt's last token, whose logits are needed."""
+    return min(common_length(min(prompts), max(prompts)), min(map(len, prompts)) - 1)
+
+
+def by_beginning(prompts: Sequence[list[int]], overhead: int) -> list[list[int]]:
+    """Groups of indexes, divided wherever a longer shared beginning saves more tokens than a further group costs."""
+
+    def divided(ordered: list[int]) -> list[list[int]]:
+        first, last = prompts[ordered[0]], prompts[ordered[-1]]
+        shared = common_length(first, last)
+        if first == last or sum(len(prompts[i]) - shared for i in ordered) <= overhead:
+            return [ordered]
+        groups, rest = [], []
+        for _, branch in groupby(ordered, key=lambda i: prompts[i][shared : shared + 1]):
+            for group in divided(list(branch)):
+                if (
+                    len(group) > 1
+                    and (len(group) - 1) * (shared_length([prompts[i] for i in group]) - shared) > overhead
+                ):
+                    groups.append(group)
+                else:
+                    rest += group
+        return [*groups, rest] if rest else groups
+
+    return divided(sorted(range(len(prompts)), key=prompts.__getitem__)) if prompts else []
