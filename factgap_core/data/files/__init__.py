@@ -69,7 +69,7 @@ class FactFile:
         named = isinstance(data, str | os.PathLike)
         self.name = str(data) if named else f"The {type(data).__name__}"
         self.path = Path(data) if named and Path(data).exists() else None  # type: ignore[arg-type]
-        self._table = open_table(data, options)
+        self._table = open_table(data, options, self.name)
         self._shapes = Shapes(self._table, options.columns, self.name)
         self.rows, self.malformed = [], []
         self._read(options.skip_malformed)

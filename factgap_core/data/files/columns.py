@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from factgap_core.data.files.table import Fault
 from factgap_core.facts import LETTERS
@@ -51,6 +51,11 @@ class Layout:
     relation: str | None = None
     subject: str | None = None
     media: str | None = None
+
+    @property
+    def columns(self) -> set[str]:
+        roles = (role if isinstance(role, tuple) else [role] for role in astuple(self))
+        return {name for names in roles for name in names if isinstance(name, str)}
 
 
 def key(name: object) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from factgap_core.data.files.columns import USUAL, Ambiguous, key, layout_of
+from factgap_core.data.files.columns import USUAL, Ambiguous, Layout, key, layout_of
 from factgap_core.data.files.table import Fault
 from factgap_core.errors import FactgapError
 from factgap_core.protocol import Columns
@@ -46,3 +46,11 @@ def repeats(cells: Sequence[object], names: Sequence[str]) -> Fault | None:
         if str(cell or "").strip("\ufeff ").casefold() != name.strip().casefold():
             return None
     return Fault("repeats the header", "Delete it.")
+
+
+def declared(names: Sequence[str], columns: Columns, name: str) -> Layout:
+    """For a format that states its columns, so that a fault in them is the file's and not a row's."""
+    try:
+        return layout_of(names, columns)
+    except Fault as fault:
+        raise FactgapError(f"{name} {fault.cause}.", fault.remedy) from None

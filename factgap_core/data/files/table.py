@@ -1,9 +1,11 @@
 """What every format offers: rows of named values, and a way to write some of them again. It knows nothing of facts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from factgap_core.errors import FactgapError
 
 Fields = Mapping[str, Any]
 Edit = Callable[[Fields], Fields]
@@ -37,3 +39,10 @@ class Table(ABC):
     def select(self, chosen: Chosen) -> Any:
         """The rows in the type that they came in, if they came as a Python object."""
         return None
+
+
+def choose_split(splits: Sequence[str], wanted: str | None, name: str) -> str:
+    split = wanted or (splits[0] if len(splits) == 1 else "train")
+    if split not in splits:
+        raise FactgapError(f"{name} has no split `{split}`.", f"Choose one with --split: {', '.join(splits)}.")
+    return split

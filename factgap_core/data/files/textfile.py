@@ -20,7 +20,7 @@ class TextFile:
 
     def __init__(self, path: Path, name: str) -> None:
         self.name = name
-        self._zipped = path.suffix.lower() == ".gz"
+        self._zipped = name.lower().endswith(".gz")
         self._data = _unzipped(path) if self._zipped else path.read_bytes()
         encoding = encoding_of(self._data, name)
         # Python's utf_16 would write the mark in this machine's byte order, and not the file's.
