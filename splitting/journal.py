@@ -20,7 +20,7 @@ class Journal:
 
     def findings(self, facts: Sequence[Fact], description: str) -> list[Finding]:
         # A relation's facts share their prompts, so they go together.
-        missing = sorted((fact for fact in facts if not self._has(fact)), key=lambda fact: fact.relation or "")
+        missing = sorted((fact for fact in facts if not self.has(fact)), key=lambda fact: fact.relation or "")
         total, done = len(facts) * self.steps_a_fact, (len(facts) - len(missing)) * self.steps_a_fact
         with progress_bar(description, total, "prompt", done=done, hidden=not missing) as bar:
             for start in range(0, len(missing), self.chunk):
@@ -29,6 +29,6 @@ class Journal:
                 self._found |= {row.id: row for row in found}
         return [self._found[fact.id] for fact in facts]
 
-    def _has(self, fact: Fact) -> bool:
+    def has(self, fact: Fact) -> bool:
         """An id does not cover the relation, which chooses the prompts."""
         return fact.id in self._found and self._found[fact.id].relation == fact.relation
