@@ -1,7 +1,8 @@
 """The judge on Factcheck-Bench (Wang et al. 2023): `completely-support` against `refute` and `irrelevant`.
 
-Claims are divided by a hash: a third for development, which chose the default judge and its threshold, and the rest
-for test. Balanced accuracy weighs the two classes alike, so as many pairs are drawn from each.
+Claims are divided by a hash: a third for development, which chose the default judge and its rules, and the rest for
+test. Balanced accuracy weighs the two classes alike, so as many pairs are drawn from each: by default, all the test
+part's supporting ones.
 """
 
 import argparse
@@ -50,7 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=os.environ.get("FACTGAP_DATA"), help="default: FACTGAP_DATA")
     parser.add_argument("--part", choices=["development", "test"], default="test")
-    parser.add_argument("--per-class", type=int, default=350)
+    parser.add_argument("--per-class", type=int, default=480)
     parser.add_argument("--judge")
     parser.add_argument("--threshold", type=float)
     parser.add_argument("--cache", type=Path)

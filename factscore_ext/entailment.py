@@ -1,7 +1,8 @@
 """The local judge: a natural language inference model, which reads one piece of evidence at a time.
 
 A claim is supported if any piece entails it. Pieces are tried in order of rank, all claims together, so a claim that
-its best passage supports costs one forward pass. Claims that need two distant passages at once are missed.
+its best passage supports costs one forward pass. Claims that need two distant passages at once are missed. Such models pass over a
+wrong name or number too easily, so each one that the passage lacks counts against the claim.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,10 +14,15 @@ from factgap_core.storage import model_identity
 from factscore_ext.cache import Cache
 from factscore_ext.settings import DEFAULT_JUDGE, DEFAULT_JUDGE_THRESHOLD
 from factscore_ext.verify import EMPTY_CLAIM, Claim, Verdict
+from factscore_ext.words import content, specifics
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+    from factgap_core.models.cpu import Forwards
+
+_DOUBT = 8
+"""A name or number that the evidence lacks divides the odds of entailment by this."""
 _WINDOW = 512
 """In tokens. Entailment models are trained on nothing longer, whatever their position embeddings allow."""
 _BATCH_LIMITS = {"cpu": (1024, 64), "mps": (4096, 512), "cuda": (16384, 4096)}
@@ -47,7 +53,7 @@ class EntailmentJudge:
             found = self._cache.through(context, readings.values(), self._read, f"Judging claims, passage {rank + 1}")
             for claim, reading in readings.items():
                 if reading in found:
-                    best = max(found[reading], verdicts[claim].probability or 0.0)
+                    best = max(_doubted(found[reading], *reading), verdicts[claim].probability or 0.0)
                     verdicts[claim] = Verdict(best >= self.threshold, best)
                 else:
                     verdicts[claim] = Verdict(
@@ -72,6 +78,12 @@ class EntailmentJudge:
         with finding(self._source):
             model = AutoModelForSequenceClassification.from_pretrained(self._source, dtype=torch.float32)
         return model.to(best_device()).eval()
+
+    @cached_property
+    def _linears(self) -> "Forwards":
+        from factgap_core.models.cpu import packed_linears
+
+        return packed_linears(self._model)
 
     def _read(self, readings: list[Reading]) -> Iterator[tuple[Reading, float]]:
         """Each reading's highest probability over its pieces, as soon as the last is done. Longest pieces first."""
@@ -119,10 +131,17 @@ class EntailmentJudge:
     def _forward(self, pieces: list[Any]) -> list[float]:
         import torch
 
+        from factgap_core.models.cpu import replaced
+
         inputs = self._tokenizer.pad(pieces, return_tensors="pt").to(self._model.device)
-        with torch.inference_mode():
+        with torch.no_grad(), replaced(self._linears):
             logits = self._model(**inputs).logits
         return logits.softmax(-1)[:, _entailment_label(self._source, self._model.config)].tolist()
+
+
+def _doubted(probability: float, title: str, passage: str, claim: str) -> float:
+    lacking = min(len(specifics(claim) - content(f"{title} {passage}")), 32)
+    return probability / (probability + (1 - probability) * _DOUBT**lacking)
 
 
 def _batches(lengths: list[int], most_tokens: int, most_padding: int) -> Iterator[range]:

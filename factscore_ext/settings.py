@@ -10,7 +10,7 @@ BM25 = "bm25"
 WIKIPEDIA = "wikipedia"
 DEFAULT_SPLITTER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_JUDGE = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
-DEFAULT_JUDGE_THRESHOLD = 0.05
+DEFAULT_JUDGE_THRESHOLD = 0.02
 """Chosen on the development part of `benchmarks/factscore_verifier.py`. At 0.5 it rejects many true claims."""
 
 

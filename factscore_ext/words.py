@@ -45,6 +45,11 @@ def content(text: str, name: str = "") -> set[str]:
     return set(stems(text, name))
 
 
+def specifics(text: str) -> set[str]:
+    """The stems of its names and numbers, which a paraphrase seldom changes."""
+    return content(text) & {stem(word.casefold()) for word in _tokens(text) if word[0].isupper() or word[0].isdigit()}
+
+
 def wording(fact: str, name: str) -> tuple[str, ...]:
     """What is left of a fact without case, punctuation, fillers and the way that it names its subject."""
     return tuple(word for word in words(fact, name) if word not in _FILLERS)

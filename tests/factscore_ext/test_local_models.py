@@ -147,3 +147,14 @@ def test_the_default_judge_tells_true_from_false(tmp_path):
     response = "Piet Maes was a teacher. He was born in 1902. He was born in Lima. He played football."
     result = FactScorer(splitter="sentences", cache=tmp_path).score([("Piet Maes", response, evidence)])
     assert [fact.supported for fact in result.responses[0].facts] == [True, True, False, False]
+
+
+def test_each_name_or_number_that_the_evidence_lacks_divides_the_odds_by_eight(folder, cache):
+    # The tiny vocabulary reads all these words as unknown, so the model itself cannot tell the claims apart.
+    texts = ["Ada lived in Lima until 1850", "Ada dwelt at Lima till 1850", "Ada lived in Oslo until 1851"]
+    claims = [Claim(claim, ("She lived in lima until 1850.",), "Ada") for claim in texts]
+    same, reworded, changed = (
+        v.probability / (1 - v.probability) for v in EntailmentJudge(folder, cache).judge(claims)
+    )
+    assert reworded == pytest.approx(same, rel=1e-4)
+    assert changed == pytest.approx(same / 64, rel=1e-4)
