@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from math import ceil
 from operator import eq
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
 
 from factgap_core.facts import Fact, shuffled
 from factgap_core.models.tokens import Tokens
 from factgap_core.prompts import render
 from factgap_core.protocol import Prompting
+
+TRIE_ATTENTION = "factgap_trie"
 
 
 @dataclass(frozen=True, order=True)
@@ -64,12 +69,13 @@ class Examples:
 def divide(examples: Sequence[Example], devices: int, most_examples: int, most_tokens: int) -> list[list[Example]]:
     """Micro-batches of examples that begin alike, equally many for each device. Some may be empty.
 
-    `most_tokens` bounds their mean packed length, since the cost of attention under a mask grows with its square.
+    `most_tokens` bounds their mean packed length. Attention, which sees them padded, may have four times as many.
     """
     ordered = sorted(examples)
     texts = [(), *(example.inputs for example in ordered)]
     packed = sum(len(text) - _shared(last, text) for last, text in pairwise(texts))
-    wanted = min(max(len(ordered) / most_examples, packed / most_tokens), len(ordered))
+    tokens = max(packed, len(ordered) * max(map(len, texts)) / 4)
+    wanted = min(max(len(ordered) / most_examples, tokens / most_tokens), len(ordered))
     count = devices * ceil(wanted / devices)
     return [ordered[len(ordered) * part // count : len(ordered) * (part + 1) // count] for part in range(count)]
 
@@ -87,32 +93,51 @@ class Layout:
     """Which of the flattened logits predict the answers' tokens, example after example."""
 
 
-def pack(examples: Sequence[Example], dtype: torch.dtype, device: torch.device) -> Layout:
-    """One row that holds a trie of the examples: a shared beginning is there once, and a token sees its ancestors."""
+def pack(examples: Sequence[Example], device: torch.device) -> Layout:
+    """One row that holds a trie of the examples, so a shared beginning is there once. It needs `TRIE_ATTENTION`."""
+    width = max(len(example.inputs) for example in examples)
     nodes: dict[tuple[int, int], int] = {}  # (parent, token): place in the row
-    positions: list[int] = []
+    cells: list[int] = []  # where each node first stands in a grid with a line for each example
     paths: list[list[int]] = []
     for example in examples:
         path = [-1]
         for position, token in enumerate(example.inputs):
             path.append(nodes.setdefault((path[-1], token), len(nodes)))
-            if len(nodes) > len(positions):
-                positions.append(position)
+            if len(nodes) > len(cells):
+                cells.append(len(paths) * width + position)
         paths.append(path[1:])
-
-    # Two tokens lie on one path if some example holds both, and of those the ancestor came first.
-    holds = torch.zeros(len(paths), len(nodes), device=device)
-    holds[[row for row, path in enumerate(paths) for _ in path], [node for path in paths for node in path]] = 1
-    hidden = (holds.T @ holds).tril() == 0
-    mask = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)
     wanted = [node for example, path in zip(examples, paths, strict=True) for node in path[-len(example.answer) :]]
     inputs = {
-        "input_ids": torch.tensor([[token for _, token in nodes]], device=device),
-        "position_ids": torch.tensor([positions], device=device),
-        "attention_mask": mask[None, None],
-        "logits_to_keep": torch.tensor(wanted, device=device),
+        "input_ids": [[token for _, token in nodes]],
+        "position_ids": [[cell % width for cell in cells]],
+        "logits_to_keep": wanted,
+        "paths": [path + path[-1:] * (width - len(path)) for path in paths],
+        "cells": cells,
     }
-    return Layout(inputs, slice(None))
+    return Layout({name: torch.tensor(numbers, device=device) for name, numbers in inputs.items()}, slice(None))
+
+
+def _trie_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, paths: Tensor, cells: Tensor, **options: Any
+) -> tuple[Tensor, None]:
+    """Causal attention within each example. A shared token's gradient is a long sum, so it is taken in float32."""
+    dtype = torch.float32 if query.is_cpu else value.dtype
+    by_example = (
+        part[0].transpose(0, 1).float().index_select(0, paths.flatten()).to(dtype).unflatten(0, paths.shape)
+        for part in (query, key, value)
+    )
+    with torch.autocast(query.device.type, enabled=False):
+        output = scaled_dot_product_attention(
+            *(part.transpose(1, 2) for part in by_example),
+            dropout_p=options.get("dropout", 0.0),
+            scale=options.get("scaling"),
+            is_causal=True,
+            enable_gqa=True,
+        )
+    return output.transpose(1, 2).flatten(0, 1).index_select(0, cells)[None].to(value.dtype), None
+
+
+AttentionInterface.register(TRIE_ATTENTION, _trie_attention)
 
 
 def pad(examples: Sequence[Example], device: torch.device) -> Layout:

@@ -19,17 +19,19 @@ from torch.nn.functional import cross_entropy
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
 from factgap_core.errors import FactgapError
-from factgap_core.models.loading import load_config, load_model
+from factgap_core.models.attention import attending
+from factgap_core.models.cpu import replaced, trainable_linears
+from factgap_core.models.loading import load_config, load_model, trial_tokens
 from factgap_core.progress import log
 from factgap_core.storage import write_json
 from training.adapters import add_adapters
-from training.batches import Example, Layout, divide, pack, pad
+from training.batches import TRIE_ATTENTION, Example, Layout, divide, pack, pad
 from training.estimate import PACKED_TOKENS
 from training.folder import MicroBatch, RunFolder
 from training.settings import Job
 
 _FILLER = Example((5, 6), (7,))
-_TRIAL = [Example((5, 6, 7, 8), (9, 10, 11)), Example((5, 6, 12, 13), (14, 15)), Example((5, 16), (17, 18))]
+_TRIAL = [((0, 1, 2, 3), (4, 5, 6)), ((0, 1, 7, 8), (9, 10)), ((0, 11), (12, 13))]
 
 
 class Learner:
@@ -59,6 +61,7 @@ class Learner:
         self.optimizer = torch.optim.AdamW(
             self._trained().values(), job.training.learning_rate, weight_decay=job.training.weight_decay, fused=True
         )
+        self._linears = trainable_linears(self.model) if self.dtype == torch.float32 else {}
         self.packs = self._can_pack(longest)
         if not self.packs and accelerator.is_main_process:
             log.warning(
@@ -72,8 +75,9 @@ class Learner:
 
         If that loss or its gradient is not finite, the weights are left as they were and NaN is returned.
         """
-        while (loss := self._try_gradients(batch)) is None:
-            gc.collect()
+        with self._quickly():
+            while (loss := self._try_gradients(batch)) is None:
+                gc.collect()
         scaler = self.accelerator.scaler  # with float16, it expects some gradients to overflow and skips those steps
         gradients = [weight.grad for weight in self._trained().values() if weight.grad is not None]
         (loss,) = self.total(loss)
@@ -91,7 +95,7 @@ class Learner:
     def measure(self, examples: Sequence[Example]) -> tuple[float, float]:
         """The mean loss on answer tokens, and the share of examples whose every answer token is the likeliest."""
         loss, right = 0.0, 0
-        with self.evaluating():
+        with self.evaluating(), self._quickly():
             for part in self._share(examples):
                 logits, targets = self._predict(self.model, part or [_FILLER])
                 if part:
@@ -143,6 +147,12 @@ class Learner:
             dcp.load(state, checkpoint_id=folder)
         set_optimizer_state_dict(self.model, self.optimizer, state["optimizer"])
 
+    @contextmanager
+    def _quickly(self) -> Iterator[None]:
+        """Around backward passes too, since gradient checkpointing runs the forward pass again in them."""
+        with replaced(self._linears), attending(self.model, TRIE_ATTENTION) if self.packs else nullcontext():
+            yield
+
     def _state(self) -> dict[str, Any]:
         weights = {name: weight.detach() for name, weight in self._trained().items()}
         return {"weights": weights, "optimizer": get_optimizer_state_dict(self.model, self.optimizer)}
@@ -191,21 +201,24 @@ class Learner:
     def _predict(self, model: torch.nn.Module, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         """The logits for the answers' tokens, and those tokens."""
         device = self.accelerator.device
-        layout = pack(examples, self.dtype, device) if self.packs else pad(examples, device)
+        layout = pack(examples, device) if self.packs else pad(examples, device)
         targets = torch.tensor([token for example in examples for token in example.answer], device=device)
         return _answer_logits(model, layout), targets
 
     def _can_pack(self, longest: int) -> bool:
-        """A mask of ours replaces a sliding window's, and does not reach a recurrent layer. A trial finds the rest."""
+        """Our attention has no sliding window, and does not reach a recurrent layer. A trial finds the rest."""
         config, device = self.model.config.get_text_config(), self.accelerator.device
         kinds = set(getattr(config, "layer_types", None) or ())
         window = getattr(config, "sliding_window", None) or longest
-        if not kinds <= {"full_attention", "sliding_attention"} or longest > window:
+        replaceable = getattr(self.model, "_supports_attention_backend", False)
+        if not replaceable or not kinds <= {"full_attention", "sliding_attention"} or longest > window:
             return False
+        trial = [Example(*(tuple(trial_tokens(self.model, *part)) for part in example)) for example in _TRIAL]
         with self.evaluating():
-            padded = _answer_logits(self.model, pad(_TRIAL, device))
+            padded = _answer_logits(self.model, pad(trial, device))
             try:
-                packed = _answer_logits(self.model, pack(_TRIAL, self.dtype, device))
+                with attending(self.model, TRIE_ATTENTION):
+                    packed = _answer_logits(self.model, pack(trial, device))
             except (TypeError, ValueError, RuntimeError):  # whatever an unforeseen architecture raises
                 packed = padded[:0]
         tolerance = 1e-3 if self.dtype == torch.float32 else 0.1

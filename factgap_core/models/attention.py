@@ -6,15 +6,28 @@ prompts behind one prefix, each with a row of slots. A token sees the prefix and
 Queries are [head, token, its query heads, dim] and already scaled; keys and values are [head, token, dim].
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+from transformers import PreTrainedModel
 
 from factgap_core.models.grouping import common_length
+
+
+@contextmanager
+def attending(model: PreTrainedModel, name: str) -> Iterator[None]:
+    """Have the model use the attention function that is registered with transformers under this name."""
+    config = model.config.get_text_config()
+    usual, config._attn_implementation = config._attn_implementation, name
+    try:
+        yield
+    finally:
+        config._attn_implementation = usual
 
 
 class Node(NamedTuple):

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import psutil
 import torch
@@ -48,6 +49,11 @@ def packed_linears(model: nn.Module) -> Forwards:
     }
 
 
+def trainable_linears(model: nn.Module) -> Forwards:
+    """Forward passes for `replaced`, with gradients. Only float32 needs them: torch gives oneDNN the other types."""
+    return {layer: partial(_trainable, layer) for layer in _plain_linears(model)}
+
+
 @contextmanager
 def replaced(forwards: Forwards) -> Iterator[None]:
     """Give layers other forward passes for a while."""
@@ -67,6 +73,23 @@ def _plain_linears(model: nn.Module) -> list[nn.Linear]:
     layers = [layer for layer in model.modules() if type(layer) is nn.Linear and "forward" not in vars(layer)]
     whole = all(type(weight) is nn.Parameter and weight.is_cpu for weight in model.parameters())
     return layers if whole else []
+
+
+def _trainable(layer: nn.Linear, rows: Tensor) -> Tensor:
+    output = _Product.apply(rows.flatten(0, -2), layer.weight).unflatten(0, rows.shape[:-1])
+    return output if layer.bias is None else output + layer.bias
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(rows, weight)
+        return _product(rows, weight)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (rows, weight), (of_rows, of_weight) = context.saved_tensors, context.needs_input_grad
+        return _product(gradient, weight.T) if of_rows else None, _product(gradient.T, rows.T) if of_weight else None
 
 
 def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

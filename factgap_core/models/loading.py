@@ -90,6 +90,12 @@ def load_model(name: str, precision: str = "auto", device: torch.device | None =
     return model.to(device).eval()
 
 
+def trial_tokens(model: PreTrainedModel, *offsets: int) -> list[int]:
+    """Ordinary tokens, to try a fast path on. The first ids are special ones, whose logits low precision garbles."""
+    size = model.config.get_text_config().vocab_size
+    return [(min(size // 2, 2000) + offset) % size for offset in offsets]
+
+
 def gpus_for_one_copy(name: str, precision: str = "auto") -> int:
     """1 if a copy of the model, with room to work, fits on one GPU. Otherwise all of them."""
     if torch.cuda.device_count() < 2:

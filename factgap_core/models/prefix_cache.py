@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, PreTrainedModel
 
-from factgap_core.models.attention import Cohort, Node, Prefix
+from factgap_core.models.attention import Cohort, Node, Prefix, attending
 from factgap_core.models.cpu import packed_linears, replaced
 from factgap_core.models.grouping import by_beginning, shared_length
+from factgap_core.models.loading import trial_tokens
 
 _ATTENTION = "factgap_prefix_cache"
 _LONGEST = 4096  # attention scores are held whole, so longer texts are better served by the model's own kernels
@@ -62,8 +63,7 @@ class PrefixCache:
 
     def __init__(self, model: PreTrainedModel) -> None:
         self.model = model
-        self.config = model.config.get_text_config()
-        self.reach = min(_LONGEST, getattr(self.config, "sliding_window", None) or _LONGEST)
+        self.reach = min(_LONGEST, getattr(model.config.get_text_config(), "sliding_window", None) or _LONGEST)
         """The longest text served. Within its window, a sliding layer is an ordinary one."""
         self._room = _ON_CUDA if model.device.type == "cuda" else _ELSEWHERE
         self._linears = packed_linears(model)
@@ -77,17 +77,17 @@ class PrefixCache:
         ordinary = kinds <= {"full_attention", "sliding_attention"} and not getattr(model, "_is_stateful", False)
         if not ordinary or not getattr(model, "_supports_attention_backend", False) or (cache := cls(model)).reach < 6:
             return None
+        texts = [trial_tokens(model, 0, 1, *rest) for rest in ((2, 3, 4, 8), (5, 6, 7, 9), (5, 6, 7, 10))]
         try:
-            passes = cache.passes([[5, 6, 7, 8, 9], [5, 6, 10, 11, 12]], 1)
+            passes = cache.passes([text[:-1] for text in texts[:2]], 1)
             first = next(passes)
-            for place, token in ((0, 13), (1, 14), (1, 15)):
-                first.extend(first.nodes[place], token)
+            for place, text in zip((0, 1, 1), texts, strict=True):
+                first.extend(first.nodes[place], text[-1])
             ours = next(passes).logits
         except (TypeError, ValueError, RuntimeError, AttributeError):  # whatever an unforeseen architecture raises
             return None
-        texts = torch.tensor([[5, 6, 7, 8, 9, 13], [5, 6, 10, 11, 12, 14], [5, 6, 10, 11, 12, 15]], device=model.device)
         with torch.no_grad():
-            plain = model(input_ids=texts, use_cache=False).logits[:, -1].float()
+            plain = model(input_ids=torch.tensor(texts, device=model.device), use_cache=False).logits[:, -1].float()
         exact = model.dtype == torch.float32 and not torch.is_autocast_enabled(model.device.type)
         agrees = (ours - plain).norm() <= (1e-3 if exact else 0.1) * plain.norm()
         return cache if agrees and len(cache._layer_bytes) == config.num_hidden_layers else None
@@ -161,18 +161,14 @@ class PrefixCache:
             return torch.cat([segment.attend(layer, *part).transpose(0, 1) for segment, *part in parts])
 
         inputs = torch.tensor(tokens + positions + wanted, device=self.model.device)
-        usual, self.config._attn_implementation = self.config._attn_implementation, _ATTENTION
-        try:
-            with torch.no_grad(), replaced(self._linears):
-                output = self.model(
-                    input_ids=inputs[None, : len(tokens)],
-                    position_ids=inputs[None, len(tokens) : 2 * len(tokens)],
-                    logits_to_keep=inputs[2 * len(tokens) :],
-                    use_cache=False,
-                    attend=attend,
-                )
-        finally:
-            self.config._attn_implementation = usual
+        with torch.no_grad(), attending(self.model, _ATTENTION), replaced(self._linears):
+            output = self.model(
+                input_ids=inputs[None, : len(tokens)],
+                position_ids=inputs[None, len(tokens) : 2 * len(tokens)],
+                logits_to_keep=inputs[2 * len(tokens) :],
+                use_cache=False,
+                attend=attend,
+            )
         for prefix in prefixes:
             prefix.passed()
         return output.logits[0].float()

@@ -5,6 +5,7 @@ from scipy import stats
 from factgap_core.facts import Fact
 from factgap_core.matching import shows_knowledge
 from factgap_core.models.answer_tree import AnswerTree, Question
+from factgap_core.models.loading import best_device
 from factgap_core.models.prefix_cache import PrefixCache
 from factgap_core.models.tokens import Tokens
 from factgap_core.protocol import Decoding
@@ -27,8 +28,8 @@ def narrowed(architecture, ties=False):
     allowed = {piece: token for token, piece in tokens.pieces.items() if piece in wanted}
     assert allowed.keys() == wanted
     bias = torch.full((len(tokenizer),), -1e4).index_fill(0, torch.tensor([0, 1, *allowed.values()]), 0)
-    model.lm_head.register_forward_hook(lambda _, __, logits: (logits.round() if ties else logits) + bias)
-    return model, tokens
+    model.lm_head.register_forward_hook(lambda _, __, logits: (logits.round() if ties else logits) + bias.to(logits))
+    return model.to(best_device()), tokens
 
 
 def enumerated(model, tokens, prompt):
@@ -36,7 +37,9 @@ def enumerated(model, tokens, prompt):
     replies, paths, greedy = [], [((), 1.0)], ()
     while paths:
         with torch.no_grad():
-            logits = model(torch.tensor([prompt + list(ids) for ids, _ in paths])).logits[:, -1]
+            logits = (
+                model(torch.tensor([prompt + list(ids) for ids, _ in paths], device=model.device)).logits[:, -1].cpu()
+            )
         chances = logits.masked_fill(logits < logits.topk(DECODING.top_k).values[:, -1:], -torch.inf).softmax(-1)
         longer = []
         for (ids, p), row in zip(paths, chances, strict=True):

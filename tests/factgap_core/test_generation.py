@@ -8,6 +8,7 @@ from scipy import stats
 from factgap_core.errors import FactgapError
 from factgap_core.models.generation import Sampling, generate, generate_plainly, sample
 from factgap_core.models.grouping import by_beginning
+from factgap_core.models.loading import best_device, load_model
 from factgap_core.models.prefix_cache import PrefixCache
 from factgap_core.models.tokens import Tokens
 from factgap_core.prompts import Limits, Prompt
@@ -18,7 +19,7 @@ RECURRENT = ("lfm2", "mamba")
 
 def setup(architecture="llama", **settings):
     tokenizer = tiny_tokenizer(byte_fallback=architecture == "mistral")
-    return tiny_model(tokenizer, architecture, **settings), Tokens(tokenizer, chat_template=False)
+    return tiny_model(tokenizer, architecture, **settings).to(best_device()), Tokens(tokenizer, chat_template=False)
 
 
 def random_prompts(count=24):
@@ -33,7 +34,9 @@ def one_by_one(model, tokens, prompt, limits):
     ids = []
     while len(ids) < limits.max_tokens and not tokens.ends & set(ids):
         with torch.no_grad():
-            ids.append(int(model(torch.tensor([prompt + ids]), use_cache=False).logits[0, -1].argmax()))
+            ids.append(
+                int(model(torch.tensor([prompt + ids], device=model.device), use_cache=False).logits[0, -1].argmax())
+            )
         if any(stop in tokens.decode(ids) for stop in limits.stop):
             break
     return limits.cut(tokens.decode(ids))
@@ -68,7 +71,7 @@ def test_trees_of_continuations_have_the_logits_of_their_texts_however_the_passe
     for step in cache.passes(prompts, 8):
         for node, logits in zip(step.nodes, step.logits, strict=True):
             with torch.no_grad():
-                plain = model(torch.tensor([[*prompts[node.prompt], *node.written]])).logits[0, -1]
+                plain = model(torch.tensor([[*prompts[node.prompt], *node.written]], device=model.device)).logits[0, -1]
             torch.testing.assert_close(logits, plain, atol=1e-4, rtol=1e-4)
             for token in draw.sample(range(4, 300), draw.choice([0, 1, 2]) if len(node.written) < 8 else 0):
                 step.extend(node, token)
@@ -128,3 +131,8 @@ def test_a_prompt_longer_than_the_context_is_named():
     model, tokens = setup(max_position_embeddings=16)
     with pytest.raises(FactgapError, match=r"prompt of 12 tokens.*context of 16"):
         generate(model, tokens, [[5] * 12], Limits(5))
+
+
+def test_a_real_model_gets_the_cache_in_low_precision():
+    model = load_model("HuggingFaceTB/SmolLM2-135M", "bfloat16")
+    assert PrefixCache.of(model) is not None

@@ -4,11 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from factgap_core.facts import Fact
+from factgap_core.models.attention import attending
+from factgap_core.models.cpu import replaced, trainable_linears
 from factgap_core.models.tokens import Tokens
 from factgap_core.protocol import Prompting
 from tests.tiny import tiny_model, tiny_tokenizer
 from tests.training.runs import FACTS
-from training.batches import Example, Examples, divide, pack, pad
+from training.batches import TRIE_ATTENTION, Example, Examples, divide, pack, pad
 
 CPU = torch.device("cpu")
 # A repeat, two that part inside the answer, one whose prompt runs on from another's, and one that shares nothing.
@@ -30,17 +32,23 @@ def logits(model, layout):
 
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
 @pytest.mark.parametrize("architecture", ["llama", "mistral", "qwen3", "gemma3_text"])
-def test_packed_and_padded_logits_are_those_of_each_example_alone(architecture, attention):
+def test_packed_and_padded_logits_and_gradients_are_those_of_each_example_alone(architecture, attention):
     model = tiny_model(tiny_tokenizer(), architecture, attn_implementation=attention)
     alone = [model(torch.tensor([e.prompt + e.answer])).logits[0, len(e.prompt) - 1 : -1] for e in EXAMPLES]
-    for layout in (pack(EXAMPLES, torch.float32, CPU), pad(EXAMPLES, CPU)):
-        torch.testing.assert_close(logits(model, layout), torch.cat(alone), atol=1e-4, rtol=0)
+    with attending(model, TRIE_ATTENTION), replaced(trainable_linears(model)):
+        packed = logits(model, pack(EXAMPLES, CPU))
+    expected = torch.autograd.grad(torch.cat(alone).square().mean(), list(model.parameters()))
+    for ours in (packed, logits(model, pad(EXAMPLES, CPU))):
+        torch.testing.assert_close(ours, torch.cat(alone), atol=1e-4, rtol=0)
+        gradients = torch.autograd.grad(ours.square().mean(), list(model.parameters()))
+        torch.testing.assert_close(gradients, expected, atol=1e-4, rtol=1e-3)
 
 
 @given(batches)
 def test_a_pack_holds_each_beginning_once_and_a_token_sees_only_its_own(examples):
-    inputs = pack(examples, torch.float32, CPU).inputs
-    seen = [tuple(inputs["input_ids"][0][row == 0].tolist()) for row in inputs["attention_mask"][0, 0]]
+    inputs = pack(examples, CPU).inputs
+    places = [divmod(cell, inputs["paths"].shape[1]) for cell in inputs["cells"].tolist()]
+    seen = [tuple(inputs["input_ids"][0][inputs["paths"][line, : last + 1]].tolist()) for line, last in places]
     texts = [example.prompt + example.answer for example in examples]
     assert sorted(seen) == sorted({text[:end] for text in texts for end in range(1, len(text))})
     assert inputs["position_ids"][0].tolist() == [len(text) - 1 for text in seen]
