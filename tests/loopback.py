@@ -21,9 +21,9 @@ def recording(answer):
             for key, value in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():
                 self.send_header(key, str(value))
             self.end_headers()
-            self.wfile.write(data)
+            self.wfile.write(b"" if self.command == "HEAD" else data)
 
-        do_POST = do_GET
+        do_POST = do_HEAD = do_GET
 
         def log_message(self, *_):
             pass

@@ -4,8 +4,10 @@ A format (`formats.py`) gives rows of named values and knows nothing of facts. A
 one such row and knows nothing of files. docs/formats.md describes both.
 """
 
+import gc
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -72,10 +74,11 @@ class FactFile:
         self._table = open_table(data, options, self.name)
         self._shapes = Shapes(self._table, options.columns, self.name)
         self.rows, self.malformed = [], []
-        self._read(options.skip_malformed)
-        turns = self.turns
-        for turn, fact in zip(turns, number_repeats(turn.fact for turn in turns), strict=True):
-            turn.fact = fact
+        with _without_collection():
+            self._read(options.skip_malformed)
+            turns = self.turns
+            for turn, fact in zip(turns, number_repeats(turn.fact for turn in turns), strict=True):
+                turn.fact = fact
 
     @property
     def suffix(self) -> str:
@@ -152,3 +155,15 @@ class FactFile:
         return answered(
             fields, ((reply, answers[turn.fact.id]) for turn, (_, reply) in pairs if turn.fact.id in answers)
         )
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The collector would walk all rows read so far, again and again, and find no garbage among them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

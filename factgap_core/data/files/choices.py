@@ -36,10 +36,12 @@ class Question:
 
 
 def question_of(fields: Fields, layout: Layout) -> Question | None:
-    """None if the row has no choices."""
+    """None if the row's list of choices is empty."""
     labels, choices = _choices(fields, layout.choices)
-    if not choices:
+    if not choices and len(layout.choices) == 1:
         return None
+    if len(choices) < 2:
+        raise Fault("has fewer than two choices", "Fill them in, or delete the row.")
     if len(choices) > len(LETTERS):
         raise Fault(f"has {len(choices)} choices, and the limit is {len(LETTERS)}", "Remove some wrong choices.")
     value = fields.get(layout.answers[0])

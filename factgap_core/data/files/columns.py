@@ -87,7 +87,7 @@ def layout_of(names: Sequence[str], given: Columns) -> Layout:
         history=columns.first("history"),
         choices=choices,
         subject=subject,
-        **context,  # type: ignore[arg-type]
+        **context,
     )
 
 

@@ -12,9 +12,11 @@ from factgap_core.data.files.header import SEARCHED, find_header, repeats
 from factgap_core.data.files.limits import ROW_CHARACTERS, too_long
 from factgap_core.data.files.table import Chosen, Fault, Fields, Table
 from factgap_core.data.files.textfile import TextFile, ended
+from factgap_core.errors import FactgapError
 from factgap_core.protocol import Columns
 
 _SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
+_REREADINGS = 10
 _Record = tuple[int, list[str] | Fault, str]
 """A row's first line, its cells, and its text."""
 
@@ -41,28 +43,37 @@ class Delimited(Table):
 
         That shows in lines that each have a full set of tabs, but would break or merge if quotes were read as CSV's.
         """
-        tabs, form, broken = self._header.count("\t"), _well_quoted("\t"), False
-        for line in islice(self._file.lines(), self._start, None):
+        tabs, form, broken = self._header.count("\t"), _well_quoted("\t"), 0
+        for number, line in enumerate(self._body(), self._start + 1):
             if line.strip() and line.count("\t") != tabs:
                 return False
-            broken = broken or ('"' in line and not form.fullmatch(line))
-        return broken
+            if not broken and '"' in line and not form.fullmatch(line):
+                broken = number
+        rows = (cells for _, cells, text in self._parsed() if text.strip())
+        if broken and all(isinstance(cells, list) and len(cells) == tabs + 1 for cells in rows):
+            raise FactgapError(
+                f"{self._file.name}, line {broken} has a double quote that may be text or open a multi-line cell.",
+                "Save the file as CSV or JSON Lines, where that is clear.",
+            )
+        return bool(broken)
+
+    def _body(self) -> Iterator[str]:
+        return islice(self._file.lines(), self._start, None)
 
     def _records(self) -> Iterator[_Record]:
-        lines = islice(self._file.lines(), self._start, None)
-        for number, cells, text in self._parsed(lines) if self._quoted else self._split(lines):
+        for number, cells, text in self._parsed() if self._quoted else self._split():
             if isinstance(cells, Fault) or "".join(cells).strip():
                 yield number, cells, text
 
-    def _split(self, lines: Iterator[str]) -> Iterator[_Record]:
-        for number, line in enumerate(lines, self._start + 1):
+    def _split(self) -> Iterator[_Record]:
+        for number, line in enumerate(self._body(), self._start + 1):
             yield number, line.rstrip("\r\n").split("\t"), line
 
-    def _parsed(self, lines: Iterator[str]) -> Iterator[_Record]:
-        number, form = self._start + 1, _well_quoted(self._separator)
+    def _parsed(self) -> Iterator[_Record]:
+        lines, number, form = self._body(), self._start + 1, _well_quoted(self._separator)
         taken: list[str] = []
         again: deque[str] = deque()
-        size = 0
+        size = reread = 0
 
         def next_line() -> str:
             nonlocal size
@@ -80,6 +91,12 @@ class Delimited(Table):
             if '"' in text and not form.fullmatch(text):
                 # A stray quote may have swallowed the rows below it, so they are read again.
                 again.extendleft(reversed(taken[1:]))
+                if (reread := reread + len(taken)) > _REREADINGS * (number + len(again)):
+                    raise FactgapError(
+                        f"{self._file.name} has so many stray double quotes, as on line {number}, that its rows "
+                        "cannot be told apart.",
+                        "Save it again from the program that made it.",
+                    )
                 del taken[1:]
                 rows = reader()
                 remedy = 'Put quotes around the whole cell and double those inside it, as in "the ""Iliad""".'

@@ -17,7 +17,7 @@ from factgap_core.protocol import FileOptions
 
 _SPACE = re.compile(r"\s*")
 _OBJECTS = re.compile(r"\[\s*\{")
-_ONE_A_LINE = re.compile(r'\s*(\{[^\r\n]*[^\s\[{,]|[^\s\[{][^\r\n]*)\s*[\r\n]\s*[^\s"}\],]')
+_ONE_A_LINE = re.compile(r'\s*+(\{[^\r\n]*[^\s\[{,]|[^\s\[{][^\r\n]*+)[ \t]*+[\r\n]\s*+[^"}\],]')
 """A first line that is not the opening of a document, and a second that does not continue one."""
 
 

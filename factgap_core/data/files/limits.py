@@ -29,7 +29,7 @@ def too_deep(where: str) -> FactgapError:
 def check_row(row: Any, where: str) -> None:
     """Level by level, so that even a row that contains itself comes to an end."""
     level, size = [row], 0
-    for _ in range(NESTING + 1):
+    for _ in range(NESTING):
         below = []
         for value in _children(level):
             size += len(value) + 1 if isinstance(value, str) else 1

@@ -45,7 +45,7 @@ class Shapes:
         turns = []
         for reply in replies:
             reply.reason = reply.reason or (MEDIA if media else None)
-            values = {
+            values: dict[str, Any] = {
                 "question": reply.question,
                 "answers": reply.answers,
                 "relation": sys.intern(relation) or None,

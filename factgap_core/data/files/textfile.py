@@ -11,6 +11,7 @@ from pathlib import Path
 from factgap_core.data.files.limits import ROW_CHARACTERS, check_expansion, too_long
 from factgap_core.data.text import encoding_of
 from factgap_core.errors import FactgapError
+from factgap_core.progress import log
 
 _MARKS = {codecs.BOM_UTF8: "utf_8", codecs.BOM_UTF16_LE: "utf_16_le", codecs.BOM_UTF16_BE: "utf_16_be"}
 
@@ -26,6 +27,10 @@ class TextFile:
         # Python's utf_16 would write the mark in this machine's byte order, and not the file's.
         self._mark = next((mark for mark in _MARKS if self._data.startswith(mark)), b"")
         self._encoding = _MARKS.get(self._mark, encoding)
+        if not self._encoding.startswith(encoding):
+            raise FactgapError(f"{name} begins as Unicode text, but does not go on so.", "Save it again as UTF-8.")
+        if encoding == "cp1252" and not self._data.isascii():  # as is UTF-8 with a single damaged character
+            log.info("%s is not UTF-8, so it is read as Windows-1252.", name)
 
     def open(self) -> io.TextIOWrapper:
         data = io.BytesIO(self._data)
