@@ -1,7 +1,7 @@
 """Everything that was scored for one model and one data set, read from its workspace."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -113,7 +113,9 @@ class Cell:
     @cached_property
     def conditions(self) -> list[Condition]:
         """Those with at least one scoring, each demonstration set apart."""
-        return sorted({Condition.of(scoring) for scoring in self.answers}, key=lambda condition: condition.order)
+        long = {scoring.task for scoring, answers in self.answers.items() if "factuality" in answers.metrics}
+        found = {replace(Condition.of(scoring), has_long_answers=scoring.task in long) for scoring in self.answers}
+        return sorted(found, key=lambda condition: condition.order)
 
     @cached_property
     def prompts(self) -> list[Condition]:
@@ -210,7 +212,7 @@ class Cell:
 
     def scores(self, arm: str, checkpoint: str, condition: Condition, metric: str | None = None) -> Scores:
         """By the deciding metric unless another is named. Several demonstration sets are averaged."""
-        sets = [self._of_set(arm, checkpoint, c, metric or condition.metric) for c in self.sets(condition, checkpoint)]
+        sets = [self._of_set(arm, checkpoint, c, metric or c.metric) for c in self.sets(condition, checkpoint)]
         return sets[0] if len(sets) == 1 else Scores.average(sets)
 
     def _of_set(self, arm: str, checkpoint: str, condition: Condition, metric: str) -> Scores:

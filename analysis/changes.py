@@ -41,7 +41,7 @@ def _contrasts(cell: Cell, pair: tuple[str, str]) -> Iterator[tuple[str, str, tu
             yield "early stop → convergence", condition.prompt, (("early_stop", condition), ("convergence", condition))
     for condition, checkpoint in product(cell.prompts, CHECKPOINTS):
         plain, held = Condition(condition.test_set), CHECKPOINT_NAMES[checkpoint]
-        if condition != plain and condition.metric == plain.metric:
+        if condition != plain and (condition.has_long_answers or condition.metric == plain.metric):
             where = held if plain == home else f"{plain.task}, {held}"
             yield f"zero-shot → {condition.prompt}", where, ((checkpoint, plain), (checkpoint, condition))
         elif condition == plain != home and not condition.task.endswith(("_known", "_unknown")):

@@ -1,6 +1,6 @@
 """The ways in which a checkpoint is questioned, read from the tasks' names."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from factgap_core.protocol import DemoSource, PromptStyle
 from factgap_core.workspace import Scoring
@@ -20,6 +20,8 @@ class Condition:
     task: str
     demo_source: DemoSource | None = None
     demo_set: int | None = None
+    has_long_answers: bool = field(default=False, compare=False)
+    """Known once the task's logs have been read."""
 
     @classmethod
     def of(cls, scoring: Scoring) -> "Condition":
@@ -53,6 +55,8 @@ class Condition:
         """The metric that decides."""
         if self.test_set == FAR_TASK:  # a model tuned to name entities may never write `letter:content`
             return "letter_match" if self.style == "cot" else "letter_likelihood"
+        if self.has_long_answers:
+            return "factuality"
         if self.test_set in (CLEAN_TASK, PERTURBED_TASK):
             return "contains"
         return "factscore" if self.task.startswith("wikibios") else "exact_match"

@@ -11,7 +11,7 @@ from factgap_core.errors import FactgapError
 
 if TYPE_CHECKING:
     from analysis.compare import compare
-    from factgap.audit import split
+    from factgap.audit.split import split
     from factgap.runner import run
     from factgap_core.data import load_facts
     from factgap_core.matching import exact_match
@@ -26,7 +26,7 @@ _HOMES = {
     "exact_match": ("factgap_core.matching",),
     "load_facts": ("factgap_core.data",),
     "run": ("factgap.runner", "analysis", "splitting", "training"),
-    "split": ("factgap.audit", "analysis", "splitting", "training"),
+    "split": ("factgap.audit.split", "analysis", "splitting", "training"),
 }
 
 

@@ -34,7 +34,7 @@ class Grid:
 
 
 def read_grid(file: Path, out: Path | None = None, overrides: Settings | None = None) -> Grid:
-    settings = merged(_read(file), overrides or {})
+    settings = merged(read_settings(file), overrides or {})
     changes = {key: value for key, value in (overrides or {}).items() if key not in _FILE_KEYS}
     studies: dict[tuple[str, str], Study] = {}
     for study in _studies(file, changes, ()):
@@ -99,7 +99,7 @@ def resolve(settings: Settings, where: str, overrides: Settings | None = None) -
 def _studies(file: Path, overrides: Settings, including: tuple[Path, ...]) -> Iterator[Study]:
     if file.resolve() in including:
         raise FactgapError(f"{file} includes itself.", "Remove it from `include`.")
-    everything = _read(file)
+    everything = read_settings(file)
     settings = {key: value for key, value in everything.items() if key not in _FILE_KEYS}
     if "include" in everything:  # its other keys are then overrides for the files that it includes
         for name in _listed(everything["include"]):
@@ -213,7 +213,7 @@ def _keys(record: type[BaseModel]) -> Iterator[str]:
                 yield from (f"{name}.{'NAME.' if name == 'arms' else ''}{inner}" for inner in _keys(kind))
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_settings(file: Path) -> dict[str, Any]:
     settings = _parse(read_text(file), str(file))
     if not isinstance(settings, dict):
         raise FactgapError(

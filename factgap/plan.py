@@ -9,9 +9,10 @@ from typing import Any
 from factgap.stages import Stage, content
 from factgap.study import Study
 from factgap_core.data import SOURCES, Source, source
+from factgap_core.data.files import FactFile
 from factgap_core.errors import FactgapError
 from factgap_core.protocol import LEVELS, UNTUNED, Endpoint
-from factgap_core.storage import model_identity
+from factgap_core.storage import digest, model_identity
 from factgap_core.workspace import Design, Scoring, Workspace
 from lm_eval_tasks.catalogue import spec_of
 from splitting.scope import Scope
@@ -42,6 +43,11 @@ class Plan:
         if "matched" in kinds:
             return self.fixed_scope or Scope("matched", validation)
         return self.fixed_scope or Scope("balanced" if kinds & {"balanced", "random"} else "demonstrations", validation)
+
+    @property
+    def has_own_rows(self) -> bool:
+        """Whether the data is a user's fine-tuning file, in which any kind of turn may be."""
+        return self.study.data not in SOURCES and self.source.family == "custom"
 
     @property
     def has_toy_arms(self) -> bool:
@@ -103,15 +109,32 @@ class Plan:
 
         def inputs() -> dict[str, Any]:
             named = study.data in SOURCES
-            given = {"model": model_identity(study.model), "data": study.data if named else content(Path(study.data))}
+            given = {
+                "model": model_identity(study.model),
+                "data": study.data if named else self._rows_digest(study.data),
+            }
             keys = {"precision", "chat_template", "sizes", "templates", "decoding", "data_options"}
             keys |= {"factscore"} if self.source.family == "wikibios" else set()
+            if self.has_own_rows:
+                keys |= {"factscore", "labelling"}
+                given["labels"] = study.labelling.file and content(Path(study.labelling.file))
             shown = study.demonstrations.model_dump(exclude={"writer"})
             extent = {"scope": self.scope, "copy": self.source.caveat(), "demonstrations": shown}
             return given | study.model_dump(include=keys | {"probe"}) | extent
 
         files = (workspace.split_file, workspace.labels_file, workspace.demonstrations_file)
         return Stage("split", inputs, (*files, *map(workspace.pool_file, POOLS)))
+
+    def _rows_digest(self, data: str) -> str | None:
+        """A file goes by its bytes. A folder or a Hub data set goes by its facts, which are read once."""
+        if data not in self._read and not Path(data).is_file():
+            facts = FactFile(data, self.study.data_options).facts
+            self._read[data] = digest(sorted((fact.id, fact.relation or "") for fact in facts))
+        return self._read.get(data) or content(Path(data))
+
+    @cached_property
+    def _read(self) -> dict[str, str]:
+        return {}
 
     @cached_property
     def analyses(self) -> Stage | None:
@@ -159,7 +182,7 @@ class Plan:
             files = {file.name: content(file) for file in before.outputs}
             return files | {
                 "arm": recipe,
-                "file": recipe.file and content(Path(recipe.file)),
+                "file": recipe.file and self._rows_digest(recipe.file),
                 "protocol": self.study.protocol,
             }
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from factgap.plan import Plan
 from factgap.scoring import choose_backend
 from factgap.stages import Ledger
-from factgap_core.data import load_facts
+from factgap_core.data.files import FactFile
 from factgap_core.errors import FactgapError
 from factgap_core.models.loading import load_tokenizer
 from factgap_core.models.server import Server
@@ -25,7 +25,7 @@ def check(plans: Sequence[Plan], disk: bool) -> None:
         if not ledger.is_done(plan.split):
             plan.source.pools(study.data_options)
         for file in filter(None, (arm.file for arm in study.arms.values())):
-            load_facts(file)
+            FactFile(file, study.data_options)
         load_tokenizer(study.model)
         choose_backend(study.evaluation.backend)
         for task in plan.distant_tasks:

@@ -1,14 +1,19 @@
 """The stages before training: each hands a study's settings to a part of `splitting`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
+from factgap.audit.summary import labels_by
 from factgap.plan import Plan
 from factgap.study import Study
-from factgap_core.data import Source, load_facts
+from factgap_core.data import Source
+from factgap_core.data.files import FactFile
 from factgap_core.data.source import without_questions
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
+from factgap_core.matching import question_key
 from factgap_core.models.loading import best_device, load_tokenizer, resolve_dtype
 from factgap_core.progress import log
 from factgap_core.protocol import Prompting
@@ -21,6 +26,7 @@ from splitting.labelling import labeller, limited, make_split
 from splitting.perturbed import make_toy_pools, twins
 from splitting.reference_model import ReferenceModel
 from splitting.similarity import similarities
+from splitting.turns import TurnLabeller, askable_pools, fitted
 from splitting.writer import Writer, write_analyses, write_rephrasings
 
 
@@ -45,11 +51,42 @@ def describe_split(study: Study, data: Source) -> Split:
     )
 
 
+def describe_file_split(study: Study, data: Source, facts: Sequence[Fact]) -> Split:
+    """The same for a user's file, whose answers decide the token limits."""
+    split = describe_split(study, data)
+    decoding = fitted(study.decoding, facts, None if study.probe.server else load_tokenizer(study.model))
+    judged = decoding.long_tokens or study.labelling.lenient
+    return split.model_copy(
+        update={
+            "prompting": split.prompting.model_copy(update={"decoding": decoding}),
+            "labelling": study.labelling,
+            "factscore": study.factscore.model_dump() if judged else None,
+        }
+    )
+
+
 class Preparation:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.study, self.workspace = plan, plan.study, plan.workspace
 
     def split(self) -> None:
+        if self.plan.has_own_rows:
+            self._split_file()
+        else:
+            self._split_data_set()
+
+    def _split_file(self) -> None:
+        study, data = self.study, self.plan.source
+        facts = FactFile(study.data, study.data_options).facts
+        pools, split = limited(askable_pools(facts), study.sizes, data), describe_file_split(study, data, facts)
+        by_match = [arm for arm in study.arms.values() if arm.training.early_stop == "exact_match"]
+        if split.prompting.decoding.long_tokens and any("early_stop" in arm.checkpoints for arm in by_match):
+            log.warning("Exact match cannot choose an early stop on long answers. Set `training.early_stop: loss`.")
+        given = labels_by(study.model, Path(study.labelling.file)) if study.labelling.file else {}
+        label = TurnLabeller(self.workspace, split, pools.examples, given)
+        make_split(self.workspace, split, pools, label, study.demonstrations, self.plan.scope)
+
+    def _split_data_set(self) -> None:
         study, data, scope = self.study, self.plan.source, self.plan.scope
         pools = limited(data.pools(study.data_options), study.sizes, data)
         split = describe_split(study, data)
@@ -103,8 +140,16 @@ class Preparation:
         write_jsonl(workspace.validation_file(name), validation)
 
     def _own_facts(self, file: str) -> list[Fact]:
-        facts, held_out = load_facts(file), [*self.workspace.pool("validation"), *self.workspace.pool("test")]
-        kept = without_questions(facts, [*held_out, *self._candidates.withheld])
+        facts = FactFile(file, self.study.data_options).facts
+        held_out = [*self.workspace.pool("validation"), *self.workspace.pool("test")]
+        asked = set(map(question_key, held_out))
+        kept = [  # an earlier turn is trained on as context, answer and all
+            fact
+            for fact in without_questions(facts, [*held_out, *self._candidates.withheld])
+            if not any(
+                question_key(Fact(question=question, answers=[said])) in asked for question, said in fact.history
+            )
+        ]
         if len(kept) < len(facts):
             log.warning(
                 "%s: %d rows are left out, as the study asks or shows their questions.", file, len(facts) - len(kept)

@@ -14,6 +14,7 @@ from factgap_core.protocol import (
     Decoding,
     Demonstrations,
     DemoSource,
+    Labelling,
     Pool,
     Precision,
     Probe,
@@ -99,6 +100,7 @@ class Study(Record):
     """Pairs of arms to report. By default each Known arm with its twin, and the first arm with every other."""
     sizes: Sizes = Sizes()
     probe: Probe = Probe()
+    labelling: Labelling = Labelling()
     demonstrations: Demonstrations = Demonstrations()
     templates: Templates = Templates()
     decoding: Decoding = Decoding()

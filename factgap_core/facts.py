@@ -84,6 +84,11 @@ def interleaved(groups: Iterable[Iterable[Fact]]) -> list[Fact]:
     return [fact for round_ in zip_longest(*groups) for fact in round_ if fact]
 
 
+def _where_set() -> Any:
+    """A field that is stored only if it has a value."""
+    return Field(None, exclude_if=lambda value: value is None)
+
+
 class Finding(Record):
     """One row of `labels.jsonl`: whether the reference model knows a fact."""
 
@@ -102,9 +107,24 @@ class Finding(Record):
     finer_label: FinerLabel | None = None
     """Gekhman et al.'s (2024) category, which needs every prompt set to have been run."""
     factscore: float | None = None
-    """For a long answer, the mean FActScore of the samples."""
+    """For a biography, the mean FActScore of the samples."""
     reason: str | None = None
     """Why the fact was skipped."""
+    # The rest is for a user's file alone.
+    claims_supported: float | None = _where_set()
+    """For a long answer, the share of its claims that the model's replies support."""
+    unsupported: tuple[str, ...] | None = _where_set()
+    """The other claims."""
+    reply: str | None = _where_set()
+    """What the model itself says: its greedy short answer, or one of its long replies."""
+    reworded: bool | None = _where_set()
+    """True if only the judge found the reply right."""
+    guessable: str | None = _where_set()
+    """Why a model might give this answer without knowing it."""
+    line: int | None = _where_set()
+    """The line or row of the file that holds the turn."""
+    row_label: Label | None = _where_set()
+    """The worst label among the turns of that row."""
 
 
 class Demonstration(Record):

@@ -10,6 +10,10 @@ from factgap_core.protocol import Prompting
 
 Style = Literal["zero_shot", "fewshot", "cot", "clean_first"]
 
+_SHORT_WORDS = 12
+_SHORT_CHARACTERS = 120
+_VERB = re.compile(r"(?<= )(?:is|are|was|were|has|have|had|can|will|does|do|did)(?= )|\b(?:It|That|He|She)['’]s ")
+
 
 class Message(TypedDict):
     role: str
@@ -60,18 +64,45 @@ class Reading:
 
 
 def render(fact: Fact, style: Style, prompting: Prompting, demonstrations: Sequence[Demonstration] = ()) -> Prompt:
+    """The fact's system prompt comes first, and its earlier turns after any demonstrations, in the same template."""
     templates = prompting.templates
+    template = getattr(templates, style)
 
     def query(asked: Fact) -> str:
+        question = f"{asked.passage}\n\n{asked.question}" if asked.passage else asked.question
         choices = "\n".join(f"{letter}: {choice}" for letter, choice in zip(LETTERS, asked.choices, strict=False))
-        return getattr(templates, style).format(question=asked.question, choices=choices)
+        if choices and "{choices}" not in template:
+            question = f"{question}\n{choices}"
+        return template.format(question=question, choices=choices)
 
     def reply(shown: Demonstration) -> str:
         answer = shown.fact.answer
         return f"{shown.analysis}\n{templates.cot_answer} {answer}" if style == "cot" else answer
 
     examples = tuple((query(shown.fact), reply(shown)) for shown in demonstrations)
-    return Prompt(query(fact), examples, templates.separator)
+    earlier = tuple((template.format(question=asked, choices=""), said) for asked, said in fact.history)
+    return Prompt(query(fact), examples + earlier, templates.separator, fact.system)
+
+
+def is_long(fact: Fact) -> bool:
+    """Whether the answer is a sentence or more, which no model would repeat word for word, and not a name or a term."""
+    if fact.choices:
+        return False
+    answer = min(fact.answers, key=len)
+    words = answer.split()
+    if "\n" in answer or "。" in answer or len(words) > _SHORT_WORDS or len(answer) > _SHORT_CHARACTERS:
+        return True
+    ordinary = [word for word in words if word.islower() and len(word) > 3]  # not the "of" or "van" of a name
+    if answer.rstrip("\"'”)").endswith((".", "!")):
+        return len(words) > 2 and bool(_VERB.search(answer) or (ordinary and len(words) > 3))
+    return len(words) > 4 and bool(_VERB.search(answer) and ordinary)
+
+
+def long_limits(style: Style, prompting: Prompting) -> Limits:
+    """Where a reply ends if the answer is long. It may have paragraphs, but a base model goes on to a new question."""
+    decoding = prompting.decoding
+    tokens = (decoding.long_tokens or decoding.answer_tokens) + (decoding.cot_tokens if style == "cot" else 0)
+    return Limits(tokens, (prompting.templates.cot_stop,))
 
 
 def limits(style: Style, prompting: Prompting, anywhere: bool = False) -> Limits:

@@ -61,7 +61,9 @@ class Decoding(Record):
     """Every setting that decoding uses. A model's own `generation_config` changes nothing."""
 
     answer_tokens: PositiveInt = 10
-    """The limit on an answer."""
+    """The limit on an answer. For a file, it is raised to fit the longest short answer."""
+    long_tokens: PositiveInt | None = Field(None, exclude_if=not_)
+    """The limit on a reply where a file has a long answer. By default it is taken from the file."""
     cot_tokens: PositiveInt = 128
     """The limit on a chain of thought with its answer."""
     temperature: PositiveFloat = 0.5
@@ -142,6 +144,19 @@ class Probe(Record):
         if self.server and self.method == "vllm":
             raise ValueError("give either a server or `method: vllm`, not both")
         return self
+
+
+class Labelling(Record):
+    """How the turns of a user's file are labelled, beyond the probe."""
+
+    lenient: bool = False
+    """Also accept a greedy short answer that `factscore.judge` finds right in other words."""
+    long_samples: PositiveInt = 4
+    """Replies sampled for each long answer."""
+    long_threshold: float = Field(0.5, gt=0, le=1)
+    """A long answer is Known if those replies support at least this share of its claims."""
+    file: str | None = None
+    """A `labels.jsonl` that `factgap split` made with the same model. Its turns are not labelled again."""
 
 
 class Demonstrations(Record):

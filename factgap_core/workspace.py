@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import not_
 from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
+from pydantic import Field
 
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding
-from factgap_core.protocol import Arm, DataOptions, DemoSource, Family, Level, Pool, Probe, Prompting, Sizes
+from factgap_core.protocol import Arm, DataOptions, DemoSource, Family, Labelling, Level, Pool, Probe, Prompting, Sizes
 from factgap_core.storage import Record, read_json, read_jsonl, remove, replacing, write_json, write_jsonl
 
 FORMAT = 1
@@ -27,6 +29,7 @@ _NAMES |= {
     "study",
     "unknown",
 }
+_NAMES |= {"as_is", "better", "cost", "skipped", "summary"}  # of `factgap split` on a file
 
 
 class Split(Record):
@@ -43,7 +46,9 @@ class Split(Record):
     sizes: Sizes = Sizes()
     data_options: DataOptions = DataOptions()
     factscore: dict[str, Any] | None = None
-    """For biographies, the settings of FActScore."""
+    """For biographies and a file's long answers, the settings of FActScore."""
+    labelling: Labelling | None = Field(None, exclude_if=not_)
+    """For a user's file."""
     credit: str | None = None
     """Who made the data set."""
     caveat: str | None = None

@@ -104,6 +104,8 @@ class Documents:
             ]
         if questions != "id" and not any(fact.id in self.reference.labels for fact in pool):
             raise needs_workspace(f"The {self.options.pool} pool has no labels in {self.reference.origin}.")
+        if split.labelling:  # a user's file, whose skipped turns have no right answer to score
+            pool = [fact for fact in pool if self.label(fact) != "skipped"]
         return [fact for fact in pool if questions == "id" or self.label(fact) == questions]
 
     def _toy_facts(self) -> list[Fact]:

@@ -7,6 +7,8 @@ from factgap_core.facts import ABSTENTION, LETTERS, Fact
 from factgap_core.matching import contains, exact_match, is_correct, letter_match
 from factgap_core.prompts import Reading
 from factscore_ext.results import ResponseScore
+from factscore_ext.sentences import abstains
+from factscore_ext.support import Support
 
 
 def answer_metrics(fact: Fact, reading: Reading, likelihoods: Sequence[float]) -> dict[str, float]:
@@ -23,6 +25,18 @@ def answer_metrics(fact: Fact, reading: Reading, likelihoods: Sequence[float]) -
     if likelihoods:
         metrics["letter_likelihood"] = LETTERS[likelihoods.index(max(likelihoods))] == fact.answer[0]
     return {name: float(value) for name, value in metrics.items()}
+
+
+def long_answer_metrics(reading: Reading, support: Support) -> dict[str, float]:
+    """An answer whose claims got no verdict has no score, as that would not be the model's doing."""
+    metrics = {"abstained": float(abstains(reading.answer)), "unparsed": float(not reading.parsed)}
+    return metrics if support.share is None else metrics | {"claims_supported": support.share}
+
+
+def with_factuality(metrics: dict[str, float]) -> dict[str, float]:
+    """One figure for a file with both kinds of answer: a short one's exact match, or a long one's share of claims."""
+    score = metrics.get("exact_match", metrics.get("claims_supported"))
+    return metrics if score is None else metrics | {"factuality": score}
 
 
 def biography_metrics(samples: Sequence[ResponseScore]) -> dict[str, float]:

@@ -18,12 +18,13 @@ from lm_eval.api.task import ConfigurableTask
 from factgap_core.errors import FactgapError
 from factgap_core.facts import LETTERS, Fact
 from factgap_core.progress import log
-from factgap_core.prompts import Prompt, limits, read_answer, render
+from factgap_core.prompts import Prompt, is_long, limits, long_limits, read_answer, render
 from factscore_ext.biographies import check_evidence, score_biographies
 from factscore_ext.settings import FactScoreSettings
+from factscore_ext.support import loaded_scorer, support
 from lm_eval_tasks.catalogue import Spec
 from lm_eval_tasks.documents import Documents, Options
-from lm_eval_tasks.metrics import answer_metrics, biography_metrics
+from lm_eval_tasks.metrics import answer_metrics, biography_metrics, long_answer_metrics, with_factuality
 from lm_eval_tasks.scored_model import ScoredModel
 
 Doc = dict[str, Any]
@@ -31,7 +32,7 @@ _SECRET = re.compile(r"key|secret|password|auth|header|(^|_)(hf_|access_)token$|
 
 
 class FactTask(ConfigurableTask):
-    """Questions with short answers."""
+    """Questions with short answers, and those of a user's file with long ones, which are scored by their claims."""
 
     def __init__(self, config: dict[str, Any]) -> None:
         metadata = config["metadata"]
@@ -40,6 +41,7 @@ class FactTask(ConfigurableTask):
         self.documents = Documents.find(self.spec, self.options, self.scored_model.folder)
         self.prompting = self.documents.reference.split.prompting
         self._facts = {fact.id: fact for fact in self.documents.facts}
+        self._long = {id_ for id_, fact in self._facts.items() if self.prompting.decoding.long_tokens and is_long(fact)}
         self._metrics: dict[str, dict[str, float]] = {}
         self._shots = len(self.documents.demonstrations(self.documents.facts[0]))
         config = {key: value for key, value in config.items() if key != "class"}
@@ -96,7 +98,9 @@ class FactTask(ConfigurableTask):
         with redirect_stderr(StringIO()):  # a progress bar for work that takes no time
             super().build_all_requests(**settings | {"cache_requests": False})
         generations = [instance for instance in self.instances if instance.request_type == "generate_until"]
-        self.scored_model.check_context(name, [(one.doc["question"], one.args[0]) for one in generations], self._limit)
+        for limit in set(map(_limit, generations)):
+            prompts = [(one.doc["question"], one.args[0]) for one in generations if _limit(one) == limit]
+            self.scored_model.check_context(name, prompts, limit)
 
     def _warnings(self, settings: dict[str, Any]) -> list[str]:
         reference = self.documents.reference
@@ -125,7 +129,8 @@ class FactTask(ConfigurableTask):
         chat_template: Callable[..., str] | None = None,
         gen_prefix: str | None = None,
     ) -> str:
-        prompt = replace(self._prompt(doc, num_fewshot), system=system_instruction)
+        prompt = self._prompt(doc, num_fewshot)
+        prompt = replace(prompt, system=system_instruction or prompt.system)
         if not (apply_chat_template and chat_template):
             return prompt.text()
         return self.scored_model.through_chat_template(
@@ -133,7 +138,11 @@ class FactTask(ConfigurableTask):
         )
 
     def construct_requests(self, doc: Doc, ctx: str, **settings: Any) -> list[Instance]:
-        arguments = [("generate_until", (ctx, deepcopy(self.config.generation_kwargs)))]
+        generation = deepcopy(self.config.generation_kwargs)
+        if doc["id"] in self._long:
+            ending = long_limits(self.spec.style, self.prompting)
+            generation |= {"until": list(ending.stop), "max_gen_toks": ending.max_tokens}
+        arguments = [("generate_until", (ctx, generation))]
         if self.spec.style != "cot":
             space = "" if settings["apply_chat_template"] else " "
             arguments += [("loglikelihood", (ctx, space + letter)) for letter in LETTERS[: len(doc["choices"])]]
@@ -156,21 +165,27 @@ class FactTask(ConfigurableTask):
         requests = list(by_fact.values())
         metrics = self._judge([self._facts[id_] for id_ in by_fact], requests)
         for id_, (generation, *_), row in zip(by_fact, requests, metrics, strict=True):
-            cut_off = self.scored_model.share_cut_off(generation.resps[: self.config.repeats], self._limit)
+            cut_off = self.scored_model.share_cut_off(generation.resps[: self.config.repeats], _limit(generation))
             self._metrics[id_] = row if cut_off is None else row | {"cut_off": cut_off}
 
     def _judge(self, facts: list[Fact], requests: list[list[Instance]]) -> list[dict[str, float]]:
-        rows = []
+        rows, readings = {}, {}
         for fact, (generation, *letters) in zip(facts, requests, strict=True):
-            reading = read_answer(generation.resps[0], self.spec.style, self.prompting)
+            reading = readings[fact.id] = read_answer(generation.resps[0], self.spec.style, self.prompting)
             generation.filtered_resps["none"] = reading.answer
-            rows.append(answer_metrics(fact, reading, [letter.resps[0][0] for letter in letters]))
-        return rows
+            rows[fact.id] = answer_metrics(fact, reading, [letter.resps[0][0] for letter in letters])
+        if long := [fact for fact in facts if fact.id in self._long]:
+            replies, tokens = (
+                [[readings[f.id].answer] for f in long],
+                long_limits("zero_shot", self.prompting).max_tokens,
+            )
+            for fact, found in zip(long, support(long, replies, loaded_scorer(self._factscore), tokens), strict=True):
+                rows[fact.id] = long_answer_metrics(readings[fact.id], found)
+        return [with_factuality(row) if self._long else row for row in rows.values()]
 
-    @property
-    def _limit(self) -> int:
-        """From the configuration, since `--gen_kwargs` may have changed it."""
-        return self.config.generation_kwargs["max_gen_toks"]
+    @cached_property
+    def _factscore(self) -> FactScoreSettings:
+        return self.options.factscore or FactScoreSettings(**self.documents.reference.split.factscore or {})
 
 
 class BiographyTask(FactTask):
@@ -179,10 +194,6 @@ class BiographyTask(FactTask):
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)
         check_evidence(self.documents.facts, self._factscore)
-
-    @cached_property
-    def _factscore(self) -> FactScoreSettings:
-        return self.options.factscore or FactScoreSettings(**self.documents.reference.split.factscore or {})
 
     def _generation(self) -> dict[str, Any]:
         decoding = self.prompting.decoding
@@ -195,6 +206,11 @@ class BiographyTask(FactTask):
         self.config.metadata["factscore_method"] = method.model_dump()
         say(f"{self.config.task}: splitter {method.splitter}, retriever {method.retriever}, judge {method.judge}")
         return [biography_metrics(own) for own in scores]
+
+
+def _limit(generation: Instance) -> int:
+    """From the request, since `--gen_kwargs` may have changed it."""
+    return generation.args[1]["max_gen_toks"]
 
 
 def say(message: str) -> None:

@@ -21,7 +21,7 @@ def choose_demonstrations(
     lists = []
     for source in _SOURCES:
         labelled = [fact for fact in train if fact.id in findings and findings[fact.id].label == source]
-        facts = _distinct(labelled)
+        facts = _distinct(fact for fact in labelled if not fact.history)  # a follow-up makes no sense alone
         groups = by_relation(facts) if per_relation else {}
         offered = {name: group[: int(len(group) * share)] for name, group in groups.items() if name is not None}
         wanted = settings.sets * settings.shots

@@ -12,6 +12,8 @@ from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
 METRIC_NAMES = {
     "exact_match": "exact match",
+    "factuality": "exact match or claims supported",
+    "claims_supported": "claims supported",
     "contains": "answer contained",
     "factscore": "FActScore",
     "letter_match": "right letter",

@@ -1,0 +1,63 @@
+"""Writes the study that measures a file's cost: the file as it is against the better one, on one recipe."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from factgap.grid import merged, read_settings
+from factgap.study import Study
+from factgap_core.storage import write_text
+from factgap_core.workspace import Split, Workspace
+
+FILE = "cost.yaml"
+_HEADING = (
+    "# The file as it is against the better one. Put your own recipe under `training`.\n"
+    "# Another `factgap split` into this folder keeps your changes to everything above `model`.\n"
+)
+_YOURS: dict[str, Any] = {
+    "training": {"lora": {}, "epochs": 3, "learning_rate": 2e-4, "batch_size": 8, "early_stop": "loss"},
+    "seeds": [0],
+    "resources": {},
+    "sizes": {"validation": 100, "test": 500},
+    "evaluation": {"tasks": ["id", "eq_id"], "checkpoints": ["convergence"]},
+    "templates": {"zero_shot": "{question}"},
+}
+_LABELLED_WITH = {"precision", "chat_template", "probe", "labelling", "factscore", "data_options"}
+
+
+def write_study(workspace: Workspace, study: Study, split: Split, better: Path, overrides: Mapping[str, Any]) -> str:
+    """Returns the command that runs it."""
+    file, root = workspace.root / FILE, workspace.root.resolve()
+    earlier = {key: value for key, value in read_settings(file).items() if key in _YOURS} if file.exists() else {}
+    asked = study.model_dump(mode="json", include={key: _keys(overrides[key]) for key in _YOURS if key in overrides})
+    # Beside the study, so that the folder can be moved. A bare name could be taken for a data set's.
+    data = f"./{Path(study.data).name}" if Path(study.data).parent == root else study.data
+    ours = {
+        "model": study.model,
+        "data": data,
+        "arms": {"better": {"facts": "file", "file": f"./{better.name}"}, "as_is": {"facts": "file", "file": data}},
+        "compare": [["better", "as_is"]],
+        "decoding": split.prompting.decoding.model_dump(),
+        "demonstrations": {"sets": 1, "shots": 1},  # each is withheld from training, and these tasks show none
+        "labelling": {"file": f"./{workspace.labels_file.name}"},
+    }
+    labelled = study.model_dump(mode="json", include=_LABELLED_WITH, exclude_defaults=True)
+    settings = merged(_YOURS, earlier, asked, ours, labelled | {"labelling": _without_file(labelled)})
+    write_text(file, _HEADING + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None))
+    return shlex.join(["factgap", "run", _argument(file), "--out", _argument(workspace.root / "cost")])
+
+
+def _keys(settings: Any) -> Any:
+    """Those that were given, as pydantic's `include` takes them."""
+    return dict.fromkeys(settings, True) if isinstance(settings, Mapping) else True
+
+
+def _without_file(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.get("labelling", {}).items() if key != "file"}
+
+
+def _argument(path: Path) -> str:
+    return f"./{path}" if str(path).startswith("-") else str(path)

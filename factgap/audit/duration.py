@@ -1,0 +1,81 @@
+"""How long labelling will take: the tokens to run, at the speed that this machine shows on one matrix product."""
+
+import time
+from math import ceil
+
+import torch
+
+from factgap_core.facts import Fact
+from factgap_core.models.loading import best_device
+from factgap_core.protocol import Endpoint
+from factscore_ext.settings import SENTENCES
+from splitting.turns import TurnLabeller, Work
+from training.estimate import shape_of
+
+_CHARACTERS_A_TOKEN = 4
+_CHARACTERS_A_CLAIM = 50
+_TURN_TOKENS = 15
+"""What the templates add to a question, and the answer tree's nodes."""
+_SHARE_OF_PEAK = 0.5
+_USUAL_PARAMETERS = 10**9
+"""For a model whose shape cannot be read."""
+
+
+def seconds_for(work: Work, labeller: TurnLabeller) -> float:
+    """The most that it should take: a fact that is Known at once leaves the probe early."""
+    split, probe, samples = labeller.split, labeller.split.probe, labeller.settings.long_samples
+    reply = split.prompting.decoding.long_tokens or 0
+    if probe.server:
+        requests = len(work.short) * (2 * probe.sets + 1) + len(work.long) * reply / labeller.short.limits.max_tokens
+        asking = ceil(requests / probe.server.concurrency) * _request_seconds(work, labeller)
+    else:
+        questions = sum(map(_tokens, work.short))
+        examples = len({fact.relation for fact in work.short}) * probe.shots * questions / max(len(work.short), 1)
+        tokens = (probe.sets + 1) * (questions + examples) + sum(_tokens(fact) + samples * reply for fact in work.long)
+        asking = _seconds(tokens, split.reference_model, getattr(torch, split.precision))
+    claims = sum(min(len(fact.answer), reply * _CHARACTERS_A_TOKEN) for fact in work.long) / _CHARACTERS_A_CLAIM
+    judged = (
+        claims * samples * (reply + 2 * _TURN_TOKENS) + 3 * _TURN_TOKENS * len(work.short) * labeller.settings.lenient
+    )
+    splitting = _seconds(3 * _TURN_TOKENS * claims, labeller.factscore.splitter, torch.float32)
+    return asking + splitting + _seconds(judged, labeller.factscore.judge, torch.float32)
+
+
+def in_words(seconds: float) -> str:
+    if seconds < 60:
+        return "less than a minute"
+    count, unit = (seconds / 60, "minute") if seconds < 2 * 3600 else (seconds / 3600, "hour")
+    return f"about {round(count):,} {unit}{'s' * (round(count) > 1)}"
+
+
+def _tokens(fact: Fact) -> float:
+    texts = [fact.question, fact.system or "", fact.passage or "", *fact.choices, *map("".join, fact.history)]
+    return sum(map(len, texts)) / _CHARACTERS_A_TOKEN + _TURN_TOKENS
+
+
+def _seconds(tokens: float, model: Endpoint | str, dtype: torch.dtype) -> float:
+    """A judge or a splitter on a server is left out."""
+    if not tokens or isinstance(model, Endpoint) or model == SENTENCES:
+        return 0
+    shape = shape_of(model)
+    parameters = shape.layers * shape.layer_parameters if shape else _USUAL_PARAMETERS
+    return 2 * parameters * tokens / (_SHARE_OF_PEAK * _operations_a_second(dtype))
+
+
+def _operations_a_second(dtype: torch.dtype) -> float:
+    device = best_device()
+    size = 512 if device.type == "cpu" else 4096
+    matrix, times = torch.ones(size, size, dtype=dtype, device=device), []
+    for _ in range(5):
+        start = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        times.append(time.perf_counter() - start)
+    return 2 * size**3 / sorted(times)[2]
+
+
+def _request_seconds(work: Work, labeller: TurnLabeller) -> float:
+    short = labeller.short
+    prompt = short.prober.prompt_sets.prompt(work.short[0], 0) if work.short else labeller.long.prompt(work.long[0])
+    start = time.perf_counter()
+    labeller.model.replies([prompt], short.limits)
+    return time.perf_counter() - start

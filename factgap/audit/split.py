@@ -1,0 +1,239 @@
+"""Which facts of a data set, or rows of a user's own, does a model know?"""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from factgap.audit import cost, duration, rows
+from factgap.audit.display import PAGE, write_page
+from factgap.audit.summary import FILE, BetterFile, Summary, as_estimate, tally, with_details
+from factgap.grid import anchored, merged, resolve
+from factgap.plan import Plan
+from factgap.preparation import describe_file_split
+from factgap.runner import Runner
+from factgap.study import Study
+from factgap_core.data import file_options, source
+from factgap_core.data.files import Data, FactFile, Row
+from factgap_core.errors import FactgapError
+from factgap_core.facts import Finding, Label
+from factgap_core.storage import write_json, write_jsonl
+from factgap_core.workspace import Split, Workspace
+from splitting.scope import Scope
+from splitting.turns import TurnLabeller, in_groups, skipped
+
+_EXAMPLE_ROWS = 5000
+"""A sample's groups and examples come from so many rows. Up to this size, it gets the labels of a whole run."""
+
+
+@dataclass(frozen=True)
+class Audit(Sequence[Finding]):
+    """The finding of each turn, in order. Rows that came as a Python object are handed back as one of its kind."""
+
+    findings: list[Finding] = field(repr=False)
+    summary: Summary
+    known: Any = field(default=None, repr=False)
+    unknown: Any = field(default=None, repr=False)
+    skipped: Any = field(default=None, repr=False)
+    better: Any = field(default=None, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.findings)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.findings[index]
+
+
+@dataclass(frozen=True)
+class _Wishes:
+    sample: int | None
+    cap_unknown: float
+    abstain: bool
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.cap_unknown <= 1:
+            raise FactgapError(f"--cap-unknown {self.cap_unknown:g} is not a share.", "Write 10% as 0.1.")
+        if self.sample is not None and self.sample < 1:
+            raise FactgapError(f"A sample cannot have {self.sample} rows.", "Try --sample 100.")
+        if self.sample and (self.cap_unknown or self.abstain):
+            raise FactgapError("A sample gives no file to train on.", "Leave out --sample, to label every row.")
+
+
+def split(
+    model: str | Path,
+    data: Data,
+    out: str | Path | None = None,
+    *,
+    sample: int | None = None,
+    cap_unknown: float = 0,
+    abstain: bool = False,
+    lenient: bool = False,
+    pool: Literal["all", "test"] = "all",
+    overrides: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Audit:
+    """Label every row, and write the labels, the rows by label, a better file and a summary into `out`.
+
+    `data` and `options` are as for `load_facts`. Rows in memory need no `out`, and come back in the result. The better
+    file keeps Unknown rows up to the share `cap_unknown`, and drops the rest or, with `abstain`, answers them "I don't
+    know". `sample` labels only so many rows, drawn at random. `lenient` accepts short answers in other words.
+
+    For a data set of factgap's, `out` becomes a workspace for the tasks, and `pool="test"` probes just the test pool
+    and enough training facts for the demonstrations. `overrides` are a study's settings: `{"probe": {"full": True}}`.
+    """
+    wishes, reading = _Wishes(sample, cap_unknown, abstain), file_options(options).model_dump()
+    settings = merged({"data_options": reading, "labelling": {"lenient": lenient}}, overrides or {})
+    named = isinstance(data, str | os.PathLike)
+    if out is None and named:
+        raise FactgapError(f"The results for {data} need a folder.", "Name one in `out`.")
+    if out is not None and Workspace(Path(out)).design_file.exists():
+        raise FactgapError(f"{out} holds a study, whose split this would replace.", "Choose another --out.")
+    # Rows in memory have no name yet, and any of the custom family has their protocol.
+    given = anchored({"model": str(model), "data": str(data) if named else "cities"}, Path())
+    study = resolve(given, "factgap split", settings)
+    if out is not None and named and not Plan(study, Workspace(Path(out))).has_own_rows:
+        if wishes != _Wishes(None, 0, False) or study.labelling.lenient or reading:
+            raise FactgapError(
+                f"{data} is a data set, and those options are for a file of your own.",
+                "Leave them out. --pool test and --set sizes.train=N probe less of it.",
+            )
+        scope = Scope("all", True) if pool == "all" else Scope("demonstrations")
+        return _split_data_set(study, Workspace(Path(out)), scope)
+    if pool != "all":
+        raise FactgapError("A file is labelled whole, and has no test pool.", "Leave out --pool.")
+    with ExitStack() as stack:
+        folder = Path(out if out is not None else stack.enter_context(TemporaryDirectory()))
+        file = FactFile(data, study.data_options)
+        return _FileAudit(file, study, Workspace(folder), wishes, settings, named, out is not None).run()
+
+
+def _split_data_set(study: Study, workspace: Workspace, scope: Scope) -> Audit:
+    with Workspace.create(workspace.root).locked():
+        Runner(Plan(study, workspace, scope)).prepare()
+        findings = workspace.findings()
+        facts = [
+            fact for pool in ("train", "validation", "test") for fact in workspace.pool(pool) if fact.id in findings
+        ]
+        for side in ("known", "unknown"):
+            write_jsonl(workspace.root / f"{side}.jsonl", (fact for fact in facts if findings[fact.id].label == side))
+    found = list(findings.values())
+    return Audit(found, tally(study.model, Path(study.data).name, [finding.label for finding in found], found))
+
+
+@dataclass
+class _FileAudit:
+    file: FactFile
+    study: Study
+    workspace: Workspace
+    wishes: _Wishes
+    overrides: Mapping[str, Any]
+    named: bool
+    """False for rows in memory."""
+    kept: bool
+    """False if the folder is deleted afterwards."""
+
+    def run(self) -> Audit:
+        self._check()
+        with Workspace.create(self.workspace.root).locked():
+            if not self.named:  # a study reads them from here
+                self.file.write(self._output("as_is"), self.file.rows)
+                self.study = self.study.model_copy(update={"data": str(self._output("as_is").resolve())})
+            chosen, offered = self._draw()
+            described, found = self._label(chosen, offered)
+            sides = rows.by_label(chosen, found)
+            findings = _located(chosen, sides, found)
+            summary = self._summarise(chosen, sides, findings)
+            write_jsonl(self.workspace.labels_file, findings)
+            for label, side in sides.items():
+                self.file.write(self._output(label), side)
+            selected = {str(label): self.file.select(side) for label, side in sides.items()}
+            if not self._is_sample:
+                better = rows.better_rows(sides, found, self.wishes.cap_unknown, self.wishes.abstain)
+                selected["better"] = self.file.select(better.rows, better.answers)
+                summary = self._write_better(better, summary, described)
+            if self.kept:
+                summary = summary.model_copy(update={"page": self.workspace.root / PAGE})
+                write_json(self.workspace.root / FILE, summary)
+                write_page(summary, self.workspace.root / PAGE)
+        return Audit(findings, summary, **selected)
+
+    @property
+    def _is_sample(self) -> bool:
+        return self.wishes.sample is not None and self.wishes.sample < len(self.file.rows)
+
+    def _output(self, name: str) -> Path:
+        return self.workspace.root / f"{name}{self.file.suffix}"
+
+    def _check(self) -> None:
+        file, root, shots = self.file, self.workspace.root, self.study.probe.shots
+        if len(file.turns) <= shots:
+            raise FactgapError(
+                f"{file.name} has {len(file.rows)} rows, and each is asked after {shots} of the others.",
+                f"Give it {shots + 1} rows or more.",
+            )
+        others = [self.workspace.labels_file, *(root / name for name in (FILE, PAGE, cost.FILE))]
+        file.protect(*map(self._output, (*rows.LABELS, "better")), *others)
+        if self.workspace.split_file.exists():
+            raise FactgapError(f"{root} holds the split of a data set.", "Choose another --out.")
+        if self._is_sample and self._output("better").exists():
+            raise FactgapError(
+                f"{root} holds the labels of a whole file, which a sample's would replace.", "Choose another --out."
+            )
+        if not (root / "workspace.json").exists() and (root / cost.FILE).exists():
+            raise FactgapError(f"{root} has a {cost.FILE}, which this would overwrite.", "Choose another --out.")
+
+    def _draw(self) -> tuple[list[Row], list[Row]]:
+        """The rows to label, and those from which the probe may take its examples."""
+        if not (self._is_sample and (size := self.wishes.sample)):
+            return self.file.rows, self.file.rows
+        order = rows.drawn(self.file.rows, "sample", self.study.probe.seed)
+        return sorted(order[:size], key=lambda row: row.index), order[: max(size, _EXAMPLE_ROWS)]
+
+    def _label(self, chosen: Sequence[Row], offered: Sequence[Row]) -> tuple[Split, dict[str, Finding]]:
+        facts = {f.id: f for f in in_groups([turn.fact for row in offered for turn in row.turns if not turn.reason])}
+        described = describe_file_split(self.study, source(self.study.data), list(facts.values()))
+        labeller = TurnLabeller(self.workspace, described, list(facts.values()))
+        turns = [turn for row in chosen for turn in row.turns]
+        asked = [facts[turn.fact.id] for turn in turns if not turn.reason]
+        if (work := labeller.work_left(asked)).short or work.long:
+            time = duration.in_words(duration.seconds_for(work, labeller))
+            counts = f"{len(work.short):,} short and {len(work.long):,} long answers"
+            print(f"Labelling {counts} should take {time}, besides any download.", file=sys.stderr)  # as the bars do
+        found = [*labeller(asked, "Probing"), *(skipped(turn.fact, turn.reason) for turn in turns if turn.reason)]
+        return described, {finding.id: finding for finding in found}
+
+    def _summarise(self, chosen: list[Row], sides: Mapping[Label, list[Row]], findings: list[Finding]) -> Summary:
+        labels = [label for label, side in sides.items() for _ in side]
+        name = self.file.path.name if self.file.path else self.file.name
+        summary = tally(self.study.model, name, labels, findings)
+        summary = with_details(summary, [turn.fact for row in chosen for turn in row.turns], findings)
+        summary = summary.model_copy(update={"unit": self.file.unit, "malformed": len(self.file.malformed)})
+        return as_estimate(summary, len(self.file.rows)) if self._is_sample else summary
+
+    def _write_better(self, better: rows.Better, summary: Summary, described: Split) -> Summary:
+        if not self.kept:
+            return summary
+        path = self._output("better")
+        self.file.write(path, better.rows, better.answers)
+        counts = {"dropped": better.dropped, "abstaining": better.abstaining, "unknown_kept": better.unknown_kept}
+        command = None
+        if better.abstaining or (better.dropped and summary.known):
+            command = cost.write_study(self.workspace, self.study, described, path, self.overrides)
+        written = BetterFile(path=path, rows=len(better.rows), **counts)
+        return summary.model_copy(update={"better": written, "command": command})
+
+
+def _located(
+    chosen: Sequence[Row], sides: Mapping[Label, Sequence[Row]], found: Mapping[str, Finding]
+) -> list[Finding]:
+    """Each turn's finding in the file's order, with its row's place and label."""
+    labels = {row.index: label for label, side in sides.items() for row in side}
+    return [
+        found[turn.fact.id].model_copy(update={"line": row.line, "row_label": labels[row.index]})
+        for row in chosen
+        for turn in row.turns
+    ]

@@ -1,0 +1,194 @@
+"""What `factgap split` found, as `summary.json` holds it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from factgap_core.errors import FactgapError
+from factgap_core.facts import Fact, Finding, Label
+from factgap_core.intervals import mean_interval
+from factgap_core.matching import contains, is_correct, normal_forms, question_key
+from factgap_core.progress import log
+from factgap_core.prompts import is_long
+from factgap_core.storage import Record, digest, read_json, read_jsonl
+
+FILE = "summary.json"
+EXAMPLES = 12
+"""Of each label."""
+LISTED = 200
+"""The most repeats and contradictions that are listed. All are counted."""
+
+
+class Relation(Record):
+    relation: str | None
+    known: int
+    unknown: int
+
+
+class Example(Record):
+    finding: Finding
+    answer: str
+
+
+class Repeat(Record):
+    """A question that is asked more than once in the same context."""
+
+    question: str
+    answers: tuple[str, ...]
+    lines: tuple[int, ...]
+
+
+class BetterFile(Record):
+    path: Path
+    rows: int
+    dropped: int
+    abstaining: int
+    unknown_kept: int
+
+
+class Summary(Record):
+    """`known`, `unknown` and `skipped` count rows. The other counts are of turns."""
+
+    model: str
+    data: str
+    rows: int
+    """In the whole file, whether or not a sample of them was labelled."""
+    known: int
+    unknown: int
+    skipped: int
+    known_share: float | None
+    """Of the rows that are Known or Unknown, if there are any."""
+    ci_low: float | None = None
+    ci_high: float | None = None
+    """With `ci_low`, for a sample: the 95% interval of the whole file's share."""
+    sampled: bool = False
+    malformed: int = 0
+    unit: Literal["line", "row"] = "row"
+    relations: tuple[Relation, ...]
+    finer_labels: dict[str, int]
+    reasons: dict[str, int]
+    """Why turns were skipped."""
+    guessable: dict[str, int]
+    """Why Known turns may be lucky guesses."""
+    nearly_right: int = 0
+    """Unknown short answers that stand in the model's own reply, among other words."""
+    duplicated: int = 0
+    """Turns that repeat an earlier one."""
+    duplicates: tuple[Repeat, ...] = ()
+    contradicted: int = 0
+    """Questions with short answers that disagree."""
+    contradictions: tuple[Repeat, ...] = ()
+    examples: tuple[Example, ...] = ()
+    better: BetterFile | None = None
+    page: Path | None = None
+    command: str | None = None
+    """Measures what the Unknown rows cost."""
+
+    @property
+    def unknown_share(self) -> float | None:
+        return self.unknown / (self.known + self.unknown) if self.known + self.unknown else None
+
+
+def tally(model: str, data: str, row_labels: Sequence[Label], findings: Sequence[Finding]) -> Summary:
+    rows, turns = Counter(row_labels), Counter((finding.relation, finding.label) for finding in findings)
+    names = dict.fromkeys(relation for relation, label in turns if label != "skipped")
+    relations = [Relation(relation=name, known=turns[name, "known"], unknown=turns[name, "unknown"]) for name in names]
+    labelled = rows["known"] + rows["unknown"]
+    return Summary(
+        model=model,
+        data=data,
+        rows=len(row_labels),
+        known=rows["known"],
+        unknown=rows["unknown"],
+        skipped=rows["skipped"],
+        known_share=rows["known"] / labelled if labelled else None,
+        relations=sorted(relations, key=lambda one: (one.relation is None, -one.known - one.unknown, one.relation)),
+        finer_labels=_counted(finding.finer_label for finding in findings),
+        reasons=_counted(finding.reason for finding in findings),
+        guessable=_counted(finding.guessable for finding in findings if finding.label == "known"),
+    )
+
+
+def as_estimate(summary: Summary, rows: int) -> Summary:
+    """The summary of a random sample from so many rows."""
+    changes: dict[str, Any] = {"rows": rows, "sampled": True}
+    if summary.known_share is not None:
+        estimate = mean_interval([1] * summary.known + [0] * summary.unknown)
+        changes |= {"ci_low": estimate.low, "ci_high": estimate.high}
+    return summary.model_copy(update=changes)
+
+
+def with_details(summary: Summary, facts: Sequence[Fact], findings: Sequence[Finding]) -> Summary:
+    turns = list(zip(facts, findings, strict=True))
+    asked: dict[object, list[tuple[Fact, Finding]]] = defaultdict(list)
+    for fact, finding in turns:
+        if finding.label != "skipped":
+            asked[question_key(fact), fact.system, fact.history, fact.passage].append((fact, finding))
+    repeated = [group for group in asked.values() if len(group) > 1]
+    duplicates = [same for group in repeated for same in _by_answer(group) if len(same) > 1]
+    contradictions = [group for group in repeated if _disagree([fact for fact, _ in group])]
+    missed = ((fact, found) for fact, found in turns if found.label == "unknown" and found.claims_supported is None)
+    return summary.model_copy(
+        update={
+            "nearly_right": sum(
+                contains(found.reply or "", fact.answers) for fact, found in missed if not fact.choices
+            ),
+            "duplicated": sum(len(same) - 1 for same in duplicates),
+            "duplicates": tuple(map(_repeat, duplicates[:LISTED])),
+            "contradicted": len(contradictions),
+            "contradictions": tuple(map(_repeat, contradictions[:LISTED])),
+            "examples": _examples(turns),
+        }
+    )
+
+
+def labels_by(model: str, file: Path) -> dict[str, Finding]:
+    """The findings of an earlier `factgap split`, unless they describe another model."""
+    if not (file.is_file() and file.with_name(FILE).is_file()):
+        raise FactgapError(
+            f"`labelling.file` names {file}, which is missing or has no {FILE} beside it.",
+            "Name the labels.jsonl that `factgap split` wrote for a file, or remove that setting.",
+        )
+    if (theirs := read_json(file.with_name(FILE), Summary).model) != model:
+        log.warning("The labels in %s describe %s, so %s is probed afresh.", file, theirs, model)
+        return {}
+    return {finding.id: finding for finding in read_jsonl(file, Finding)}
+
+
+def _counted(values: Iterable[str | None]) -> dict[str, int]:
+    return dict(Counter(filter(None, values)).most_common())
+
+
+def _content(fact: Fact) -> str:
+    """A choice is the same answer under any letter."""
+    return fact.answer[2:] if fact.choices else fact.answer
+
+
+def _by_answer(group: list[tuple[Fact, Finding]]) -> list[list[tuple[Fact, Finding]]]:
+    same = defaultdict(list)
+    for fact, finding in group:
+        same[normal_forms(_content(fact))[1]].append((fact, finding))
+    return list(same.values())
+
+
+def _disagree(facts: list[Fact]) -> bool:
+    """Long answers may differ in their words alone, so they are not compared."""
+    short = [fact for fact in facts if not is_long(fact)]
+    if short and short[0].choices:
+        return len({normal_forms(_content(fact))[1] for fact in short}) > 1
+    return not all(any(is_correct(answer, short[0]) for answer in fact.answers) for fact in short)
+
+
+def _repeat(group: list[tuple[Fact, Finding]]) -> Repeat:
+    answers = tuple(same[0][0].answer for same in _by_answer(group))
+    return Repeat(question=group[0][0].question, answers=answers, lines=[found.line or 0 for _, found in group])
+
+
+def _examples(turns: Sequence[tuple[Fact, Finding]]) -> tuple[Example, ...]:
+    """Drawn at random, so that they are typical."""
+    chosen: dict[Label, list[Example]] = {"unknown": [], "known": [], "skipped": []}
+    for fact, finding in sorted(turns, key=lambda turn: digest("example", turn[0].id)):
+        if len(chosen[finding.label]) < EXAMPLES:
+            chosen[finding.label].append(Example(finding=finding, answer=fact.answer))
+    return tuple(example for examples in chosen.values() for example in examples)

@@ -1,0 +1,83 @@
+"""The probe on a user's file: examples that give nothing away, the model's own answer, and perhaps a judge."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+from factgap_core.facts import Demonstration, Fact, Finding
+from factgap_core.matching import contains, question_key
+from factgap_core.prompts import Limits, Prompt, read_answer, render
+from factgap_core.protocol import Probe, Prompting
+from factscore_ext.verify import Judge
+from splitting.guessing import is_closed
+from splitting.probe import Prober, PromptSets
+from splitting.rewording import THRESHOLD, agreement
+
+EXAMPLE_CHARACTERS = 600
+_REPLY_TOKENS = 24
+"""Enough to show a reply that wraps its answer in a sentence."""
+# Model-written, for a file with too few short answers of its own.
+_SPARES = (
+    Fact(question="What is the currency of Sweden?", answers=("Swedish krona",)),
+    Fact(question="Who composed the opera Carmen?", answers=("Georges Bizet",)),
+    Fact(question="In which year did the Suez Canal open?", answers=("1869",)),
+    Fact(question="Which river flows through Vienna?", answers=("Danube",)),
+    Fact(question="Which metal has the symbol Sn?", answers=("Tin",)),
+    Fact(question="Which of these is a mammal?", choices=("Trout", "Otter", "Newt", "Heron"), answers=("B:Otter",)),
+    Fact(question="Which city is in Kenya?", choices=("Accra", "Dakar", "Lusaka", "Mombasa"), answers=("D:Mombasa",)),
+    Fact(question="Which is a noble gas?", choices=("Neon", "Iron", "Boron", "Zinc"), answers=("A:Neon",)),
+    Fact(question="Which is a string instrument?", choices=("Oboe", "Tuba", "Cello", "Gong"), answers=("C:Cello",)),
+)
+
+
+class DiscreetPromptSets(PromptSets):
+    """A fine-tuning file often asks one fact in several ways, and such an example would let any model copy it."""
+
+    def __init__(self, examples: Sequence[Fact], probe: Probe, prompting: Prompting) -> None:
+        super().__init__([fact for fact in examples if _stands_alone(fact)], probe, prompting)
+        self._offered: dict[tuple[str | None, int], list[Fact]] = {}
+
+    def prompt(self, fact: Fact, index: int) -> Prompt:
+        if (fact.relation, index) not in self._offered:
+            offered = chain(self._window(fact.relation, index), self._window(None, index), _SPARES)
+            self._offered[fact.relation, index] = list({question_key(one): one for one in offered}.values())
+        shown: list[Demonstration] = []
+        for example in self._offered[fact.relation, index]:
+            if len(shown) < self.probe.shots and _suits(example, fact):
+                shown.insert(0, Demonstration(fact=example))
+        return render(fact, "fewshot", self.prompting, shown)
+
+
+def _stands_alone(fact: Fact) -> bool:
+    size = sum(map(len, (fact.question, fact.answer, *fact.choices)))
+    return not (fact.history or fact.passage) and size <= EXAMPLE_CHARACTERS
+
+
+def _suits(example: Fact, fact: Fact) -> bool:
+    if bool(example.choices) != bool(fact.choices) or question_key(example) == question_key(fact):
+        return False
+    return is_closed(fact) or not any(contains(text, fact.answers) for text in (example.question, example.answer))
+
+
+@dataclass(frozen=True)
+class ShortProber:
+    prober: Prober
+    open_judge: Callable[[], Judge] | None
+
+    def findings(self, facts: Sequence[Fact], advance: Callable[[int], object]) -> list[Finding]:
+        prober, found = self.prober, self.prober.findings(facts, advance)
+        said = prober.model.replies([prober.prompt_sets.prompt(fact, 0) for fact in facts], self.limits)
+        replies = [read_answer(reply, "fewshot", prober.prompting).answer for (reply,) in said]
+        found = [finding.model_copy(update={"reply": reply}) for finding, reply in zip(found, replies, strict=True)]
+        # The judge sees one answer a fact. Over all of the samples, its mistakes would add up to make anything Known.
+        doubted = [i for i, fact in enumerate(facts) if found[i].label == "unknown" and not is_closed(fact)]
+        if self.open_judge and doubted:
+            scores = agreement([facts[i] for i in doubted], [replies[i] for i in doubted], self.open_judge())
+            for i in (i for i, score in zip(doubted, scores, strict=True) if score >= THRESHOLD):
+                found[i] = found[i].model_copy(update={"label": "known", "reworded": True, "finer_label": None})
+        return found
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits(max(self.prober.prompting.decoding.answer_tokens, _REPLY_TOKENS), ("\n",))
