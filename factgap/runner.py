@@ -17,8 +17,9 @@ from factgap.stages import Ledger, Stage
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
-from factgap_core.storage import remove, write_json
-from factgap_core.workspace import Scoring, Workspace
+from factgap_core.storage import read_json, remove, write_json
+from factgap_core.workspace import Scoring, TrainingSummary, Workspace
+from training.folder import RunFolder
 
 if TYPE_CHECKING:
     from factgap.preparation import Preparation
@@ -134,13 +135,28 @@ class Runner:
         missing = [scoring for scoring in scorings if self.ledger.is_needed(self.plan.scoring(scoring))]
         folder = None if seed is None else self.workspace.run_folder(arm, seed)
         for checkpoint, group in groupby(missing, key=lambda scoring: scoring.checkpoint):
-            self._score_checkpoint(str(folder / checkpoint) if folder else self.plan.study.model, list(group))
+            if left := [scoring for scoring in group if not self._takes_twins_scores(scoring)]:
+                self._score_checkpoint(str(folder / checkpoint) if folder else self.plan.study.model, left)
         for checkpoint in (folder / name for name in CHECKPOINTS if folder and (folder / name).is_dir()):
             if not self.plan.study.evaluation.keep_checkpoints:
                 remove(checkpoint)
             else:  # the split may have changed in ways that did not call for training again
                 self.workspace.carry_to(checkpoint)
         self._write_design([scoring for scoring in self.workspace.design().pending if scoring not in scorings])
+
+    def _takes_twins_scores(self, scoring: Scoring) -> bool:
+        """If the last epoch was the best, the two checkpoints are one model, which is scored once."""
+        if scoring.seed is None:
+            return False
+        summary = read_json(
+            RunFolder(self.workspace.run_folder(scoring.arm, scoring.seed)).summary_file, TrainingSummary
+        )
+        (other,) = set(CHECKPOINTS) - {scoring.checkpoint}
+        twin = self.plan.scoring(scoring.model_copy(update={"checkpoint": other}))
+        if summary.early_stop_epoch != summary.epochs or not self.ledger.is_done(twin):
+            return False
+        self.ledger.copy(self.plan.scoring(scoring), twin.outputs)
+        return True
 
     def _score_checkpoint(self, model: str, scorings: list[Scoring]) -> None:
         from factgap.scoring import score

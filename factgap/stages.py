@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -68,6 +68,13 @@ class Ledger:
         yield
         write_json(self._file(stage), Entry(inputs=inputs, finished=True))
 
+    def copy(self, stage: Stage, sources: Sequence[Path]) -> None:
+        """Finish a stage with another's outputs."""
+        with self.running(stage):
+            for source, output in zip(sources, stage.outputs, strict=True):
+                with replacing(output) as scratch:
+                    _copy(source, scratch)
+
     def _matches(self, stage: Stage, entry: Entry | None, *ignored: str) -> bool:
         if entry is None or not entry.finished:
             return False
@@ -79,10 +86,7 @@ class Ledger:
         if edited or not (self._matches(stage, other.entry(stage)) and all(source.exists() for source in sources)):
             return False
         log.info("Taking %s from %s.", stage.name, other.root)
-        with self.running(stage):
-            for source, output in zip(sources, stage.outputs, strict=True):
-                with replacing(output) as scratch:
-                    _copy(source, scratch)
+        self.copy(stage, sources)
         return True
 
     def _file(self, stage: Stage) -> Path:

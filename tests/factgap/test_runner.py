@@ -13,6 +13,7 @@ from factgap import FactgapError
 from factgap.runner import evaluate
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Workspace
+from lm_eval_tasks.evaluate import evaluate as evaluate_job
 from tests.towns import town_study
 
 QUICK = {"evaluation": {"tasks": ["id"], "checkpoints": ["convergence"], "untuned": False}}
@@ -179,3 +180,12 @@ def test_scoring_in_processes_of_their_own_gives_the_same_answers(copy, monkeypa
     evaluate(copy.root)
     assert len(before) == 3
     assert replies() == before
+
+
+def test_two_checkpoints_of_one_epoch_are_scored_once(run, monkeypatch):
+    scored = []
+    monkeypatch.setattr("factgap.scoring.evaluate", lambda job: (scored.append(job.model), evaluate_job(job)))
+    both = QUICK["evaluation"] | {"checkpoints": ["early_stop", "convergence"]}
+    early, late = (gap for gap in run(training={"epochs": 1}, evaluation=both).gaps if gap.metric == "exact_match")
+    assert len(scored) == 2
+    assert early.model_copy(update={"checkpoint": "convergence"}) == late
