@@ -1,7 +1,7 @@
 """The rule by which evidence becomes a verdict (docs/analysis.md). It knows nothing of any one claim."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -84,10 +84,15 @@ class Claim:
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = {statement.verdict for statement in self.statements}
-        if "contradicted" in verdicts:
-            return "contradicted"
-        return verdicts.pop() if len(verdicts) == 1 else "inconclusive"
+        return together(statement.verdict for statement in self.statements)
+
+
+def together(verdicts: Iterable[Verdict]) -> Verdict:
+    """One contradicted statement contradicts a claim, and it takes all of them to support it."""
+    distinct = set(verdicts)
+    if "contradicted" in distinct:
+        return "contradicted"
+    return distinct.pop() if len(distinct) == 1 else "inconclusive"
 
 
 def _p_for(expectation: Expectation, piece: Evidence) -> float:

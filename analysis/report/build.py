@@ -16,7 +16,7 @@ from analysis.report import answer, breakdowns, figures, findings, page, reprodu
 from analysis.report.paper_tables import paper_tables
 from analysis.report.questions import find_disagreements
 from analysis.terminal import console, plain, print_table
-from analysis.verdicts import Claim
+from analysis.verdicts import Claim, Statement
 from factgap_core.storage import replacing, write_json, write_text
 from factgap_core.workspace import Workspace
 
@@ -135,7 +135,10 @@ def _as_json(report: Report) -> dict[str, object]:
         {
             "claim": claim.name,
             "verdict": claim.verdict,
-            "statements": [{"statement": s.text, "verdict": s.verdict, "reason": s.reason} for s in claim.statements],
+            "statements": [
+                {"statement": s.text, "verdict": s.verdict, "reason": s.reason, "evidence": _evidence(s)}
+                for s in claim.statements
+            ],
         }
         for claim in report.claims
     ]
@@ -146,6 +149,22 @@ def _as_json(report: Report) -> dict[str, object]:
         "verdicts": verdicts,
         "gaps": report.gaps,
     }
+
+
+def _evidence(statement: Statement) -> list[dict[str, object]]:
+    return [
+        {
+            "study": piece.cell,
+            "where": piece.where,
+            "n": piece.estimate.n,
+            "value": piece.estimate.value,
+            "ci_low": piece.estimate.low,
+            "ci_high": piece.estimate.high,
+            "verdict": outcome,
+            "left_out": piece.obstacle,
+        }
+        for piece, outcome in zip(statement.evidence, statement.outcomes, strict=True)
+    ]
 
 
 def _warnings(report: Report) -> list[str]:
