@@ -53,7 +53,7 @@ class EntailmentJudge:
             found = self._cache.through(context, readings.values(), self._read, f"Judging claims, passage {rank + 1}")
             for claim, reading in readings.items():
                 if reading in found:
-                    best = max(_doubted(found[reading], *reading), verdicts[claim].probability or 0.0)
+                    best = max(doubted(found[reading], *reading), verdicts[claim].probability or 0.0)
                     verdicts[claim] = Verdict(best >= self.threshold, best)
                 else:
                     verdicts[claim] = Verdict(
@@ -139,7 +139,7 @@ class EntailmentJudge:
         return logits.softmax(-1)[:, _entailment_label(self._source, self._model.config)].tolist()
 
 
-def _doubted(probability: float, title: str, passage: str, claim: str) -> float:
+def doubted(probability: float, title: str, passage: str, claim: str) -> float:
     lacking = min(len(specifics(claim) - content(f"{title} {passage}")), 32)
     return probability / (probability + (1 - probability) * _DOUBT**lacking)
 

@@ -14,8 +14,8 @@ from torch import Tensor
 from transformers import AttentionInterface, PreTrainedModel
 
 from factgap_core.models.attention import Cohort, Node, Prefix, attending
+from factgap_core.models.beginnings import by_beginning, shared_length
 from factgap_core.models.cpu import packed_linears, replaced
-from factgap_core.models.grouping import by_beginning, shared_length
 from factgap_core.models.loading import trial_tokens
 
 _ATTENTION = "factgap_prefix_cache"

@@ -6,8 +6,8 @@ import torch
 from scipy import stats
 
 from factgap_core.errors import FactgapError
+from factgap_core.models.beginnings import by_beginning
 from factgap_core.models.generation import Sampling, generate, generate_plainly, sample
-from factgap_core.models.grouping import by_beginning
 from factgap_core.models.loading import best_device, load_model
 from factgap_core.models.prefix_cache import PrefixCache
 from factgap_core.models.tokens import Tokens
