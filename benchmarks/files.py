@@ -2,6 +2,7 @@
 
 Each run is a process of its own, which reads the file and writes every row once, half as `known` and half as `unknown`.
 Time is the CPU time of that work, which other load disturbs less than the clock. Memory is the process's peak.
+The smaller file is run before and after the larger one, and its figures are the mean of the two.
 """
 
 import argparse
@@ -97,7 +98,8 @@ def main() -> None:
     arguments = parser.parse_args()
     results = []
     for kind in arguments.formats:
-        small, large = measure(kind, arguments.rows // 10), measure(kind, arguments.rows)
+        first, large, last = (measure(kind, arguments.rows // part) for part in (10, 1, 10))
+        small = {key: (first[key] + last[key]) / 2 for key in first}
         before, after = (run["read_s"] + run["write_s"] for run in (small, large))
         results.append({"format": kind, "small": small, "large": large, "ratio": after / before})
         line = f"{kind}: {before:.1f} s, then {after:.1f} s ({after / before:.1f} times), {large['peak_gib']:.2f} GiB"

@@ -6,6 +6,7 @@ one such row and knows nothing of files. docs/formats.md describes both.
 
 import gc
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from factgap_core.data.files.rewriting import answered
 from factgap_core.data.files.shapes import Shapes
 from factgap_core.data.files.table import Chosen, Fault, Fields
 from factgap_core.errors import FactgapError
-from factgap_core.facts import Fact, number_repeats
+from factgap_core.facts import Fact
 from factgap_core.progress import log
 from factgap_core.protocol import FileOptions
 from factgap_core.storage import replacing
@@ -76,9 +77,7 @@ class FactFile:
         self.rows, self.malformed = [], []
         with _without_collection():
             self._read(options.skip_malformed)
-            turns = self.turns
-            for turn, fact in zip(turns, number_repeats(turn.fact for turn in turns), strict=True):
-                turn.fact = fact
+            self._number_repeats()
 
     @property
     def suffix(self) -> str:
@@ -143,6 +142,15 @@ class FactFile:
         if self.malformed:
             total = len(self.rows) + len(self.malformed)
             log.warning("Skipped as malformed: %s of %s rows.", f"{len(self.malformed):,}", f"{total:,}")
+
+    def _number_repeats(self) -> None:
+        """As `facts.number_repeats`, but in place, or a file of repeats would be in memory twice."""
+        seen: Counter[str] = Counter()
+        for turn in sorted(self.turns, key=lambda turn: turn.fact.relation or ""):
+            seen[own := turn.fact.id] += 1
+            if seen[own] > 1:
+                fields = vars(turn.fact) | {"id": f"{own}-{seen[own]}"}
+                turn.fact = Fact.model_construct(turn.fact.model_fields_set, **fields)
 
     def _chosen(self, rows: Iterable[Row], answers: Mapping[str, str]) -> Chosen:
         return {
