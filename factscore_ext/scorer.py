@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic import ValidationError
+
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 from factscore_ext.cache import Cache
@@ -43,7 +45,11 @@ class FactScorer:
     ) -> None:
         if isinstance(changes.get("knowledge"), Path):
             changes["knowledge"] = str(changes["knowledge"])
-        self.settings = settings = FactScoreSettings(**dict(settings or ()) | changes)
+        try:
+            self.settings = settings = FactScoreSettings(**dict(settings or ()) | changes)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise FactgapError(f"`{first['loc'][0]}` cannot be {first['input']}.", f"{first['msg']}.") from None
         store = Cache(cache)
         self.splitter: Splitter = open_splitter(settings.splitter, store, settings.precision)
         self.retriever: Retriever = open_retriever(settings.retriever, store)

@@ -17,7 +17,7 @@ from analysis.report.paper_tables import paper_tables
 from analysis.report.questions import find_disagreements
 from analysis.terminal import console, plain, print_table
 from analysis.verdicts import Claim, Statement
-from factgap_core.storage import replacing, write_json, write_text
+from factgap_core.storage import replacing, to_json, write_json, write_text
 from factgap_core.workspace import Workspace
 
 FILES = "report-files"
@@ -177,13 +177,16 @@ def _warnings(report: Report) -> list[str]:
     return list(dict.fromkeys([*report.cautions, *(c for table in report.tables for c in table.cautions), *marks]))
 
 
-def show(report: Report) -> None:
+def show(report: Report, as_json: bool = False) -> None:
     """The tables and the answer on standard output; warnings and holes on standard error."""
     tables = [table for table in report.tables if len(report.tables) <= TABLES_SHOWN or not table.folded]
-    for table in tables:
-        print_table(table)
-    for sentence in report.summary:
-        console().print(plain(sentence, "bold"), soft_wrap=True)
+    if as_json:
+        print(to_json(_as_json(report), indent=2))
+    else:
+        for table in tables:
+            print_table(table)
+        for sentence in report.summary:
+            console().print(plain(sentence, "bold"), soft_wrap=True)
     remarks = [f"Not finished: {hole}" for hole in report.holes[:HOLES_SHOWN]]
     if len(report.holes) > HOLES_SHOWN:
         remarks.append(f"The report names {len(report.holes) - HOLES_SHOWN} more holes.")

@@ -5,13 +5,17 @@ from typing import Annotated
 
 import typer
 
-from factgap.cli.options import Overrides
+from factgap.cli.options import Overrides, ReportAsJson
 
 
-def evaluate(folder: Annotated[Path, typer.Argument(help="A study's folder.")], overrides: Overrides = None) -> None:
+def evaluate(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder: one workspace, or a grid.")],
+    as_json: ReportAsJson = False,
+    overrides: Overrides = None,
+) -> None:
     """Score a study's checkpoints with lm-eval, and report. Nothing is split or trained."""
     from analysis.report import show
     from factgap import runner
     from factgap.grid import parse_overrides
 
-    show(runner.evaluate(folder, parse_overrides(overrides or [])))
+    show(runner.evaluate(folder, parse_overrides(overrides or [])), as_json)

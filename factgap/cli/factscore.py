@@ -128,15 +128,9 @@ def _model(role: str, name: str | None, url: str | None, server: dict[str, Any])
 
 
 def _scorer(cache: Path | None, **settings: Any) -> "FactScorer":
-    from pydantic import ValidationError
-
     from factscore_ext.scorer import FactScorer
 
-    try:
-        return FactScorer(cache=cache, **{key: value for key, value in settings.items() if value is not None})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise FactgapError(f"--{first['loc'][0]} cannot be {first['input']}.", f"{first['msg']}.") from None
+    return FactScorer(cache=cache, **{key: value for key, value in settings.items() if value is not None})
 
 
 def _check_output(out: Path | None, *inputs: Path | str | None) -> None:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from factgap.cli.options import Overrides
+from factgap.cli.options import Overrides, ReportAsJson
+from factgap_core.errors import FactgapError
 
 
 def run(
@@ -13,6 +14,7 @@ def run(
     out: Annotated[Path | None, typer.Option(help="The workspace. By default runs/ and the file's name.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the stages and their rough cost.")] = False,
     cell: Annotated[int | None, typer.Option(help="Run only this model and data set of a grid, from 0.")] = None,
+    as_json: ReportAsJson = False,
     overrides: Overrides = None,
 ) -> None:
     """Split, train, score and report. A rerun does only what is missing or stale."""
@@ -20,10 +22,12 @@ def run(
     from factgap import runner
     from factgap.grid import parse_overrides
 
+    if dry_run and as_json:
+        raise FactgapError("--dry-run prints tables only.", "Leave out --json.")
     if dry_run:
         _list_stages(study, out, parse_overrides(overrides or []))
     else:
-        show(runner.run(study, out, overrides=parse_overrides(overrides or []), cell=cell))
+        show(runner.run(study, out, overrides=parse_overrides(overrides or []), cell=cell), as_json)
 
 
 def _list_stages(file: Path, out: Path | None, overrides: dict[str, object]) -> None:

@@ -89,5 +89,5 @@ def test_an_input_is_never_overwritten(run, inputs, index):
 
 @pytest.mark.parametrize(("option", "value"), [("--gamma", -1), ("--threshold", 50), ("--passages", 0)])
 def test_a_bad_setting_is_named(run, inputs, option, value):
-    with pytest.raises(FactgapError, match=f"{option} cannot be {value}"):
+    with pytest.raises(FactgapError, match=f"`{option[2:]}` cannot be {value}"):
         run(*inputs, option, value)

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -17,6 +18,7 @@ def test_results_go_to_standard_output_and_holes_to_standard_error(tmp_path):
     assert "zero-shot convergence 10.0 75.0 25.0 50.0* [26.0, 74.0] (1)" in rows
     assert "zero-shot early stop 10.0 75.0 – – (1)" in rows
     assert "unknown, seed 0, early stop lacks custom_id" in result.stderr
+    assert json.loads(invoke(report, tmp_path, "--json").stdout) == json.loads((tmp_path / "report.json").read_text())
 
 
 def test_a_folder_that_is_no_study_is_refused_and_left_alone(tmp_path):
