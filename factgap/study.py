@@ -91,7 +91,8 @@ class Study(Record):
     protocol: Literal["disjoint", "paper"] = "disjoint"
     """`paper` chooses the early stop and the best demonstration set on the test questions, as the paper does."""
     precision: Precision = "auto"
-    """`auto` is bfloat16 on a GPU that has it, and otherwise float32."""
+    """`auto` is bfloat16 on a GPU that has it, and otherwise float32. `fastest` takes bfloat16 on a CPU that has it
+    too, where a few answers then depend on the batch."""
     chat_template: bool | Literal["auto"] = "auto"
     """`auto` uses the tokenizer's chat template if it has one."""
     arms: dict[str, StudyArm] = Field(min_length=1)

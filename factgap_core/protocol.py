@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 
 from factgap_core.storage import Record
 
-Precision = Literal["auto", "float32", "bfloat16", "float16"]
+Precision = Literal["auto", "fastest", "float32", "bfloat16", "float16"]
 Family = Literal["eq", "popqa", "mmlu_qa", "wikibios", "custom"]
 Pool = Literal["train", "validation", "test"]
 PromptStyle = Literal["zero_shot", "fewshot", "cot"]
@@ -153,7 +153,7 @@ class Labelling(Record):
     """Also accept a greedy short answer that `factscore.judge` finds right in other words."""
     long_samples: PositiveInt = 4
     """Replies sampled for each long answer."""
-    long_threshold: float = Field(0.5, gt=0, le=1)
+    long_threshold: float = Field(0.45, gt=0, le=1)
     """A long answer is Known if those replies support at least this share of its claims."""
     file: str | None = None
     """A `labels.jsonl` that `factgap split` made with the same model. Its turns are not labelled again."""

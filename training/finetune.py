@@ -27,7 +27,7 @@ def _like(field: str) -> typer.models.OptionInfo:
 @app.command()
 def finetune(
     model: Annotated[str, typer.Option(help="A model on the Hugging Face Hub, or a folder.")],
-    train: Annotated[Path, typer.Option(help="The facts to learn, as CSV or JSON Lines.")],
+    train: Annotated[Path, typer.Option(help="The facts to learn, in any file that `factgap data show` reads.")],
     validation: Annotated[Path, typer.Option(help="The facts that choose the early stop.")],
     out: Annotated[Path, typer.Option(help="The run's folder. An unfinished run in it is resumed.")],
     epochs: Annotated[int, _like("epochs")] = _TRAINING.epochs,
@@ -42,7 +42,7 @@ def finetune(
     lora_rank: Annotated[int | None, typer.Option(help="Train LoRA adapters of this rank.")] = None,
     lora_alpha: Annotated[float | None, typer.Option(help="Their scale, times the rank. By default 32.")] = None,
     seed: Annotated[int, typer.Option(help="Decides the order of the facts, and the adapters' first values.")] = 0,
-    precision: Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")] = "auto",
+    precision: Annotated[str, typer.Option(help="auto, fastest, float32, bfloat16 or float16.")] = "auto",
     chat_template: Annotated[bool, typer.Option("--chat-template", help="Ask through the chat template.")] = False,
     workspace: Annotated[
         Path | None, typer.Option(help="Use this workspace's prompts, and put its split into the checkpoints.")

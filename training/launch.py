@@ -8,9 +8,9 @@ from pathlib import Path
 
 import torch
 from accelerate.state import AcceleratorState, GradientState
-from accelerate.utils import release_memory
 
 from factgap_core.errors import FactgapError
+from factgap_core.models.loading import release_memory
 from factgap_core.progress import log
 from factgap_core.storage import read_json, remove, write_text
 from training.estimate import memory_bytes

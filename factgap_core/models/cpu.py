@@ -14,14 +14,20 @@ from torch import Tensor, nn
 Forwards = dict[nn.Module, Callable[[Tensor], Tensor]]
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def keep_freed_memory() -> None:
     """glibc hands each large tensor back to the system, and the next layer then faults its pages in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def return_freed_memory() -> None:
+    """Between stages, whose tensors do not fit each other's gaps."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
 
 
 def packed_linears(model: nn.Module) -> Forwards:

@@ -12,7 +12,7 @@ from huggingface_hub.errors import GatedRepoError, HFValidationError, Repository
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from factgap_core.errors import FactgapError
-from factgap_core.models.cpu import keep_freed_memory
+from factgap_core.models.cpu import keep_freed_memory, return_freed_memory
 
 transformers.logging.disable_progress_bar()  # one bar for each model loaded or saved would bury ours
 keep_freed_memory()
@@ -25,10 +25,13 @@ def best_device() -> torch.device:
 
 
 def resolve_dtype(precision: str, device: torch.device) -> torch.dtype:
-    """`auto` is bfloat16 on a GPU that has it, and otherwise float32, whose answers do not depend on the batch."""
-    if precision != "auto":
+    """`auto` stays with float32 on a CPU, since its answers do not depend on the batch."""
+    if precision not in ("auto", "fastest"):
         return getattr(torch, precision)
-    fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type == "cuda":
+        fast = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        fast = precision == "fastest" and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if fast else torch.float32
 
 
@@ -121,3 +124,4 @@ def release_memory() -> None:
     """After the last reference to a model is gone: let the next stage, or process, have its memory."""
     gc.collect()
     torch.cuda.empty_cache()
+    return_freed_memory()

@@ -4,7 +4,7 @@ model: HuggingFaceTB/SmolLM2-135M
 data: eq
 arms: [clean, perturbed]
 sizes: {arm: 300, validation: 2000}
-precision: bfloat16
+precision: fastest
 probe: {sets: 1}
 demonstrations: {sets: 1, search: 32}
 templates: {zero_shot: "Question: {question}\nAnswer:"}

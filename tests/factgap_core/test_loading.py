@@ -2,10 +2,11 @@ import errno
 from unittest.mock import Mock
 
 import pytest
+import torch
 from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError, RepositoryNotFoundError
 
 from factgap import FactgapError
-from factgap_core.models.loading import finding, load_tokenizer
+from factgap_core.models.loading import finding, load_tokenizer, resolve_dtype
 
 
 @pytest.mark.parametrize(
@@ -27,3 +28,9 @@ def test_folders_that_hold_no_model(tmp_path):
         load_tokenizer(str(tmp_path))
     with pytest.raises(FactgapError, match="neither a folder here nor a repository"):
         load_tokenizer(str(tmp_path / "absent"))
+
+
+@pytest.mark.parametrize(("native", "fastest"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_only_fastest_takes_bfloat16_on_a_cpu_and_only_where_it_is_native(monkeypatch, native, fastest):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    assert [resolve_dtype(name, torch.device("cpu")) for name in ("auto", "fastest")] == [torch.float32, fastest]
