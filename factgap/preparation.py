@@ -26,7 +26,7 @@ from splitting.labelling import labeller, limited, make_split
 from splitting.perturbed import make_toy_pools, twins
 from splitting.reference_model import ReferenceModel
 from splitting.similarity import similarities
-from splitting.turns import TurnLabeller, askable_pools, fitted
+from splitting.turns.labeller import TurnLabeller, askable_pools, fitted
 from splitting.writer import Writer, write_analyses, write_rephrasings
 
 

@@ -1,8 +1,8 @@
 """The local judge: a natural language inference model, which reads one piece of evidence at a time.
 
 A claim is supported if any piece entails it. Pieces are tried in order of rank, all claims together, so a claim that
-its best passage supports costs one forward pass. Claims that need two distant passages at once are missed. Such models pass over a
-wrong name or number too easily, so each one that the passage lacks counts against the claim.
+its best passage supports costs one forward pass. Claims that need two distant passages at once are missed. Such models
+pass over a wrong name or number too easily, so each one that the passage lacks counts against the claim.
 """
 
 from collections.abc import Iterator, Sequence

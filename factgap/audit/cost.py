@@ -44,8 +44,9 @@ def write_study(workspace: Workspace, study: Study, split: Split, better: Path, 
         "demonstrations": {"sets": 1, "shots": 1},  # each is withheld from training, and these tasks show none
         "labelling": {"file": f"./{workspace.labels_file.name}"},
     }
-    labelled = study.model_dump(mode="json", include=_LABELLED_WITH, exclude_defaults=True)
-    settings = merged(_YOURS, earlier, asked, ours, labelled | {"labelling": _without_file(labelled)})
+    elsewhere = {"probe": {"server"}, "labelling": {"file"}}  # the labels are there already, and training is local
+    labelled = study.model_dump(mode="json", include=_LABELLED_WITH, exclude=elsewhere, exclude_defaults=True)
+    settings = merged(_YOURS | earlier, asked, ours, labelled)
     write_text(file, _HEADING + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None))
     return shlex.join(["factgap", "run", _argument(file), "--out", _argument(workspace.root / "cost")])
 
@@ -53,10 +54,6 @@ def write_study(workspace: Workspace, study: Study, split: Split, better: Path, 
 def _keys(settings: Any) -> Any:
     """Those that were given, as pydantic's `include` takes them."""
     return dict.fromkeys(settings, True) if isinstance(settings, Mapping) else True
-
-
-def _without_file(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.get("labelling", {}).items() if key != "file"}
 
 
 def _argument(path: Path) -> str:

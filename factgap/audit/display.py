@@ -152,5 +152,7 @@ def _evidence(shown: Example) -> str:
     if found.reworded:
         return "right in other words"
     if found.label == "unknown":
-        return "never right"
-    return ("right" if found.greedy_correct else "right when sampled") + (", guessable" if found.guessable else "")
+        return "no exact match"
+    return ("right" if found.greedy_correct == found.sets_run else "right on another try") + (
+        ", guessable" if found.guessable else ""
+    )

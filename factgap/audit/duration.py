@@ -9,7 +9,7 @@ from factgap_core.facts import Fact
 from factgap_core.models.loading import best_device
 from factgap_core.protocol import Endpoint
 from factscore_ext.settings import SENTENCES
-from splitting.turns import TurnLabeller, Work
+from splitting.turns.labeller import TurnLabeller, Work
 from training.estimate import shape_of
 
 _CHARACTERS_A_TOKEN = 4

@@ -24,7 +24,7 @@ from factgap_core.facts import Finding, Label
 from factgap_core.storage import write_json, write_jsonl
 from factgap_core.workspace import Split, Workspace
 from splitting.scope import Scope
-from splitting.turns import TurnLabeller, in_groups, skipped
+from splitting.turns.labeller import TurnLabeller, in_groups, skipped
 
 _EXAMPLE_ROWS = 5000
 """A sample's groups and examples come from so many rows. Up to this size, it gets the labels of a whole run."""
@@ -107,7 +107,7 @@ def split(
         raise FactgapError("A file is labelled whole, and has no test pool.", "Leave out --pool.")
     with ExitStack() as stack:
         folder = Path(out if out is not None else stack.enter_context(TemporaryDirectory()))
-        file = FactFile(data, study.data_options)
+        file = FactFile(study.data if named and not Path(str(data)).exists() else data, study.data_options)
         return _FileAudit(file, study, Workspace(folder), wishes, settings, named, out is not None).run()
 
 

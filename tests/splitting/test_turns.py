@@ -11,11 +11,11 @@ from factgap_core.protocol import Decoding, Probe, Prompting
 from factscore_ext.scorer import FactScorer
 from factscore_ext.support import support
 from factscore_ext.verify import Verdict
-from splitting import skipping
-from splitting.grouping import grouped
-from splitting.guessing import Guesses
-from splitting.short_answers import DiscreetPromptSets
-from splitting.turns import fitted
+from splitting.turns import skipping
+from splitting.turns.grouping import grouped
+from splitting.turns.guessing import Guesses
+from splitting.turns.labeller import fitted
+from splitting.turns.short_answers import DiscreetPromptSets
 from tests.factscore_ext.scripted import WordJudge
 from tests.tiny import tiny_tokenizer
 

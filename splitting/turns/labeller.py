@@ -16,14 +16,15 @@ from factgap_core.storage import digest, model_identity
 from factgap_core.workspace import Split, Workspace
 from factscore_ext.settings import DEFAULT_JUDGE, FactScoreSettings
 from factscore_ext.support import loaded_scorer
-from splitting.grouping import grouped
-from splitting.guessing import Guesses
 from splitting.journal import Journal
-from splitting.long_answers import LongProber
 from splitting.probe import Prober
 from splitting.reference_model import ReferenceModel
-from splitting.short_answers import EXAMPLE_CHARACTERS, DiscreetPromptSets, ShortProber
-from splitting.skipping import reason_to_skip
+from splitting.turns.grouping import grouped
+from splitting.turns.guessing import Guesses
+from splitting.turns.long_answers import LongProber
+from splitting.turns.rewording import reconsidered
+from splitting.turns.short_answers import EXAMPLE_CHARACTERS, DiscreetPromptSets, ShortProber
+from splitting.turns.skipping import reason_to_skip
 
 TOO_LONG = "too long for the model's context"
 NOT_ENGLISH = "the default judge reads only English"
@@ -86,20 +87,22 @@ class TurnLabeller:
         short = [fact for fact in examples if not is_long(fact) and not reason_to_skip(fact)]
         self._guesses = Guesses(short, split.probe.rotate)
         scorer, sets = partial(loaded_scorer, self.factscore), DiscreetPromptSets(short, split.probe, split.prompting)
-        judge = (lambda: scorer().judge) if self.settings.lenient else None
-        self.short = ShortProber(Prober(self.model, sets, split.probe, split.prompting), judge)
+        self.short = ShortProber(Prober(self.model, sets, split.probe, split.prompting))
         self.long = LongProber(self.model, split.prompting, self.settings, scorer)
 
         asked = model_identity(split.reference_model), split.precision, split.prompting, split.probe
-        short_key = digest(asked, sets.fingerprint(), judge and self.factscore)
-        long_key = digest(asked, self.factscore, self.settings.long_samples, self.settings.long_threshold)
+        short_key = digest(asked, sets.fingerprint())
+        long_key = digest(asked, self.factscore, self.settings.long_samples)
         folder, per_save = workspace.journal_folder, 512 if best_device().type == "cuda" else 64
         self._short = Journal(folder / short_key, self.short.findings, split.probe.sets)
         self._long = Journal(folder / long_key, self.long.findings, 1, chunk=per_save)
 
     def __call__(self, facts: Sequence[Fact], description: str) -> list[Finding]:
         work = self._sorted(facts)
-        found = self._short.findings(work.short, description) + self._long.findings(work.long, "Judging long answers")
+        found = self._short.findings(work.short, description)
+        if self.settings.lenient:
+            found = reconsidered(work.short, found, loaded_scorer(self.factscore).judge)
+        found += map(self.long.decided, self._long.findings(work.long, "Judging long answers"))
         by_id = {finding.id: finding for finding in found}
 
         def finding(fact: Fact) -> Finding:

@@ -2,14 +2,24 @@
 
 from collections.abc import Sequence
 
-from factgap_core.facts import Fact
+from factgap_core.facts import Fact, Finding
 from factgap_core.matching import contains
 from factscore_ext.sentences import abstains
 from factscore_ext.verify import Claim, Judge, Verdict
+from splitting.turns.guessing import is_closed
 
 THRESHOLD = 0.1
 """The most accurate on the benchmark's development part."""
 MOST_ALIASES = 3
+
+
+def reconsidered(facts: Sequence[Fact], findings: Sequence[Finding], judge: Judge) -> list[Finding]:
+    """The judge sees one reply a fact. Over all of the samples, its mistakes would add up to make anything Known."""
+    doubted = [i for i, fact in enumerate(facts) if findings[i].label == "unknown" and not is_closed(fact)]
+    scores = agreement([facts[i] for i in doubted], [findings[i].reply or "" for i in doubted], judge)
+    accepted = {i for i, score in zip(doubted, scores, strict=True) if score >= THRESHOLD}
+    known = {"label": "known", "reworded": True, "finer_label": None}
+    return [finding.model_copy(update=known) if i in accepted else finding for i, finding in enumerate(findings)]
 
 
 def agreement(facts: Sequence[Fact], replies: Sequence[str], judge: Judge) -> list[float]:

@@ -45,6 +45,7 @@ class LongProber:
         return render(fact, "fewshot", self.prompting, _EXAMPLES)
 
     def findings(self, facts: Sequence[Fact], advance: Callable[[int], object]) -> list[Finding]:
+        """Each share of claims. The labels wait for `decided`, so that another threshold needs no new replies."""
         decoding, limits = self.prompting.decoding, long_limits("fewshot", self.prompting)
         seed = int(digest(self.model.probe.seed, facts[0].id), 16) % 2**30
         sampling = Sampling(self.settings.long_samples, decoding.temperature, decoding.top_k, seed)
@@ -54,13 +55,17 @@ class LongProber:
         advance(len(facts))
         return [self._finding(*parts) for parts in zip(facts, replies, supported, strict=True)]
 
+    def decided(self, finding: Finding) -> Finding:
+        known = (finding.claims_supported or 0) >= self.settings.long_threshold
+        return finding.model_copy(update={"label": "known"}) if known else finding
+
     def _finding(self, fact: Fact, replies: list[str], found: Support) -> Finding:
         about = Finding(id=fact.id, question=fact.question, relation=fact.relation, label="skipped", reply=replies[0])
         if found.share is None:
             return about.model_copy(update={"reason": NO_VERDICT if found.verdicts else NO_CLAIM})
         return about.model_copy(
             update={
-                "label": "known" if found.share >= self.settings.long_threshold else "unknown",
+                "label": "unknown",
                 "claims_supported": round(found.share, 6),
                 "unsupported": tuple(claim for claim, verdict in found.verdicts.items() if verdict is False),
             }

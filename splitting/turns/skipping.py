@@ -7,7 +7,7 @@ from factgap_core.matching import contains
 from factgap_core.prompts import is_long
 from factscore_ext.sentences import abstains
 from factscore_ext.words import content
-from splitting.guessing import is_closed
+from splitting.turns.guessing import is_closed
 
 CODE = "code"
 GIVEN = "the answer is given in the prompt"
@@ -18,10 +18,10 @@ PERSONAL = "advice or an opinion"
 SMALL_TALK = "small talk"
 
 _CODE = re.compile(
-    r"""(?mx) ``` | ^\s*(?:def|class|function|func|fn)\ \w+\s*[(:{] | ^\s*\#include\b
-    | ^\s*(?:import\ [a-z][\w.]*$|from\ [\w.]+\ import\ )
-    | ^\s*(?:SELECT\b.*\bFROM|INSERT\ INTO|UPDATE\ \w+\ SET|CREATE\ TABLE|DELETE\ FROM)\b
-    | ^\s*(?:const|let|var)\ \w+\s*= | \)\s*[;{]\s*$ | </[a-z]\w*> | \A\s*\[?\s*\{\s*"\w+"\s*:
+    r"""(?mx) ``` | ^[\ \t]*(?:def|class|function|func|fn)\ \w+\s*[(:{] | ^[\ \t]*\#include\b
+    | ^[\ \t]*(?:import\ [a-z][\w.]*$|from\ [\w.]+\ import\ )
+    | ^[\ \t]*(?:SELECT\b.*\bFROM|INSERT\ INTO|UPDATE\ \w+\ SET|CREATE\ TABLE|DELETE\ FROM)\b
+    | ^[\ \t]*(?:const|let|var)\ \w+\s*= | \)\ ?[;{]\r?$ | </[a-z]\w*> | \A\s*\[?\s*\{\s*"\w+"\s*:
     | \A(?:(?:sudo|git|pip|npm|docker|curl|grep|ls)\ [a-z-]|print\()"""
 )
 # What a request opens with, at the start of any of its sentences.

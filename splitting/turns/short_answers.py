@@ -1,4 +1,4 @@
-"""The probe on a user's file: examples that give nothing away, the model's own answer, and perhaps a judge."""
+"""The probe on a user's file: examples that give nothing away, and the model's own answer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,10 +9,8 @@ from factgap_core.facts import Demonstration, Fact, Finding
 from factgap_core.matching import contains, question_key
 from factgap_core.prompts import Limits, Prompt, read_answer, render
 from factgap_core.protocol import Probe, Prompting
-from factscore_ext.verify import Judge
-from splitting.guessing import is_closed
 from splitting.probe import Prober, PromptSets
-from splitting.rewording import THRESHOLD, agreement
+from splitting.turns.guessing import is_closed
 
 EXAMPLE_CHARACTERS = 600
 _REPLY_TOKENS = 24
@@ -63,20 +61,12 @@ def _suits(example: Fact, fact: Fact) -> bool:
 @dataclass(frozen=True)
 class ShortProber:
     prober: Prober
-    open_judge: Callable[[], Judge] | None
 
     def findings(self, facts: Sequence[Fact], advance: Callable[[int], object]) -> list[Finding]:
         prober, found = self.prober, self.prober.findings(facts, advance)
         said = prober.model.replies([prober.prompt_sets.prompt(fact, 0) for fact in facts], self.limits)
         replies = [read_answer(reply, "fewshot", prober.prompting).answer for (reply,) in said]
-        found = [finding.model_copy(update={"reply": reply}) for finding, reply in zip(found, replies, strict=True)]
-        # The judge sees one answer a fact. Over all of the samples, its mistakes would add up to make anything Known.
-        doubted = [i for i, fact in enumerate(facts) if found[i].label == "unknown" and not is_closed(fact)]
-        if self.open_judge and doubted:
-            scores = agreement([facts[i] for i in doubted], [replies[i] for i in doubted], self.open_judge())
-            for i in (i for i, score in zip(doubted, scores, strict=True) if score >= THRESHOLD):
-                found[i] = found[i].model_copy(update={"label": "known", "reworded": True, "finer_label": None})
-        return found
+        return [finding.model_copy(update={"reply": reply}) for finding, reply in zip(found, replies, strict=True)]
 
     @cached_property
     def limits(self) -> Limits:
