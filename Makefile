@@ -5,19 +5,28 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint reference
+.PHONY: demo test lint reference bench-setup
 
 demo: $(READY)
 	$(BIN)/factgap demo --out runs/demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The benchmarks' peers go into .bench, beside the product. llama.cpp needs micromamba, mamba or conda, and a compiler.
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+bench-setup: $(READY)
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --constraint constraints.txt --target .bench/python trl gguf==0.19.0
+	@test -n "$(CONDA)" || { echo "llama.cpp comes from conda-forge. Install micromamba, or run make CONDA=/its/path." >&2; exit 1; }
+	test -d .bench/llama.cpp || $(CONDA) create --yes --quiet --prefix "$(CURDIR)/.bench/llama.cpp" --channel conda-forge 'llama.cpp=9222'
+	$(CXX) -O2 -std=c++17 benchmarks/peers/llama_sampler.cpp -o .bench/llama_sampler \
+		-I.bench/llama.cpp/include -L.bench/llama.cpp/lib -Wl,-rpath,"$(CURDIR)/.bench/llama.cpp/lib" -lllama
 
 # Measures the shipped split again. `probe.faint=1` saves time and changes no label.
 SPLIT := $(BIN)/factgap split --model HuggingFaceTB/SmolLM2-360M --pool test \

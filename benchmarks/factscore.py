@@ -4,21 +4,19 @@ Both get the same distinct claims, passages, model, precision and threads, with 
 claim's first supporting passage. The claims are those of stand-in biographies, half of them about the wrong person.
 """
 
-import argparse
 import json
 import os
-import resource
 import tempfile
-import time
 from pathlib import Path
 
 import torch
+from measuring import Work, measured, options, show
 from transformers import AutoModelForSequenceClassification
 
 from factgap_core.models.loading import best_device, load_tokenizer
-from factgap_core.storage import digest, to_json
+from factgap_core.storage import digest
 from factscore_ext.cache import Cache
-from factscore_ext.entailment import EntailmentJudge
+from factscore_ext.entailment import EntailmentJudge, doubted
 from factscore_ext.knowledge.pages import Page
 from factscore_ext.passages import cut
 from factscore_ext.retrieval import WordRetriever
@@ -43,66 +41,51 @@ def biography_claims(data: Path, count: int) -> list[Claim]:
 
 
 class OneByOne:
-    def __init__(self, threshold: float) -> None:
-        self.tokenizer = load_tokenizer(DEFAULT_JUDGE)
-        model = AutoModelForSequenceClassification.from_pretrained(DEFAULT_JUDGE, dtype=torch.float32)
+    def __init__(self, name: str, threshold: float) -> None:
+        self.tokenizer, self.threshold = load_tokenizer(name), threshold
+        model = AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32)
         self.model = model.to(best_device()).eval()
-        self.threshold = threshold
-        self.tokens = 0
 
     def supported(self, claim: Claim) -> bool:
-        return any(self.probability(f"{claim.title}: {p}", claim.text) >= self.threshold for p in claim.evidence)
+        return any(self.probability(claim.title, passage, claim.text) >= self.threshold for passage in claim.evidence)
 
     @torch.inference_mode()
-    def probability(self, premise: str, claim: str) -> float:
-        inputs = self.tokenizer(premise, claim, return_tensors="pt").to(self.model.device)
-        self.tokens += inputs["input_ids"].numel()
-        return self.model(**inputs).logits.softmax(-1)[0, self.model.config.label2id["entailment"]].item()
+    def probability(self, title: str, passage: str, claim: str) -> float:
+        inputs = self.tokenizer(f"{title}: {passage}", claim, return_tensors="pt").to(self.model.device)
+        entailed = self.model(**inputs).logits.softmax(-1)[0, self.model.config.label2id["entailment"]].item()
+        return doubted(entailed, title, passage, claim)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = options(__doc__, DEFAULT_JUDGE)
     parser.add_argument("--data", type=Path, default=os.environ.get("FACTGAP_DATA"), help="default: FACTGAP_DATA")
-    parser.add_argument("--claims", type=int, default=48)
-    parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
-    if options.data is None:
+    parser.add_argument("--claims", type=int, default=128)
+    arguments = parser.parse_args()
+    if arguments.data is None:
         parser.error("name the folder that holds wikibios_standin/, with --data or FACTGAP_DATA")
 
-    warm_up, *claims = biography_claims(options.data, options.claims + 1)
-    seconds = {"factgap": 0.0, "one_by_one": 0.0}
-    cpu_seconds = dict(seconds)
-    verdicts: dict[str, list] = {side: [] for side in seconds}
+    warm_up, *claims = biography_claims(arguments.data, arguments.claims + 1)
     with tempfile.TemporaryDirectory() as folder:
-        judge = EntailmentJudge(DEFAULT_JUDGE, Cache(folder))
-        peer = OneByOne(judge.threshold)
+        judge = EntailmentJudge(arguments.model, Cache(folder))
+        peer = OneByOne(arguments.model, judge.threshold)
         sides = {
-            "factgap": lambda part: [verdict.supported for verdict in judge.judge(part)],
-            "one_by_one": lambda part: [peer.supported(claim) for claim in part],
+            "factgap": (judge._model, lambda part: [verdict.supported for verdict in judge.judge(part)]),
+            "one_by_one": (peer.model, lambda part: [peer.supported(claim) for claim in part]),
         }
-        for run in sides.values():
+        work, verdicts = {side: Work() for side in sides}, {side: [] for side in sides}
+        for _, run in sides.values():
             run([warm_up])
-        peer.tokens = 0
         for turn in range(ROUNDS):
-            for side, run in list(sides.items())[:: -1 if turn % 2 else 1]:
-                start, cpu_start = time.perf_counter(), time.process_time()
-                verdicts[side] += run(claims[turn::ROUNDS])
-                seconds[side] += time.perf_counter() - start
-                cpu_seconds[side] += time.process_time() - cpu_start
+            for side, (model, run) in list(sides.items())[:: -1 if turn % 2 else 1]:
+                with measured(model, work[side]):
+                    verdicts[side] += run(claims[turn::ROUNDS])
 
     result = {
-        "ratios": {"one_by_one": round(seconds["one_by_one"] / seconds["factgap"], 2)},
-        "seconds": seconds,
-        "cpu_seconds": cpu_seconds,
-        "claims": len(claims),
-        "tokens": peer.tokens,
-        "agreement": sum(a == b for a, b in zip(*verdicts.values(), strict=True)) / len(claims),
-        "peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
-        "model": DEFAULT_JUDGE,
-        "device": str(best_device()),
-        "threads": torch.get_num_threads(),
+        "ratios": {"one_by_one": round(work["one_by_one"].seconds / work["factgap"].seconds, 2)},
+        **{side: {"seconds": round(done.seconds, 1), "tokens": done.tokens} for side, done in work.items()},
+        "same_verdicts": f"{sum(a == b for a, b in zip(*verdicts.values(), strict=True))} of {len(claims)}",
     }
-    print(to_json(result) if options.json else "\n".join(f"{key}: {value}" for key, value in result.items()))
+    show(arguments, result, work["factgap"], torch.float32, best_device())
 
 
 if __name__ == "__main__":

@@ -101,7 +101,7 @@ class Prober:
         prompts = tokens.prompts([trial.prompt for trial in trials])
         check_context(model, tokens, prompts, self._limits)
         tree = self._trees.get(model)
-        if (cache := cache_for(model, prompts, self._limits, tree and tree.cache)) is None:
+        if (cache := cache_for(model, prompts, self._limits, tree.cache if tree else None)) is None:
             return [None]
         tree = tree or AnswerTree(cache, tokens, self.prompting.decoding, self.probe.samples, self.probe.faint)
         self._trees[model] = tree

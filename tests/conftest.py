@@ -1,4 +1,6 @@
+import logging
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,24 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def no_workspace_from_the_shell(monkeypatch):
     monkeypatch.delenv("FACTGAP_WORKSPACE", raising=False)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `factgap ...` in this process, and returns its exit message (0 for success) and standard output."""
+    from factgap.cli import main
+
+    log = logging.getLogger("factgap")
+    for name in ("handlers", "level", "propagate"):
+        monkeypatch.setattr(log, name, [] if name == "handlers" else getattr(log, name))
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["factgap", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, capsys.readouterr().out
+
+    return command
 
 
 @pytest.fixture(scope="session")

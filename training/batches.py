@@ -122,13 +122,15 @@ def _trie_attention(
 ) -> tuple[Tensor, None]:
     """Causal attention within each example. A shared token's gradient is a long sum, so it is taken in float32."""
     dtype = torch.float32 if query.is_cpu else value.dtype
-    by_example = (
+    queries, keys, values = (
         part[0].transpose(0, 1).float().index_select(0, paths.flatten()).to(dtype).unflatten(0, paths.shape)
         for part in (query, key, value)
     )
     with torch.autocast(query.device.type, enabled=False):
         output = scaled_dot_product_attention(
-            *(part.transpose(1, 2) for part in by_example),
+            queries.transpose(1, 2),
+            keys.transpose(1, 2),
+            values.transpose(1, 2),
             dropout_p=options.get("dropout", 0.0),
             scale=options.get("scaling"),
             is_causal=True,

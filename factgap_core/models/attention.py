@@ -135,7 +135,7 @@ class Cohort:
         self._shape = height, *hidden.shape[1:]
         self._is_full = np.array_equal(cells, np.arange(height * hidden.shape[1]))
         indexes = torch.from_numpy(np.stack([cells, rows, slots])).to(self._device)
-        self._places = _Places(*indexes, hidden=torch.from_numpy(hidden[:, :, None]).to(self._device))
+        self._places = _Places._make([*indexes, torch.from_numpy(hidden[:, :, None]).to(self._device)])
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         if self._places.cells.device != query.device:  # a model that is spread over several GPUs has layers on each

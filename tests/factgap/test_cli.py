@@ -1,6 +1,5 @@
 import errno
 import json
-import logging
 import os
 import subprocess
 import sys
@@ -9,24 +8,7 @@ from pathlib import Path
 import pytest
 
 import factgap
-from factgap.cli import main
 from tests.analysis.browser import check_page
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs `factgap ...` in this process, and returns its exit message (0 for success) and standard output."""
-    log = logging.getLogger("factgap")
-    for name in ("handlers", "level", "propagate"):
-        monkeypatch.setattr(log, name, [] if name == "handlers" else getattr(log, name))
-
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["factgap", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, capsys.readouterr().out
-
-    return command
 
 
 def test_the_demo_runs_from_end_to_end_on_a_real_model(tmp_path):
@@ -37,8 +19,7 @@ def test_the_demo_runs_from_end_to_end_on_a_real_model(tmp_path):
     changes = ["sizes={arm: 12, validation: 4, test: 16}", "training={epochs: 3, batch_size: 6}", "probe.sets=1"]
     changes += ["demonstrations.sets=1", "decoding.cot_tokens=16", "evaluation.checkpoints=[convergence]"]
     demo = [Path(sys.executable).with_name("factgap"), "demo", *(f"--set={change}" for change in changes)]
-    every_core = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
-    done = subprocess.run(demo, cwd=tmp_path, env=every_core, capture_output=True, text=True)
+    done = subprocess.run(demo, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     gaps = json.loads((tmp_path / "runs/demo/report.json").read_text())["gaps"]
     rows = {row["task"]: row for row in gaps if row["metric"] == "exact_match"}

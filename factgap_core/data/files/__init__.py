@@ -149,7 +149,7 @@ class FactFile:
         for turn in sorted(self.turns, key=lambda turn: turn.fact.relation or ""):
             seen[own := turn.fact.id] += 1
             if seen[own] > 1:
-                fields = vars(turn.fact) | {"id": f"{own}-{seen[own]}"}
+                fields: dict[str, Any] = vars(turn.fact) | {"id": f"{own}-{seen[own]}"}
                 turn.fact = Fact.model_construct(turn.fact.model_fields_set, **fields)
 
     def _chosen(self, rows: Iterable[Row], answers: Mapping[str, str]) -> Chosen:

@@ -1,0 +1,115 @@
+"""What the speed benchmarks share: their options, a stopwatch that counts a model's work, and their output."""
+
+import argparse
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from factgap_core.models.cpu import packed_linears, replaced
+
+T = TypeVar("T")
+
+
+def options(description: str | None, model: str = "HuggingFaceTB/SmolLM2-135M") -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--model", default=model)
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--json", action="store_true")
+    return parser
+
+
+@dataclass
+class Work:
+    seconds: float = 0.0
+    tokens: int = 0
+    """Read by the model, padding included."""
+    passes: int = 0
+    operations: int = 0
+    """Of its linear layers, in forward passes."""
+
+
+@contextmanager
+def measured(model: nn.Module | None = None, work: Work | None = None) -> Iterator[Work]:
+    """Adds to `work`, if that is given."""
+    work = work or Work()
+
+    def count_tokens(_: nn.Module, inputs: tuple[torch.Tensor]) -> None:
+        work.tokens += inputs[0].numel()
+        work.passes += 1
+
+    def count_operations(layer: nn.Linear, inputs: tuple[torch.Tensor]) -> None:
+        work.operations += 2 * inputs[0].numel() * layer.out_features
+
+    hooks = [model.get_input_embeddings().register_forward_pre_hook(count_tokens)] if model else []
+    layers = (layer for layer in (model.modules() if model else ()) if isinstance(layer, nn.Linear))
+    hooks += [layer.register_forward_pre_hook(count_operations) for layer in layers]
+    start = _now()
+    yield work
+    work.seconds += _now() - start
+    for hook in hooks:
+        hook.remove()
+
+
+def _now() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def fastest(settings: Iterable[T], trial: Callable[[T], object]) -> tuple[T, dict[str, float]]:
+    """The setting under which a trial is quickest, and the seconds that each took."""
+    seconds = {}
+    for setting in settings:
+        with measured() as work:
+            trial(setting)
+        seconds[setting] = work.seconds
+    return min(seconds, key=seconds.__getitem__), {str(key): round(value, 2) for key, value in seconds.items()}
+
+
+def matrix_rate(dtype: torch.dtype, device: torch.device) -> float:
+    """Operations a second in the best of some large products, with the faster of torch's kernel and oneDNN's."""
+    size = 8192 if device.type == "cuda" else 1536
+    layer = nn.Linear(size, size, bias=False, dtype=dtype, device=device)
+    rows = torch.randn(size, size, dtype=dtype, device=device)
+    best = float("inf")
+    for forwards in ({}, packed_linears(layer)):
+        with torch.no_grad(), replaced(forwards):
+            for _ in range(8):
+                with measured() as work:
+                    layer(rows)
+                best = min(best, work.seconds)
+    return 2 * size**3 / best
+
+
+def peak_memory_gib() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def show(
+    arguments: argparse.Namespace,
+    result: dict[str, Any],
+    ours: Work,
+    dtype: torch.dtype,
+    device: torch.device,
+    products: int = 1,
+) -> None:
+    """`products`: how many matrix products the work had for each one in a forward pass. Training has three."""
+    on_gpu = {"peak_gpu_gib": round(torch.cuda.max_memory_allocated() / 2**30, 1)} if device.type == "cuda" else {}
+    rate = matrix_rate(dtype, device)
+    hardware = torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
+    result |= {
+        "matrix_rate_gflops": round(rate / 1e9),
+        "share_of_matrix_rate": round(ours.operations * products / ours.seconds / rate, 2),
+        "peak_memory_gib": round(peak_memory_gib(), 2),
+        **on_gpu,
+        "setting": f"{arguments.model}, {dtype}, {hardware}",
+    }
+    print(json.dumps(result) if arguments.json else "\n".join(f"{key}: {value}" for key, value in result.items()))

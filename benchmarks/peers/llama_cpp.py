@@ -1,0 +1,73 @@
+"""The `cached_sampler` peer: llama.cpp, driven by `llama_sampler.cpp`, which `make bench-setup` builds."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+from measuring import Work
+from transformers import PreTrainedModel
+
+from factgap_core.models.beginnings import shared_length
+from factgap_core.models.tokens import Tokens
+from factgap_core.protocol import Decoding
+
+BENCH = Path(__file__).parents[2] / ".bench"
+PROGRAM = BENCH / "llama_sampler"
+
+
+def write_gguf(model: PreTrainedModel, file: Path) -> None:
+    """A Llama model in its own precision. It needs no tokenizer, since both sides work on the same token ids."""
+    sys.path.append(str(BENCH / "python"))
+    import gguf
+
+    config, writer = model.config, gguf.GGUFWriter(file, "llama")
+    writer.add_tokenizer_model("none")
+    writer.add_vocab_size(config.vocab_size)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    for name, parameter in model.named_parameters():
+        weight, target = parameter.detach().cpu(), names.get_name(name, try_suffixes=(".weight",))
+        if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp rotates neighbours, and transformers halves
+            weight = weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+        if weight.ndim == 2 and weight.dtype == torch.bfloat16:
+            writer.add_tensor(target, weight.view(torch.uint8).numpy(), raw_dtype=gguf.GGMLQuantizationType.BF16)
+        else:
+            writer.add_tensor(target, weight.float().numpy())
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def replies(
+    file: Path,
+    tokens: Tokens,
+    groups: list[list[list[int]]],
+    decoding: Decoding,
+    samples: int,
+    setting: tuple[int, int],
+) -> tuple[list[list[str]], Work]:
+    """Each prompt's greedy reply, then its samples. `setting` is the questions at once, and flash attention or not."""
+
+    def listed(ids: list[int]) -> list[int]:
+        return [len(ids), *ids]
+
+    numbers = listed([*tokens.ends, *(token for token, piece in tokens.pieces.items() if b"\n" in piece)])
+    for prompts in groups:
+        shared = shared_length(prompts)
+        numbers += [*listed(prompts[0][:shared]), len(prompts), *(n for ids in prompts for n in listed(ids[shared:]))]
+    arguments = [file, torch.get_num_threads(), *setting, samples, decoding.temperature, decoding.top_k]
+    *lines, last = subprocess.check_output(
+        [PROGRAM, *map(str, arguments), str(decoding.answer_tokens)], input=" ".join(map(str, numbers)), text=True
+    ).splitlines()
+    texts = [tokens.decode([*map(int, line.split())]).partition("\n")[0] for line in lines]
+    seconds, run = last.split()
+    return [texts[i : i + samples + 1] for i in range(0, len(texts), samples + 1)], Work(float(seconds), int(run))
