@@ -5,6 +5,7 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -56,8 +57,11 @@ def packed_linears(model: nn.Module) -> Forwards:
 
 
 def trainable_linears(model: nn.Module) -> Forwards:
-    """Forward passes for `replaced`, with gradients. Only float32 needs them: torch gives oneDNN the other types."""
-    return {layer: partial(_trainable, layer) for layer in _plain_linears(model)}
+    """Forward passes for `replaced`, with gradients. Only float32 needs them: torch gives oneDNN the other types.
+
+    torch's own product is Intel's MKL, which is the faster on Intel's processors and holds back on others.
+    """
+    return {} if _is_intel() else {layer: partial(_trainable, layer) for layer in _plain_linears(model)}
 
 
 @contextmanager
@@ -79,6 +83,11 @@ def _plain_linears(model: nn.Module) -> list[nn.Linear]:
     layers = [layer for layer in model.modules() if type(layer) is nn.Linear and "forward" not in vars(layer)]
     whole = all(type(weight) is nn.Parameter and weight.is_cpu for weight in model.parameters())
     return layers if whole else []
+
+
+def _is_intel() -> bool:
+    about = Path("/proc/cpuinfo")
+    return "GenuineIntel" in (about.read_text() if about.exists() else platform.processor())
 
 
 def _trainable(layer: nn.Linear, rows: Tensor) -> Tensor:

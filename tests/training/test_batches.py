@@ -32,7 +32,8 @@ def logits(model, layout):
 
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
 @pytest.mark.parametrize("architecture", ["llama", "mistral", "qwen3", "gemma3_text"])
-def test_packed_and_padded_logits_and_gradients_are_those_of_each_example_alone(architecture, attention):
+def test_packed_and_padded_logits_and_gradients_are_those_of_each_example_alone(architecture, attention, monkeypatch):
+    monkeypatch.setattr("factgap_core.models.cpu._is_intel", lambda: False)
     model = tiny_model(tiny_tokenizer(), architecture, attn_implementation=attention)
     alone = [model(torch.tensor([e.prompt + e.answer])).logits[0, len(e.prompt) - 1 : -1] for e in EXAMPLES]
     with attending(model, TRIE_ATTENTION), replaced(trainable_linears(model)):
