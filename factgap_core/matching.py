@@ -10,6 +10,7 @@ from typing import NamedTuple
 from factgap_core.facts import LETTERS, Fact
 
 ARTICLES = frozenset({"a", "an", "the"})
+_ARTICLE_RESTS = {word[0]: [other[1:] for other in ARTICLES if other[0] == word[0]] for word in ARTICLES}
 
 # Marks that change a meaning, unlike punctuation: -5, 1.5, 3/4, C#.
 _MEANINGFUL = re.compile(r"((?<!\S)-(?=\.?\d)|(?<=\d)[./](?=\d)|(?<![^\s-])\.(?=\d)|(?<=\w)#)")
@@ -95,9 +96,12 @@ def is_copy(fact: Fact) -> bool:
 @lru_cache(maxsize=1 << 18)
 def _skeleton(text: str) -> str:
     """The characters that a match never ignores, unless they spell an article."""
-    return "".join(
-        c for c in _fold(text) if not (c.isspace() or _is_punctuation(c) or unicodedata.combining(c) or c == "\ufffd")
-    )
+    return "".join(filter(_counts, _fold(text)))
+
+
+@lru_cache(maxsize=1 << 14)
+def _counts(char: str) -> bool:
+    return not (char.isspace() or _is_punctuation(char) or unicodedata.combining(char) or char == "\ufffd")
 
 
 class Outlook(NamedTuple):
@@ -123,9 +127,9 @@ class Outlook(NamedTuple):
         return ("", "") in self.rests
 
     @property
-    def openings(self) -> set[str]:
+    def openings(self) -> frozenset[str]:
         """Unless a character has been begun, `after` refuses any piece whose `opening_of` is not among these."""
-        return {"", *(word[0] for word in ARTICLES), *((article or rest)[:1] for article, rest in self.rests)}
+        return frozenset().union(*[_openings(article, rest[:2]) for article, rest in self.rests])
 
     def after(self, piece: bytes) -> "Outlook | None":
         """The outlook once a token's bytes are added, or None if no right answer starts that way."""
@@ -133,19 +137,31 @@ class Outlook(NamedTuple):
         text, used = codecs.utf_8_decode(data, "replace", False)
         rests = self.rests
         for char in _skeleton(text):
-            rests = frozenset(way for article, rest in rests for way in _ways_on(article, rest, char))
-            if not rests:
+            if not (rests := _all_ways_on(rests, char)):
                 return None
         return Outlook(rests, data[used:])
 
 
 def opening_of(piece: bytes) -> str:
-    """The first character that counts, if there is one."""
-    return _skeleton(codecs.utf_8_decode(piece, "replace", False)[0])[:1]
+    """The first two characters that count, or as many as there are."""
+    return _skeleton(codecs.utf_8_decode(piece, "replace", False)[0])[:2]
+
+
+@lru_cache(maxsize=1 << 14)
+def _openings(article: str, rest: str, length: int = 2) -> frozenset[str]:
+    """Every text of up to so many characters that leaves a way on."""
+    chars = article[:1] or "".join(_ARTICLE_RESTS) + rest[:1] if length else ""
+    ways = ((char, way) for char in chars for way in _ways_on(article, rest, char))
+    return frozenset({"", *(char + more for char, way in ways for more in _openings(*way, length - 1))})
+
+
+@lru_cache(maxsize=1 << 14)
+def _all_ways_on(rests: frozenset[tuple[str, str]], char: str) -> frozenset[tuple[str, str]]:
+    return frozenset([way for article, rest in rests for way in _ways_on(article, rest, char)])
 
 
 def _ways_on(article: str, rest: str, char: str) -> Sequence[tuple[str, str]]:
     if article:
         return [(article[1:], rest)] if article[0] == char else []
-    ways = [(word[1:], rest) for word in ARTICLES if word[0] == char]
+    ways = [(more, rest) for more in _ARTICLE_RESTS[char]] if char in _ARTICLE_RESTS else []
     return [*ways, ("", rest[1:])] if rest[:1] == char else ways

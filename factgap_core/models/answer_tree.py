@@ -4,9 +4,13 @@ The greedy answer and every sample walk down one tree of continuations, whose no
 branch with a random number of its own, so the number of right samples has exactly the distribution of plain sampling.
 """
 
+import gc
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +58,31 @@ class _Piece(NamedTuple):
 
     data: bytes
     ends: bool
-    opening: str
+
+
+class _Vocabulary(dict[int, str]):
+    """The opening of each token that has been met, and its piece."""
+
+    def __init__(self, tokens: Tokens, end: re.Pattern[bytes]) -> None:
+        self._tokens, self._end = tokens, end
+        self.pieces: dict[int, _Piece] = {}
+
+    def __missing__(self, token: int) -> str:
+        data, *after_end = self._end.split((self._tokens.pieces or {}).get(token, b""), maxsplit=1)
+        self.pieces[token] = _Piece(data, bool(after_end) or token in self._tokens.ends)
+        return self.setdefault(token, opening_of(data))
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A tree makes millions of small objects and no cycles, so the collector would only hold up the GPU."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collects:
+            gc.enable()
 
 
 @dataclass(frozen=True)
@@ -65,9 +93,13 @@ class AnswerTree:
     samples: int
     faint: float
     """A branch less likely than this is followed only if the greedy answer or a sample takes it."""
-    _pieces: dict[bool, dict[int, _Piece]] = field(default_factory=lambda: {False: {}, True: {}})
-    """Of the tokens met so far, without and with choices."""
 
+    @cached_property
+    def _vocabularies(self) -> tuple[_Vocabulary, _Vocabulary]:
+        """Without and with choices."""
+        return _Vocabulary(self.tokens, _END_OF_ANSWER), _Vocabulary(self.tokens, _END_OF_LETTER)
+
+    @_uncollected()
     def outcomes(self, questions: Sequence[Question]) -> list[Outcome]:
         outcomes = [Outcome() for _ in questions]
         branches: dict[Node, _Branch] = {}
@@ -77,16 +109,15 @@ class AnswerTree:
             for node, offer in zip(step.nodes, offers, strict=True):
                 fact, outcome = questions[node.prompt].fact, outcomes[node.prompt]
                 branch = branches[node] if node.written else self._root(questions[node.prompt])
-                for token, ended, child in self._children(fact, branch, len(node.written), *offer):
-                    if ended:
-                        if shows_knowledge(self.tokens.decode((*node.written, token)).partition("\n")[0], fact):
-                            outcome.greedy_correct |= child.greedy
-                            outcome.samples_correct += len(child.samples)
-                            outcome.p_correct += child.probability
-                    elif child.greedy or child.samples or child.probability >= self.faint:
+                children, unexplored = self._children(fact, branch, len(node.written), *offer)
+                outcome.p_unexplored += unexplored
+                for token, ended, child in children:
+                    if not ended:
                         grown[step.extend(node, token)] = child
-                    else:
-                        outcome.p_unexplored += child.probability
+                    elif shows_knowledge(self.tokens.decode((*node.written, token)).partition("\n")[0], fact):
+                        outcome.greedy_correct |= child.greedy
+                        outcome.samples_correct += len(child.samples)
+                        outcome.p_correct += child.probability
             branches = grown
         return outcomes
 
@@ -96,23 +127,28 @@ class AnswerTree:
 
     def _children(
         self, fact: Fact, branch: _Branch, depth: int, best: int, tokens: list[int], probabilities: list[float]
-    ) -> Iterator[tuple[int, bool, _Branch]]:
-        """The tokens that can still be right, and whether each ends the answer. Samples that none takes went wrong."""
-        pieces, openings, low = self._pieces[bool(fact.choices)], branch.outlook.openings, 0.0
+    ) -> tuple[list[tuple[int, bool, _Branch]], float]:
+        """The tokens to follow, with whether each ends the answer, and the probability of those that are too faint.
+
+        The tokens that can still be right share out the random numbers from 0 up. A sample beyond them went wrong.
+        """
+        before, vocabulary = branch.outlook, self._vocabularies[bool(fact.choices)]
+        openings, partial, is_last = before.openings, before.partial, depth + 1 == self.decoding.answer_tokens
+        waiting = sorted(branch.samples, key=itemgetter(depth), reverse=True)
+        children, bound, unexplored = [], 0.0, 0.0
         for token, probability in zip(tokens, probabilities, strict=True):
-            data, ends, opening = pieces.get(token) or pieces.setdefault(token, self._piece(token, fact))
-            if (opening not in openings and not branch.outlook.partial) or not probability:
+            if (vocabulary[token] not in openings and not partial) or not probability:
                 continue
-            ended = ends or depth + 1 == self.decoding.answer_tokens
-            outlook = branch.outlook.after(data)
+            data, ends = vocabulary.pieces[token]
+            outlook, ended = before.after(data), ends or is_last
             if outlook is None or (ended and not outlook.complete):
                 continue
-            samples = [draws for draws in branch.samples if low <= draws[depth] < low + probability]
-            low += probability
-            greedy = branch.greedy and token == best
-            yield token, ended, _Branch(outlook, branch.probability * probability, greedy, samples)
-
-    def _piece(self, token: int, fact: Fact) -> _Piece:
-        end = _END_OF_LETTER if fact.choices else _END_OF_ANSWER
-        data, *after_end = end.split((self.tokens.pieces or {}).get(token, b""), maxsplit=1)
-        return _Piece(data, bool(after_end) or token in self.tokens.ends, opening_of(data))
+            bound, samples = bound + probability, []
+            while waiting and waiting[-1][depth] < bound:
+                samples.append(waiting.pop())
+            greedy, reached = branch.greedy and token == best, branch.probability * probability
+            if ended or greedy or samples or reached >= self.faint:
+                children.append((token, ended, _Branch(outlook, reached, greedy, samples)))
+            else:
+                unexplored += reached
+        return children, unexplored

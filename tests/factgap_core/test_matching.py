@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from factgap import exact_match
 from factgap_core.facts import Fact
-from factgap_core.matching import Outlook, contains, is_correct, question_key, shows_knowledge
+from factgap_core.matching import Outlook, contains, is_correct, opening_of, question_key, shows_knowledge
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,9 @@ def test_pruning_never_drops_a_prefix_of_an_accepted_answer():
             accepted.append(reply != answer)
             outlook, data = Outlook.of(fact), reply.encode()
             for start in range(0, len(data), piece_length):  # pieces end inside words and inside characters
-                outlook = outlook.after(data[start : start + piece_length])
+                piece = data[start : start + piece_length]
+                assert outlook.partial or opening_of(piece) in outlook.openings
+                outlook = outlook.after(piece)
                 assert outlook is not None
             assert outlook.complete
 
