@@ -153,7 +153,7 @@ class Labelling(Record):
     """Also accept a greedy short answer that `factscore.judge` finds right in other words."""
     long_samples: PositiveInt = 4
     """Replies sampled for each long answer."""
-    long_threshold: float = Field(0.45, gt=0, le=1)
+    long_threshold: float = Field(0.5, gt=0, le=1)
     """A long answer is Known if those replies support at least this share of its claims."""
     file: str | None = None
     """A `labels.jsonl` that `factgap split` made with the same model. Its turns are not labelled again."""
