@@ -22,10 +22,7 @@ class ShippedList(Record):
 
 
 class Shipped(Record):
-    """`<family>.json`: ids and labels only. The facts themselves come from the data set.
-
-    A split whose test pool has not been probed has demonstrations alone, and serves all but `_known` and `_unknown`.
-    """
+    """`<family>.json`: ids and labels only. The facts themselves come from the data set."""
 
     split: Split
     known: tuple[str, ...]
@@ -91,7 +88,7 @@ def shipped_reference(family: Family) -> Reference:
     train = {fact.id: fact for fact in pools.train}
     labels = dict.fromkeys(shipped.known, "known") | dict.fromkeys(shipped.unknown, "unknown")
     shown = {id_ for one in shipped.demonstrations for id_ in one.ids}
-    if (labels and labels.keys() != {fact.id for fact in pools.test}) or not shown <= train.keys():
+    if labels.keys() != {fact.id for fact in pools.test} or not shown <= train.keys():
         raise FactgapError(
             f"This copy of {shipped.split.data} has other questions than the shipped split was measured on.",
             "Use the official copy, or make a split of this one with `factgap split` and name it in FACTGAP_WORKSPACE.",

@@ -16,7 +16,6 @@ from lm_eval_tasks.reference import FOLDER, Shipped, ShippedAnalysis, shipped_re
 from tests.lm_eval_tasks.harness import Scripted, evaluated, manager, prompts
 
 SIZES = {"eq": 2000, "popqa": 2858, "mmlu_qa": 1531}
-LABELLED = ("eq", "popqa")  # MMLU ships its demonstrations alone
 
 
 @pytest.mark.parametrize("family", SIZES)
@@ -31,7 +30,7 @@ def test_the_shipped_split_is_ids_and_labels_from_the_protocols_probe(family):
         family
     ]
     assert len({*shipped.known, *shipped.unknown}) == len(shipped.known) + len(shipped.unknown)
-    assert len(shipped.known + shipped.unknown) == (SIZES[family] if family in LABELLED else 0)
+    assert len(shipped.known + shipped.unknown) == SIZES[family]
     assert {row.id for row in analyses} == {id_ for one in shipped.demonstrations for id_ in one.ids}
     assert len({(one.source, one.set) for one in shipped.demonstrations if one.relation is None}) == 6
 
@@ -44,18 +43,13 @@ def test_shipped_analyses_lead_to_their_answers(real_data, family):
 
 
 def test_every_task_loads_at_its_size_and_asks_nothing_that_is_trained_on_or_shown(real_data):
-    specs = {name: spec for name, spec in catalogue().items() if spec.family in SIZES}
-    names = [n for n, spec in specs.items() if spec.family in LABELLED or spec.questions not in ("known", "unknown")]
-    tasks = manager().load(names)["tasks"]
+    tasks = manager().load([name for name, spec in catalogue().items() if spec.family in SIZES])["tasks"]
     sizes = {name: len(task.eval_docs) for name, task in tasks.items()}
     for style in ("", "_fewshot", "_cot"):
         assert [sizes[f"{name}_ood{style}"] for name in ("eq", "pop", "mmlu")] == [3000, 2858, 2850]
         assert {family: sizes[f"{family}_id{style}"] for family in SIZES} == SIZES
-        for family in LABELLED:
+        for family in SIZES:
             assert sizes[f"{family}_known{style}"] + sizes[f"{family}_unknown{style}"] == SIZES[family]
-    for name in specs.keys() - names:
-        with pytest.raises(FactgapError, match="test pool has no labels in the split shipped"):
-            manager().load([name])
     assert 0 < sizes["eq_clean"] == sizes["eq_perturbed_cot"] <= sizes["eq_known"]
     trainable = {
         source.family: set(map(question_key, source.pools(DataOptions()).train))
