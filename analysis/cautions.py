@@ -28,6 +28,16 @@ def about_study(cell: Cell) -> Iterator[str]:
     if cell.split.family == "mmlu_qa" and not cell.split.probe.rotate:
         tries = cell.split.probe.sets * (cell.split.probe.samples + 1)
         yield f"A guesser passes this probe {1 - 0.75**tries:.0%} of the time, so many Known facts may be guesses."
+    if cell.split.family == "wikibios" and (tied := _share_known_by_lot(cell)) >= NOTABLE_SHARE:
+        yield f"{tied:.0%} of the Known training biographies tie with Unknown ones, so the arms differ partly by lot."
+
+
+def _share_known_by_lot(cell: Cell) -> float:
+    findings = cell.workspace.findings()
+    probed = [findings[fact.id] for fact in cell.workspace.pool("train") if fact.id in findings]
+    known, unknown = ([row.factscore for row in probed if row.label == side] for side in ("known", "unknown"))
+    ties = set(unknown) - {None}
+    return sum(score in ties for score in known) / max(len(known), 1)
 
 
 def about_training(cell: Cell, arms: Iterable[str]) -> Iterator[str]:

@@ -62,7 +62,7 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--facts", type=int, default=256)
     parser.add_argument("--generate-facts", type=int, default=2)
-    parser.add_argument("--sampler-facts", type=int, default=16, help="0 does without llama.cpp")
+    parser.add_argument("--sampler-facts", type=int, default=30, help="0 does without llama.cpp")
     arguments = parser.parse_args()
     if arguments.sampler_facts and not llama_cpp.PROGRAM.exists():
         print("llama.cpp is left out, as `make bench-setup` has not been run.", file=sys.stderr)

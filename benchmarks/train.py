@@ -1,8 +1,8 @@
 """Training steps against TRL's `SFTTrainer`: `python benchmarks/train.py --json`. It needs `make bench-setup`.
 
 Both take the same AdamW steps on the same batches of EntityQuestions, from the same weights. TRL gets token ids that
-are ready, no clipping, no checkpointing, the fused optimiser, and the faster of padded and padding-free batches.
-The first step of each is a warm-up.
+are ready, no clipping, no checkpointing, the fused optimiser, and the fastest of some layouts: padded or padding-free,
+and on a CPU in several micro-batches, which fit its caches better. The first step of each side is a warm-up.
 """
 
 import sys
@@ -34,13 +34,16 @@ class Stopwatch(TrainerCallback):
     def __init__(self) -> None:
         self.ends: list[float] = []
 
+    def on_train_begin(self, *_: object, **__: object) -> None:
+        self.start = time.perf_counter()
+
     def on_step_end(self, *_: object, **__: object) -> None:
         if torch.cuda.is_available():
             torch.cuda.synchronize()
         self.ends.append(time.perf_counter())
 
 
-def by_trl(name: str, dtype: torch.dtype, batches: list[list[Example]], padding_free: bool) -> dict:
+def by_trl(name: str, dtype: torch.dtype, batches: list[list[Example]], padding_free: bool, parts: int) -> dict:
     rows = [
         {"input_ids": [*one.prompt, *one.answer], "labels": [-100] * len(one.prompt) + list(one.answer)}
         for batch in batches
@@ -51,7 +54,8 @@ def by_trl(name: str, dtype: torch.dtype, batches: list[list[Example]], padding_
         config = SFTConfig(
             folder,
             padding_free=padding_free,
-            per_device_train_batch_size=len(batches[0]),
+            per_device_train_batch_size=len(batches[0]) // parts,
+            gradient_accumulation_steps=parts,
             train_sampling_strategy="sequential",
             num_train_epochs=1,
             learning_rate=RATE,
@@ -72,12 +76,13 @@ def by_trl(name: str, dtype: torch.dtype, batches: list[list[Example]], padding_
         trainer.remove_callback(PrinterCallback)
         trainer.train()
     losses = [round(row["loss"], 4) for row in trainer.state.log_history if "loss" in row]
-    return {"seconds": round(stopwatch.ends[-1] - stopwatch.ends[0], 2), "tokens": work.tokens, "losses": losses}
+    seconds = stopwatch.ends[-1] - (stopwatch.ends[0] if len(batches) > 1 else stopwatch.start)
+    return {"seconds": round(seconds, 2), "tokens": work.tokens, "losses": losses}
 
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--steps", type=int, default=4)
+    parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--batch-size", type=int, default=Training().batch_size)
     arguments = parser.parse_args()
     dtype, training = resolve_dtype(arguments.precision, best_device()), Training(batch_size=arguments.batch_size)
@@ -98,13 +103,15 @@ def main() -> None:
     learner = accelerator.free_memory()
     release_memory()
 
-    tried = {free: by_trl(arguments.model, dtype, batches[:2], free)["seconds"] for free in (False, True)}
-    theirs = by_trl(arguments.model, dtype, batches, min(tried, key=tried.__getitem__))
+    on_gpu = best_device().type == "cuda"  # where the first step is mostly start-up, so a trial takes two
+    layouts = [(False, 1), (True, 1)] if on_gpu else [(False, 4), (True, 4), (True, 8)]
+    tried = {one: by_trl(arguments.model, dtype, batches[: 1 + on_gpu], *one)["seconds"] for one in layouts}
+    theirs = by_trl(arguments.model, dtype, batches, *min(tried, key=tried.__getitem__))
     result = {
         "ratios": {"trl": round(theirs["seconds"] / ours.seconds, 2)},
         "factgap": {"seconds": round(ours.seconds, 2), "tokens": warm_up.tokens + ours.tokens, "losses": losses},
         "trl": theirs,
-        "trial_seconds_by_padding_free": tried,
+        "trial_seconds_by_padding_free_and_parts": {str(layout): seconds for layout, seconds in tried.items()},
     }
     show(arguments, result, ours, dtype, best_device(), products=3)
 

@@ -1,18 +1,52 @@
+"""The manual's links, study files, commands and Python examples."""
+
 import re
 import runpy
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
+import typer
 
+from factgap.cli import app
 from factgap.grid import read_grid
+from factscore_ext.support import loaded_scorer
+from tests.factscore_ext.scripted import TableSplitter, WordJudge
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "lm_eval_tasks" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("[a-z]*/README.md")), *sorted((ROOT / "docs").glob("*.md"))]
+MODEL = re.compile(r"HuggingFaceTB/[\w.-]+")
 
 
-def test_the_table_of_settings_is_the_schemas():
-    settings = runpy.run_path(ROOT / "docs" / "settings.py")
-    assert settings["PAGE"].read_text(encoding="utf-8") == settings["page"](), "run python docs/settings.py"
+def blocks(language):
+    pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
+    return [(page.stem, block) for page in PAGES for block in pattern.findall(page.read_text(encoding="utf-8"))]
+
+
+LINES = [line for _, block in blocks("sh") for line in block.replace("\\\n", " ").splitlines()]
+COMMANDS = list(dict.fromkeys(shlex.join(shlex.split(line, comments=True)) for line in LINES if line[:8] == "factgap "))
+QUICK = [line for line in COMMANDS if "examples/" in line or "--dry-run" in line]
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """A folder to run the examples in. FActScore's models are replaced by rules, to keep the examples quick."""
+    for name in ("examples", "studies"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("factscore_ext.cache.user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("factscore_ext.scorer.open_splitter", lambda *_: TableSplitter({}))
+    monkeypatch.setattr("factscore_ext.scorer.open_judge", lambda *_: WordJudge())
+    loaded_scorer.cache_clear()
+    yield
+    loaded_scorer.cache_clear()
+
+
+@pytest.mark.parametrize("script", ["settings.py", "results.py"])
+def test_a_generated_page_is_up_to_date(script):
+    made = runpy.run_path(ROOT / "docs" / script)
+    assert made["PAGE"].read_text(encoding="utf-8") == made["page"](), f"run python docs/{script}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -28,3 +62,26 @@ def test_links_lead_somewhere_and_study_files_are_valid(page, tmp_path):
         (tmp_path / "study.yaml").write_text(study)
         (tmp_path / "facts.csv").touch()
         assert read_grid(tmp_path / "study.yaml").cells
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_a_command_has_real_flags_and_names_real_files(line):
+    command, words = typer.main.get_command(app), shlex.split(line)[1:]
+    while hasattr(command, "commands"):
+        command = command.commands[words.pop(0) if words[0] in command.commands else "score"]
+    flags = {flag for parameter in command.params for flag in parameter.opts}
+    assert {word for word in words if word.startswith("--")} <= flags
+    assert all((ROOT / word).exists() for word in words if word.startswith(("studies/", "examples/")))
+
+
+@pytest.mark.parametrize("line", QUICK)
+def test_a_quick_command_runs(line, clone, command, tiny_llama):
+    status, output = command(*shlex.split(MODEL.sub(tiny_llama, line))[1:])
+    assert status == 0
+    assert output
+
+
+@pytest.mark.parametrize(("page", "example"), blocks("python"), ids=lambda text: text.partition("\n")[0])
+def test_a_python_example_runs(page, example, clone, tiny_llama, capsys):
+    exec(compile(MODEL.sub(tiny_llama, example), page, "exec"), {})
+    assert capsys.readouterr().out

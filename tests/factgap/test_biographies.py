@@ -6,6 +6,9 @@ import pytest
 import yaml
 
 import factgap
+from analysis.cautions import about_study
+from analysis.cell import Cell
+from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Workspace
 from tests.lm_eval_tasks.harness import Scripted, evaluated, prompts
 from tests.loopback import completion, serving
@@ -48,6 +51,14 @@ def test_a_study_of_biographies_runs_to_a_report(tmp_path, tiny_llama, people, s
     assert epochs[0]["validation_loss"] is not None
     assert {gap.task for gap in report.gaps if gap.metric == "factscore"} == {"wikibios_id", "wikibios_id_fewshot"}
     assert "stand-in" in (workspace.root / "report.html").read_text()
+
+    def ties(known, unknown):
+        scores = {"known": known, "unknown": unknown}
+        rows = [row.model_copy(update={"factscore": scores[row.label]}) for row in workspace.findings().values()]
+        write_jsonl(workspace.labels_file, rows)
+        return [caution[:4] for caution in about_study(Cell.read(workspace)) if "by lot" in caution]
+
+    assert (ties(0.0, 0.0), ties(1.0, 0.0)) == (["100%"], [])
 
 
 def test_the_task_needs_no_workspace_and_an_abstention_leaves_the_mean(people, settings):
