@@ -1,7 +1,5 @@
 """A stage, and the ledger that says whether it is done. A stage is stale when any of its inputs has changed."""
 
-import os
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,7 +10,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from factgap_core.progress import log
-from factgap_core.storage import Record, differences, file_digest, read_json, remove, replacing, write_json
+from factgap_core.storage import Record, differences, duplicate, file_digest, read_json, remove, replacing, write_json
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ class Ledger:
         with self.running(stage):
             for source, output in zip(sources, stage.outputs, strict=True):
                 with replacing(output) as scratch:
-                    _copy(source, scratch)
+                    duplicate(source, scratch)
 
     def _matches(self, stage: Stage, entry: Entry | None, *ignored: str) -> bool:
         if entry is None or not entry.finished:
@@ -91,16 +89,6 @@ class Ledger:
 
     def _file(self, stage: Stage) -> Path:
         return self.root / "stages" / f"{stage.name}.json"
-
-
-def _copy(source: Path, target: Path) -> None:
-    """Weights are linked where they can be: they are large, and nothing writes into them."""
-    if source.is_dir():
-        shutil.copytree(source, target, copy_function=lambda old, new: _copy(Path(old), Path(new)))
-    elif source.suffix == ".safetensors" and source.stat().st_dev == target.parent.stat().st_dev:
-        os.link(source, target)
-    else:
-        shutil.copyfile(source, target)
 
 
 def content(file: Path) -> str | None:

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,6 +61,18 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def duplicate(source: Path, target: Path) -> None:
+    """Copy a file or a folder. Weights are linked where they can be: they are large, and nothing writes into them."""
+    if source.is_dir():
+        shutil.copytree(source, target, copy_function=lambda old, new: duplicate(Path(old), Path(new)))
+        return
+    if source.suffix == ".safetensors":
+        with suppress(OSError):  # another disk, or a file system without hard links
+            os.link(source, target)
+            return
+    shutil.copyfile(source, target)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -17,7 +16,7 @@ from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 from factgap_core.errors import FactgapError
 from factgap_core.models.loading import load_model
 from factgap_core.models.tokens import Tokens
-from factgap_core.storage import replacing
+from factgap_core.storage import duplicate, replacing
 from factgap_core.workspace import Workspace
 from training.adapters import merged
 from training.folder import RunFolder
@@ -75,7 +74,7 @@ def publish(inputs: Inputs, early_stop_epoch: int, last_epoch: int) -> None:
     _publish(inputs, folder.snapshot(last_epoch), job.out / "convergence")
     if early_stop_epoch == last_epoch:
         with replacing(job.out / "early_stop") as scratch:
-            _link(job.out / "convergence", scratch)
+            duplicate(job.out / "convergence", scratch)
     else:
         _publish(inputs, folder.snapshot(early_stop_epoch), job.out / "early_stop")
 
@@ -87,18 +86,6 @@ def _publish(inputs: Inputs, snapshot: Path, checkpoint: Path) -> None:
             base = load_model(job.model, str(inputs.stored_dtype).removeprefix("torch."), torch.device("cpu"))
             save_model(merged(base, job.training.lora, load_file(snapshot / _ADAPTERS)), inputs.tokens, scratch)
         else:
-            _link(snapshot, scratch)
+            duplicate(snapshot, scratch)
         if job.workspace:
             Workspace.open(job.workspace).carry_to(scratch)
-
-
-def _link(source: Path, target: Path) -> None:
-    """Copy a folder, with hard links for the weights. The small files are ones that people edit."""
-
-    def link_or_copy(file: str, copy: str) -> None:
-        try:
-            (os.link if file.endswith(".safetensors") else shutil.copyfile)(file, copy)
-        except OSError:  # a file system without hard links
-            shutil.copyfile(file, copy)
-
-    shutil.copytree(source, target, copy_function=link_or_copy)
