@@ -33,6 +33,8 @@ def about_study(cell: Cell) -> Iterator[str]:
 
 
 def _share_known_by_lot(cell: Cell) -> float:
+    if not (cell.workspace.labels_file.exists() and cell.workspace.pool_file("train").exists()):
+        return 0
     findings = cell.workspace.findings()
     probed = [findings[fact.id] for fact in cell.workspace.pool("train") if fact.id in findings]
     known, unknown = ([row.factscore for row in probed if row.label == side] for side in ("known", "unknown"))

@@ -55,6 +55,7 @@ class Cell:
     holes: list[Scoring] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     reference_models: set[str] = field(default_factory=set)
+    """Those whose labels chose a task's questions or its demonstrations."""
     versions: set[str] = field(default_factory=set)
     _rows: dict[tuple[Scoring, str], Values] = field(default_factory=dict)
 
@@ -88,7 +89,8 @@ class Cell:
         self.answers[scoring] = answers
         if results := log.results():
             metadata = results.configs.get(scoring.task, {}).get("metadata") or {}
-            self.reference_models.update(filter(None, [metadata.get("reference_model")]))
+            if scoring.demo_source or test_set.endswith(("_known", "_unknown")):
+                self.reference_models.update(filter(None, [metadata.get("reference_model")]))
             libraries = {"lm-eval": results.lm_eval_version, "transformers": results.transformers_version}
             self.versions.update(f"{name} {version}" for name, version in libraries.items() if version)
 

@@ -189,3 +189,11 @@ def test_an_arms_profile_is_counted_within_relations():
     pool = [Fact(question=question, answers=(said,), relation=relation) for question, said, relation in rows]
     profile = AnswerCounts(pool).profile(pool[::2])
     assert (profile.answer_words, profile.answer_frequency, profile.copy_rate) == pytest.approx((1.5, 0.5, 0.5))
+
+
+@pytest.mark.parametrize(("task", "warned"), [("eq_ood", False), ("eq_ood_fewshot", True), ("custom_unknown", True)])
+def test_another_models_split_is_named_only_where_its_labels_decide_something(tmp_path, task, warned):
+    workspace = make_workspace(tmp_path, lambda scoring: 0.5, tasks=(task,), model="theirs")
+    write_json(workspace.split_file, workspace.split().model_copy(update={"reference_model": "ours"}))
+    warning = "Some tasks took their labels from theirs, not from ours."
+    assert list(cautions.about_study(Cell.read(workspace))) == [warning] * warned
