@@ -55,7 +55,7 @@ ROWS = [
     Row("Section 6.1", "popqa", 0, "popqa_id_fewshot, convergence", "all the data minus 5%, few-shot", None),
     Row("Section 6.2", "eq", 0, "known − unknown, convergence", "what few-shot hides of a real difference", NARROWING),
 ]
-ELSEWHERE = {("Observation 1", 1): "eq_models"}
+ELSEWHERE = {("Observation 1", 1): "eq_instruct"}
 """Statements that another study than their claim's is there to test."""
 
 

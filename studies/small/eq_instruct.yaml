@@ -1,5 +1,5 @@
-# The gap on EntityQuestions in the instruct twin (Observation 1), and in a larger model.
-model: [HuggingFaceTB/SmolLM2-135M, HuggingFaceTB/SmolLM2-135M-Instruct, HuggingFaceTB/SmolLM2-360M]
+# Observation 1: the gap on EntityQuestions in a base model and in its instruct twin.
+model: [HuggingFaceTB/SmolLM2-135M, HuggingFaceTB/SmolLM2-135M-Instruct]
 data: eq
 arms: [known, unknown]
 sizes: {arm: 300, validation: 200, test: 500}
@@ -8,5 +8,5 @@ probe: {sets: 3}
 demonstrations: {sets: 1}
 training: {epochs: 5, batch_size: 32, learning_rate: 1.0e-4}
 evaluation: {tasks: [eq_id], untuned: false}
-out: runs/small/eq_models
+out: runs/small/eq_instruct
 reuse: runs/small
