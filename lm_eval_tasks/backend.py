@@ -4,18 +4,21 @@ It takes the arguments of `hf`, gives the same answers, and hands to `hf` whatev
 """
 
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.models.utils import handle_stop_sequences, normalize_gen_kwargs
+from torch import Tensor
 
+from factgap_core.facts import LETTERS
 from factgap_core.models.generation import cache_for, generate
 from factgap_core.models.loading import best_device, finding
 from factgap_core.models.tokens import Tokens
 from factgap_core.progress import progress_bar
 from factgap_core.prompts import Limits
+from factgap_core.storage import digest
 
 # Settings that leave a greedy reply alone, whatever their value, and those that do so at this value.
 _IDLE = {"do_sample", "temperature", "top_k", "top_p", "min_p", "max_length", "max_new_tokens", "use_cache"}
@@ -32,6 +35,19 @@ class FactgapLM(HFLM):
             device = best_device().type
         with finding(pretrained if isinstance(pretrained, str) else "the model"):
             super().__init__(pretrained, device=device, **arguments)
+        self._owns_weights = isinstance(pretrained, str)  # a caller's model may be trained between two requests
+        self._openings: dict[str, tuple[list[float], int]] = {}
+        """After each prompt of the last generation: the log-likelihoods of `_letters`, and the likeliest token."""
+
+    @cached_property
+    def _letters(self) -> list[int]:
+        texts = (space + letter for letter in LETTERS for space in ("", " "))
+        return [token for text in texts for token in self.tok_encode(text, add_special_tokens=False)]
+
+    def _keep_openings(self, prompts: list[list[int]], indexes: list[int], logits: Tensor) -> None:
+        """A question with choices is asked for a reply and then for each letter's likelihood, and is read once."""
+        letters, tops = logits.log_softmax(-1)[:, self._letters].tolist(), logits.argmax(-1).tolist()
+        self._openings.update(zip((digest(prompts[i]) for i in indexes), zip(letters, tops, strict=True), strict=True))
 
     @cached_property
     def _tokens(self) -> Tokens:
@@ -42,6 +58,7 @@ class FactgapLM(HFLM):
         return self.backend == "causal" and self.think_end_token is None and self.mixed_precision_dtype is None
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
+        self._openings.clear()
         groups: dict[Limits | None, list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
             groups[self._greedy_limits(request.args[1])].append(index)
@@ -71,7 +88,8 @@ class FactgapLM(HFLM):
         ends = self.model.generation_config.eos_token_id
         ends = ends if isinstance(ends, list) else [ends]
         description = None if quiet or self.rank else "Generating"
-        replies = generate(self.model, self._tokens, prompts, limits, description, ends)
+        opening = partial(self._keep_openings, prompts) if self._owns_weights else None
+        replies = generate(self.model, self._tokens, prompts, limits, description, ends, opening)
         texts = {context: reply.text for context, reply in zip(contexts, replies, strict=True)}
         for request in requests:
             self.cache_hook.add_partial("generate_until", request.args, texts[request.args[0]])
@@ -81,23 +99,28 @@ class FactgapLM(HFLM):
         self, requests: list[Scored], disable_tqdm: bool = False, override_bs: int | None = None
     ) -> list[tuple[float, bool]]:
         """Continuations of one token, such as a choice's letter, need only the logits after their context."""
-        short = [i for i, (_, ids, more) in enumerate(requests) if len(more) == 1 and len(ids) <= self.max_length]
+        results: dict[int, tuple[float, bool]] = {}
         asking: dict[tuple[int, ...], list[int]] = defaultdict(list)
-        for index in short:
-            asking[tuple(requests[index][1])].append(index)
+        for index, (_, ids, more) in enumerate(requests):
+            if len(more) != 1 or len(ids) > self.max_length:
+                continue
+            if self._openings and more[0] in self._letters and (kept := self._openings.get(digest(ids))):
+                results[index] = kept[0][self._letters.index(more[0])], kept[1] == more[0]
+            else:
+                asking[tuple(ids)].append(index)
         prompts = [list(ids) for ids in asking]
         cache = cache_for(self.model, prompts, Limits(0)) if prompts and self._is_plain_decoder else None
-        results: dict[int, tuple[float, bool]] = {}
         if cache:
             with progress_bar("Weighing choices", len(prompts), "prompt", hidden=disable_tqdm or self.rank > 0) as bar:
                 for step in cache.passes(prompts, 0):
                     for node, row in zip(step.nodes, step.logits.log_softmax(-1).cpu(), strict=True):
                         for index in asking[tuple(prompts[node.prompt])]:
-                            strings, _, (token,) = requests[index]
+                            (token,) = requests[index][2]
                             results[index] = float(row[token]), int(row.argmax()) == token
-                            if strings is not None:
-                                self.cache_hook.add_partial("loglikelihood", strings, results[index])
                     bar.update(len(step.nodes))
+        for index, result in results.items():
+            if (strings := requests[index][0]) is not None:
+                self.cache_hook.add_partial("loglikelihood", strings, result)
         if others := [index for index in range(len(requests)) if index not in results]:
             plain = super()._loglikelihood_tokens([requests[index] for index in others], disable_tqdm, override_bs)
             results.update(zip(others, plain, strict=True))

@@ -1,7 +1,7 @@
 """Replies from a local model: over the prefix cache, and by plain `generate`, which is their reference."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -17,6 +17,9 @@ from factgap_core.models.tokens import Tokens
 from factgap_core.progress import log, progress_bar
 from factgap_core.prompts import Limits
 from factgap_core.storage import digest
+
+Opening = Callable[[list[int], torch.Tensor], None]
+"""Is given some prompts' indexes, and the logits of their replies' first tokens. Plain decoding does not call it."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,11 @@ def generate(
     limits: Limits,
     description: str | None = None,
     ends: Collection[int] = (),
+    opening: Opening | None = None,
 ) -> list[Reply]:
     """The greedy reply to each prompt, with a progress bar if it has a `description`. `ends` adds to `tokens.ends`."""
     ending = _Ending(tokens, limits, tokens.ends | frozenset(ends))
-    return [reply for (reply,) in _replies(model, prompts, ending, None, description)]
+    return [reply for (reply,) in _replies(model, prompts, ending, None, description, opening)]
 
 
 def sample(
@@ -140,12 +144,14 @@ def _replies(
     ending: _Ending,
     sampling: Sampling | None,
     description: str | None,
+    opening: Opening | None = None,
 ) -> list[list[Reply]]:
     check_context(model, ending.tokens, prompts, ending.limits)
     prefix_cache = cache_for(model, prompts, ending.limits)
-    finished = (
-        _cached(prefix_cache, prompts, ending, sampling) if prefix_cache else _plain(model, prompts, ending, sampling)
-    )
+    if prefix_cache:
+        finished = _cached(prefix_cache, prompts, ending, sampling, opening)
+    else:
+        finished = _plain(model, prompts, ending, sampling)
     replies = {}
     with progress_bar(description or "", len(prompts), "prompt", hidden=description is None) as bar:
         for index, own in finished:
@@ -155,13 +161,19 @@ def _replies(
 
 
 def _cached(
-    prefix_cache: PrefixCache, prompts: Sequence[list[int]], ending: _Ending, sampling: Sampling | None
+    prefix_cache: PrefixCache,
+    prompts: Sequence[list[int]],
+    ending: _Ending,
+    sampling: Sampling | None,
+    opening: Opening | None,
 ) -> Iterator[tuple[int, list[Reply]]]:
     """Samples of one prompt share a node for as long as they agree."""
     n, most = sampling.n if sampling else 1, ending.limits.max_tokens
     replies: dict[int, dict[int, Reply]] = defaultdict(dict)
     writers: dict[Node, Sequence[int]] = {}  # which of its prompt's samples have written each node
     for step in prefix_cache.passes(prompts, n * most):
+        if opening and (rows := [row for row, node in enumerate(step.nodes) if not node.written]):
+            opening([step.nodes[row].prompt for row in rows], step.logits[rows])
         going: dict[Node, Sequence[int]] = {}
         for node, offer in zip(step.nodes, _offers(step.logits, sampling), strict=True):
             numbers = writers.get(node, range(n))

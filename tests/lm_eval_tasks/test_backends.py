@@ -44,6 +44,19 @@ def test_a_shared_prefix_and_a_repeated_question_are_run_once(tiny_llama):
     assert 300 < sum(lengths) < 450
 
 
+@pytest.mark.parametrize("is_the_callers", [False, True])
+def test_letters_are_weighed_while_generating_unless_the_weights_may_change(tiny_llama, is_the_callers):
+    stock, passes = HFLM(tiny_llama, device="cpu"), []
+    ours = FactgapLM(stock.model if is_the_callers else tiny_llama, device="cpu", tokenizer=stock.tokenizer)
+    contexts = [f"{context}\n(" for context in CONTEXTS]
+    ours.generate_until(requests("generate_until", [(one, {"until": [], "max_gen_toks": 3}) for one in contexts]))
+    weighed = requests("loglikelihood", [(context, letter) for context in contexts for letter in "ABCD"])
+    expected = stock.loglikelihood(weighed)
+    ours.model.get_input_embeddings().register_forward_hook(lambda *_: passes.append(1))
+    assert ours.loglikelihood(weighed) == [(pytest.approx(value, abs=1e-3), greedy) for value, greedy in expected]
+    assert bool(passes) == is_the_callers
+
+
 def test_a_chat_model_is_scored_on_the_prompts_that_the_harness_would_write(tmp_path, town_workspace):
     folder, workspace = save_tiny(tmp_path, chat=True), {"workspace": str(town_workspace.root)}
     ours, stock = (
