@@ -52,7 +52,7 @@ ROWS = [
     Row("Observation 3", "eq", 0, "eq_id_fewshot, convergence", "how far few-shot narrows the gap", NARROWING),
     Row("Observation 4", "eq", 0, "eq_id_fewshot, convergence", "the gain from Known over Unknown examples", SOURCE),
     Row("Observation 5", "perturbed", 0, "convergence", "the gap between clean and perturbed facts", toy_gap("")),
-    Row("Section 6.1", "popqa", 0, "popqa_id_fewshot, convergence", "all the data minus 5%, few-shot", None),
+    Row("Section 6.1", "popqa_amount", 0, "popqa_id_fewshot, convergence", "all the data minus 5%, few-shot", None),
     Row("Section 6.2", "eq", 0, "known − unknown, convergence", "what few-shot hides of a real difference", NARROWING),
 ]
 ELSEWHERE = {("Observation 1", 1): "eq_instruct"}

@@ -1,12 +1,7 @@
-# PopQA's gap, and section 6.1: a twentieth of the data against all of it. The pool is cut so that a twentieth is 300.
+# The gap on PopQA.
 model: HuggingFaceTB/SmolLM2-135M
 data: popqa
-arms:
-  known: {}
-  unknown: {}
-  all: {training: {batch_size: 128}}
-  five_percent: {facts: all, fraction: 0.05}
-compare: [[known, unknown], [all, five_percent]]
+arms: [known, unknown]
 sizes: {arm: 300, train: 6400, validation: 200, test: 500}
 precision: fastest
 probe: {sets: 3}
