@@ -4,8 +4,12 @@
 """
 
 import errno
+import logging
+import re
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +21,10 @@ from factgap_core.storage import Record, replacing, to_json
 from lm_eval_tasks import TASKS
 
 Backend = Literal["factgap", "hf", "vllm"]
+
+# A study takes its chat template from the model, where the harness guesses from "inst" in a path. It has no groups of
+# tasks either, which alone suffer when only the long answers have some metric.
+_BESIDE_THE_POINT = re.compile(r"Recommend\s+setting\s+`apply_chat_template`|Metrics were not scored on the same")
 
 
 class Assignment(Record):
@@ -37,6 +45,22 @@ class Job(Record):
     assignments: tuple[Assignment, ...]
 
 
+@contextmanager
+def _relevant_warnings() -> Iterator[None]:
+    def is_relevant(record: logging.LogRecord) -> bool:
+        return not _BESIDE_THE_POINT.search(record.getMessage())
+
+    loggers = [logging.getLogger(f"lm_eval.{name}") for name in ("evaluator", "evaluator_utils")]
+    for logger in loggers:
+        logger.addFilter(is_relevant)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(is_relevant)
+
+
+@_relevant_warnings()
 def evaluate(job: Job) -> None:
     from lm_eval import evaluator
     from lm_eval.loggers import EvaluationTracker

@@ -73,6 +73,16 @@ def test_a_rerun_of_a_moved_workspace_does_nothing(copy):
     assert redone(copy, lambda: factgap.run(copy.study_file)) == set()
 
 
+def test_a_folders_name_does_not_bring_advice_on_chat_templates(copy, caplog, monkeypatch):
+    moved = Workspace(copy.root.rename(copy.root.with_name("instructions")))
+    shutil.rmtree(moved.root / "scores/known")
+    monkeypatch.setattr(logging.getLogger("lm_eval"), "propagate", True)
+    with caplog.at_level(logging.INFO, "lm_eval"):
+        evaluate(moved.root)
+    assert any(record.name == "lm_eval.evaluator" for record in caplog.records)
+    assert "apply_chat_template" not in caplog.text
+
+
 def test_an_edited_analysis_is_kept_and_only_chain_of_thought_is_scored_again(copy):
     write_jsonl(
         copy.analyses_file, [row.model_copy(update={"analysis": "Edited."}) for row in copy.analyses().values()]
