@@ -45,7 +45,7 @@ def clone(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("script", ["settings.py", "results.py"])
 def test_a_generated_page_is_up_to_date(script):
-    made = runpy.run_path(ROOT / "docs" / script)
+    made = runpy.run_path(str(ROOT / "docs" / script))
     assert made["PAGE"].read_text(encoding="utf-8") == made["page"](), f"run python docs/{script}"
 
 
