@@ -26,8 +26,8 @@ def about_study(cell: Cell) -> Iterator[str]:
     if others := cell.reference_models - {cell.split.reference_model}:
         yield f"Some tasks took their labels from {', '.join(sorted(others))}, not from {cell.split.reference_model}."
     if cell.split.family == "mmlu_qa" and not cell.split.probe.rotate:
-        tries = cell.split.probe.sets * (cell.split.probe.samples + 1)
-        yield f"A guesser passes this probe {1 - 0.75**tries:.0%} of the time, so many Known facts may be guesses."
+        lucky = cell.split.probe.guessers_chance
+        yield f"A guesser passes this probe {lucky:.0%} of the time, so many Known facts may be guesses."
     if cell.split.family == "wikibios" and (tied := _share_known_by_lot(cell)) >= NOTABLE_SHARE:
         yield f"{tied:.0%} of the Known training biographies tie with Unknown ones, so the arms differ partly by lot."
 

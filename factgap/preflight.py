@@ -50,7 +50,7 @@ def _check_disk(plans: Sequence[Plan]) -> None:
     kept, passing = 0, 0
     for plan in plans:
         shape, ledger = shape_of(plan.study.model), Ledger(plan.workspace.root)
-        for arm, seed in plan.runs if shape else ():
+        for arm, seed in plan.runs:
             if shape and ledger.entry(plan.training(arm, seed)) is None:
                 disk = disk_bytes(shape, plan.study.arms[arm].training)
                 stays = disk.kept if plan.study.evaluation.keep_checkpoints else 0

@@ -18,7 +18,7 @@ from factgap_core.models.loading import best_device, load_tokenizer, resolve_dty
 from factgap_core.progress import log
 from factgap_core.protocol import Prompting
 from factgap_core.storage import write_jsonl
-from factgap_core.workspace import Split
+from factgap_core.workspace import Split, Workspace
 from lm_eval_tasks.documents import distant_facts
 from splitting.arms import Candidates
 from splitting.demonstrations import shown_facts
@@ -66,8 +66,10 @@ def describe_file_split(study: Study, data: Source, facts: Sequence[Fact]) -> Sp
 
 
 class Preparation:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, others: Sequence[Path]) -> None:
+        """A fact that one of the `others` workspaces has probed in the same way is not probed again."""
         self.plan, self.study, self.workspace = plan, plan.study, plan.workspace
+        self._journals = [Workspace(other).journal_folder for other in others]
 
     def split(self) -> None:
         if self.plan.has_own_rows:
@@ -83,7 +85,7 @@ class Preparation:
         if split.prompting.decoding.long_tokens and any("early_stop" in arm.checkpoints for arm in by_match):
             log.warning("Exact match cannot choose an early stop on long answers. Set `training.early_stop: loss`.")
         given = labels_by(study.model, Path(study.labelling.file)) if study.labelling.file else {}
-        label = TurnLabeller(self.workspace, split, pools.examples, given)
+        label = TurnLabeller(self.workspace, split, pools.examples, given, self._journals)
         make_split(self.workspace, split, pools, label, study.demonstrations, self.plan.scope)
 
     def _split_data_set(self) -> None:
@@ -93,8 +95,8 @@ class Preparation:
         if split.caveat:
             log.warning(split.caveat)
         if split.family == "mmlu_qa" and not split.probe.rotate:
-            lucky = 1 - 0.75 ** (split.probe.sets * (split.probe.samples + 1))
-            log.warning("A guesser passes this probe %.0f%% of the time. `probe.rotate` is stricter.", 100 * lucky)
+            lucky = 100 * split.probe.guessers_chance
+            log.warning("A guesser passes this probe %.0f%% of the time. `probe.rotate` is stricter.", lucky)
         if split.family == "wikibios":  # halves are of a whole pool, so it is cut to size and not probed bit by bit
             shown = 2 * study.demonstrations.sets * study.demonstrations.shots
             pools = replace(pools, train=pools.train[: study.sizes.arm and 2 * study.sizes.arm + shown])
@@ -102,7 +104,7 @@ class Preparation:
         log.info(
             "Probing %s %s its chat template.", study.model, "with" if split.prompting.chat_template else "without"
         )
-        label = labeller(self.workspace, split, pools)
+        label = labeller(self.workspace, split, pools, self._journals)
         make_split(self.workspace, split, pools, label, study.demonstrations, scope)
 
     def analyses(self) -> None:

@@ -188,4 +188,4 @@ class Runner:
     def _preparation(self) -> "Preparation":
         from factgap.preparation import Preparation
 
-        return Preparation(self.plan)
+        return Preparation(self.plan, self.ledger.others)

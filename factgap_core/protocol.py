@@ -145,6 +145,11 @@ class Probe(Record):
             raise ValueError("give either a server or `method: vllm`, not both")
         return self
 
+    @property
+    def guessers_chance(self) -> float:
+        """That of being labelled Known by picking one of four choices at random each time, without `rotate`."""
+        return 1 - 0.75 ** (self.sets * (self.samples + 1))
+
 
 class Labelling(Record):
     """How the turns of a user's file are labelled, beyond the probe."""

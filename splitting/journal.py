@@ -12,10 +12,18 @@ Examine = Callable[[Sequence[Fact], Callable[[int], object]], list[Finding]]
 
 
 class Journal:
-    def __init__(self, folder: Path, examine: Examine, steps_a_fact: int, chunk: int | None = None) -> None:
-        """`folder` must be named after everything but the fact that decides what `examine` finds."""
+    def __init__(
+        self, folder: Path, examine: Examine, steps_a_fact: int, chunk: int | None = None, others: Sequence[Path] = ()
+    ) -> None:
+        """`folder` must be named after everything but the fact that decides what `examine` finds.
+
+        What a folder of the same name in one of `others` holds is taken over.
+        """
         self.folder, self.examine, self.steps_a_fact = folder, examine, steps_a_fact
         self.chunk = chunk or (16384 if best_device().type == "cuda" else 512)  # a few minutes' work
+        for file in (file for other in others for file in (other / folder.name).glob("*.jsonl")):
+            if not (folder / file.name).exists():
+                write_jsonl(folder / file.name, read_jsonl(file, Finding))
         self._found = {row.id: row for file in sorted(folder.glob("*.jsonl")) for row in read_jsonl(file, Finding)}
 
     def findings(self, facts: Sequence[Fact], description: str) -> list[Finding]:

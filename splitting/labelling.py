@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from factgap_core.data.source import Pools, Source
 from factgap_core.errors import FactgapError
@@ -25,19 +26,19 @@ Label = Callable[[Sequence[Fact], str], list[Finding]]
 """Labels some facts, under a progress bar with the given description."""
 
 
-def labeller(workspace: Workspace, split: Split, pools: Pools) -> Label:
-    """The probe that suits the data, behind a journal."""
+def labeller(workspace: Workspace, split: Split, pools: Pools, others: Sequence[Path] = ()) -> Label:
+    """The probe that suits the data, behind a journal. `others` are other workspaces' journals."""
     model = ReferenceModel.of(split)
     prompt_sets = PromptSets(pools.examples, split.probe, split.prompting, split.per_relation)
     identity = model_identity(split.reference_model)
     key = digest(identity, split.precision, split.prompting, split.probe, prompt_sets.fingerprint())
     if split.family != "wikibios":
         prober = Prober(model, prompt_sets, split.probe, split.prompting)
-        return Journal(workspace.journal_folder / key, prober.findings, split.probe.sets).findings
+        return Journal(workspace.journal_folder / key, prober.findings, split.probe.sets, others=others).findings
     people = [*pools.train, *pools.validation, *pools.test]
     check_evidence(people, FactScoreSettings(**split.factscore or {}))
     folder = workspace.journal_folder / digest(key, split.factscore, [person.evidence for person in people])
-    journal = Journal(folder, BiographyProber(model, prompt_sets, split).findings, split.probe.sets, chunk=64)
+    journal = Journal(folder, BiographyProber(model, prompt_sets, split).findings, split.probe.sets, 64, others)
     return lambda facts, description: halved(journal.findings(facts, description))
 
 

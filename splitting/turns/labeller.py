@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import ceil
+from pathlib import Path
 
 from transformers import PreTrainedTokenizerBase
 
@@ -77,9 +78,17 @@ def fitted(decoding: Decoding, facts: Sequence[Fact], tokenizer: PreTrainedToken
 
 class TurnLabeller:
     def __init__(
-        self, workspace: Workspace, split: Split, examples: Sequence[Fact], given: Mapping[str, Finding] | None = None
+        self,
+        workspace: Workspace,
+        split: Split,
+        examples: Sequence[Fact],
+        given: Mapping[str, Finding] | None = None,
+        others: Sequence[Path] = (),
     ) -> None:
-        """The probe's prompts are drawn from `examples`. Findings that are `given` are taken as they are."""
+        """The probe's prompts are drawn from `examples`. Findings that are `given` are taken as they are.
+
+        `others` are other workspaces' journals.
+        """
         self.split, self.model = split, ReferenceModel.of(split)
         self.settings, self.factscore = split.labelling or Labelling(), FactScoreSettings(**split.factscore or {})
         self._given = given or {}
@@ -94,8 +103,8 @@ class TurnLabeller:
         short_key = digest(asked, sets.fingerprint())
         long_key = digest(asked, self.factscore, self.settings.long_samples)
         folder, per_save = workspace.journal_folder, 512 if best_device().type == "cuda" else 64
-        self._short = Journal(folder / short_key, self.short.findings, split.probe.sets)
-        self._long = Journal(folder / long_key, self.long.findings, 1, chunk=per_save)
+        self._short = Journal(folder / short_key, self.short.findings, split.probe.sets, others=others)
+        self._long = Journal(folder / long_key, self.long.findings, 1, chunk=per_save, others=others)
 
     def __call__(self, facts: Sequence[Fact], description: str) -> list[Finding]:
         work = self._sorted(facts)

@@ -10,10 +10,13 @@ import factgap
 from analysis.cell import Cell
 from analysis.gaps import measure_gaps
 from factgap import FactgapError
-from factgap.runner import evaluate
+from factgap.grid import resolve
+from factgap.plan import Plan
+from factgap.runner import Runner, evaluate
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Workspace
 from lm_eval_tasks.evaluate import evaluate as evaluate_job
+from splitting.probe import Prober
 from tests.towns import town_study
 
 QUICK = {"evaluation": {"tasks": ["id"], "checkpoints": ["convergence"], "untuned": False}}
@@ -135,6 +138,29 @@ def test_a_study_takes_over_anothers_finished_stages(run, town_workspace, monkey
         monkeypatch.setattr(work, None)
     report = run(reuse=str(town_workspace.root.parent))
     assert {gap.task for gap in report.gaps} == {"custom_id"}
+
+
+@pytest.mark.parametrize("is_a_file", [True, False])
+def test_a_study_with_another_split_probes_only_what_its_neighbour_has_not(
+    town_model, towns, tmp_path, monkeypatch, is_a_file
+):
+    asked, findings = set(), Prober.findings
+    monkeypatch.setattr(
+        Prober, "findings", lambda self, facts, *rest: asked.update(f.id for f in facts) or findings(self, facts, *rest)
+    )
+
+    def split(name, test, reuse=None):
+        settings = {"arms": ["all"], "sizes": {"train": 24, "validation": 4, "test": test}}
+        study = resolve(town_study(town_model, towns if is_a_file else "cities") | QUICK | settings, name)
+        workspace = Workspace.create(tmp_path / name)
+        asked.clear()
+        Runner(Plan(study, workspace), reuse).prepare()
+        return {id_: row.label for id_, row in workspace.findings().items()}
+
+    first, second = split("first", 6), split("second", 9, reuse=tmp_path)
+    assert len(asked) == 3
+    assert asked == second.keys() - first.keys()
+    assert second == split("alone", 9)
 
 
 def test_a_grid_runs_cell_by_cell_with_several_seeds_and_kinds_of_arm(run, towns, tmp_path):
