@@ -230,6 +230,8 @@ class Arm(Record):
     """For `balanced` and `matched`: 0 is the Known arm, and 1 the Unknown arm."""
     abstain: bool = False
     """Answer the arm's Unknown facts with "I don't know"."""
+    drop_unknown: bool = Field(False, exclude_if=not_)
+    """Leave out the arm's Unknown facts, as the better file does. The arm is then smaller, and takes fewer steps."""
     fraction: float = Field(1.0, gt=0, le=1)
     """For `all`: the share of each relation to keep."""
     file: str | None = None
@@ -241,8 +243,10 @@ class Arm(Record):
             raise ValueError("`facts: file` and `file` go together")
         if self.unknown_share and self.facts not in ("balanced", "matched"):
             raise ValueError("`unknown_share` needs `facts: balanced` or `facts: matched`")
-        if self.abstain and self.facts not in ("balanced", "matched", "random"):
-            raise ValueError("`abstain` needs `facts: balanced`, `matched` or `random`")
+        if (self.abstain or self.drop_unknown) and self.facts not in ("balanced", "matched", "random"):
+            raise ValueError("`abstain` and `drop_unknown` need `facts: balanced`, `matched` or `random`")
+        if self.drop_unknown and (self.abstain or self.unknown_share == 1):
+            raise ValueError("`drop_unknown` goes with neither `abstain` nor an `unknown_share` of 1")
         if self.fraction < 1 and self.facts != "all":
             raise ValueError("`fraction` needs `facts: all`")
         return self

@@ -61,6 +61,8 @@ class Candidates:
             swapped = shuffled((known for known, _ in pairs), "mix")[: round(len(pairs) * arm.unknown_share)]
             ids = {fact.id for fact in swapped}
             facts = [unknown if known.id in ids else known for known, unknown in pairs]
+        if arm.drop_unknown:
+            return [fact for fact in facts if self.findings[fact.id].label == "known"]
         return [self._abstaining(fact) for fact in facts] if arm.abstain else facts
 
     def _random(self, like: list[Fact]) -> list[Fact]:

@@ -1,5 +1,5 @@
-# The demo's facts, from none Unknown to all. `half` is a file as it is, and `abstain` answers its Unknown rows with
-# "I don't know".
+# The demo's facts, from none Unknown to all. `half` is a file as it is. `dropped` and `abstain` are the two better
+# files that `factgap split` would make of it.
 model: HuggingFaceTB/SmolLM2-135M
 data: cities
 arms:
@@ -8,8 +8,9 @@ arms:
   half: {unknown_share: 0.5}
   three_quarters: {unknown_share: 0.75}
   unknown: {}
+  dropped: {unknown_share: 0.5, drop_unknown: true}
   abstain: {unknown_share: 0.5, abstain: true}
-compare: [[known, quarter], [known, half], [known, three_quarters], [known, unknown], [abstain, half]]
+compare: [[known, quarter], [known, half], [known, three_quarters], [known, unknown], [dropped, half], [abstain, half]]
 sizes: {arm: 300, validation: 200, test: 500}
 precision: fastest
 probe: {sets: 3}

@@ -71,6 +71,18 @@ def test_a_share_of_unknown_facts_may_abstain():
     assert relations(facts) == relations(arm(80))
 
 
+def test_dropping_the_unknown_facts_leaves_the_same_known_ones():
+    whole, kept = arm(80, unknown_share=0.25), arm(80, unknown_share=0.25, drop_unknown=True)
+    assert labels(kept) == {"known": 60}
+    assert set(kept) < set(whole)
+
+
+@pytest.mark.parametrize("settings", [{"abstain": True}, {"unknown_share": 1}, {"facts": "all"}])
+def test_dropping_is_refused_where_it_means_nothing(settings):
+    with pytest.raises(ValueError, match="drop_unknown"):
+        Arm(drop_unknown=True, **settings)
+
+
 def test_matched_arms_are_alike_in_answer_frequency_and_copy_rate():
     def profile(facts):
         return Counter(
