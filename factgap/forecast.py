@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
+from analysis.blocks import Table
+from analysis.terminal import print_table
+from factgap.grid import Grid
 from factgap.plan import Plan
 from factgap.stages import Ledger
 from factgap_core.protocol import UNTUNED
-from factgap_core.workspace import Scoring
+from factgap_core.workspace import Scoring, Workspace
 from lm_eval_tasks.catalogue import spec_of
 from training.estimate import disk_bytes, memory_bytes, shape_of
 
@@ -34,6 +37,37 @@ class Cost:
     disk: int | None
 
 
+def show(grid: Grid, cell: int | None) -> None:
+    everything = []
+    for number, (folder, study) in grid.chosen(cell).items():
+        own = list(costs(Plan(study, Workspace(folder))))
+        everything += own
+        rows = [
+            [
+                one.stage,
+                "done" if one.done else "to do",
+                f"{one.tokens / 1e6:,.2f} M",
+                *map(_size, (one.memory, one.disk)),
+            ]
+            for one in own
+        ]
+        title = f"Cell {number}: {study.model} on {study.data}, in {folder}"
+        print_table(Table("stages", title, ["stage", "state", "tokens", "memory", "disk"], rows, labels=2))
+    left = [cost for cost in everything if not cost.done]
+    tokens, disk = sum(cost.tokens for cost in left), sum(cost.disk or 0 for cost in left)
+    print(
+        f"To do: {len(left)} of {len(everything)} stages, about {tokens / 1e6:,.1f} M tokens "
+        f"and {_size(disk) or '0 GB'} of checkpoints."
+    )
+    print("Memory is for a single device. FSDP divides training's among several.")
+    if left and grid.reuse:
+        print(f"Stages that a study in {grid.reuse} has finished are counted here, but will be taken over.")
+
+
+def _size(count: int | None) -> str:
+    return "?" if count is None else f"{count / 1e9:,.1f} GB" if count else ""
+
+
 def costs(plan: Plan) -> Iterator[Cost]:
     study, sizes, ledger, shape = plan.study, plan.study.sizes, Ledger(plan.workspace.root), shape_of(plan.study.model)
     length = _TOKENS[plan.source.family]
@@ -56,7 +90,7 @@ def costs(plan: Plan) -> Iterator[Cost]:
             )
             name = checkpoint if checkpoint == UNTUNED else f"{own[0].arm}, seed {own[0].seed}, {checkpoint}"
             done = all(ledger.is_settled(plan.scoring(scoring)) for scoring in own)
-            yield Cost(f"score {name} ({len(own)} tasks)", done, tokens, weights, 0)
+            yield Cost(f"score {name} ({len(own)} task{'s' * (len(own) > 1)})", done, tokens, weights, 0)
 
     probed = min(train, 3 * sizes.arm) if sizes.arm else train
     if plan.scope.train == "demonstrations":
@@ -70,6 +104,7 @@ def costs(plan: Plan) -> Iterator[Cost]:
         arm = study.arms[name]
         usual = 2000 if arm.facts in ("clean", "perturbed") else train // 3
         facts = int(train * arm.fraction) if arm.facts in ("all", "file") else min(sizes.arm or usual, train // 2)
+        facts = round(facts * (1 - arm.unknown_share)) if arm.drop_unknown else facts
         memory = disk = None
         if shape:
             memory = memory_bytes(

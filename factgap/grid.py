@@ -32,6 +32,13 @@ class Grid:
     reuse: Path | None
     """A folder of other studies, whose finished stages may be taken over."""
 
+    def chosen(self, cell: int | None) -> dict[int, tuple[Path, Study]]:
+        """Each cell by its number, or just the one asked for."""
+        cells = dict(enumerate(self.cells.items()))
+        if cell is not None and cell not in cells:
+            raise FactgapError(f"The study has no cell {cell}.", f"Its cells are 0 to {len(cells) - 1}.")
+        return cells if cell is None else {cell: cells[cell]}
+
 
 def read_grid(file: Path, out: Path | None = None, overrides: Settings | None = None) -> Grid:
     settings = merged(read_settings(file), overrides or {})
@@ -194,7 +201,7 @@ def _validated(settings: Settings, where: str) -> Study:
     parts = [str(part) for part in fault["loc"] if not re.match(r"[A-Z]|function-|(str|bool|literal\[.*)$", str(part))]
     key = ".".join(parts)
     if fault["type"] == "extra_forbidden":
-        known = [*_keys(Study), *_FILE_KEYS]
+        known = study_keys()
         elsewhere = [name for name in known if name.endswith(f".{parts[-1]}")]
         nearest = get_close_matches(key, elsewhere, 1, 0) or get_close_matches(key, known, 1, 0.5)
         remedy = f"Did you mean `{nearest[0]}`?" if nearest else "docs/studies.md lists the keys."
@@ -203,6 +210,11 @@ def _validated(settings: Settings, where: str) -> Study:
         raise FactgapError(f"{where}: `{key}` is missing.", "Add it. A study needs at least `model` and `data`.")
     message = fault["msg"].removeprefix("Value error, ")
     raise FactgapError(f"{where}: {f'`{key}`: ' if key else ''}{message}.", "docs/studies.md describes each setting.")
+
+
+def study_keys() -> list[str]:
+    """Every key that a study file may have, dotted."""
+    return [*_keys(Study), *_FILE_KEYS]
 
 
 def _keys(record: type[BaseModel]) -> Iterator[str]:

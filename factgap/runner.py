@@ -37,11 +37,7 @@ def run(
     `overrides` are settings that win over the file's. `cell` runs one model and data set of a grid, counted from 0.
     """
     grid = read_grid(Path(study), Path(out) if out else None, overrides)
-    plans = [Plan(one, Workspace(folder)) for folder, one in grid.cells.items()]
-    if cell is not None:
-        if not 0 <= cell < len(plans):
-            raise FactgapError(f"{study} has no cell {cell}.", f"Its cells are 0 to {len(plans) - 1}.")
-        plans = [plans[cell]]
+    plans = [Plan(one, Workspace(folder)) for folder, one in grid.chosen(cell).values()]
     _check_folder(grid.out, list(grid.cells))
     if unfinished := [plan for plan in plans if Runner(plan).pending()]:
         from factgap.preflight import check

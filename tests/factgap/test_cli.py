@@ -98,6 +98,13 @@ def test_a_dry_run_tells_done_from_to_do(command, town_workspace):
     )
 
 
+def test_a_dry_run_of_one_cell_lists_that_cell_alone(command, town_model, towns, tmp_path):
+    (study := tmp_path / "grid.yaml").write_text(json.dumps({"model": town_model, "data": ["cities", str(towns)]}))
+    status, output = command("run", study, "--dry-run", "--cell", 1)
+    assert (status, "Cell 0" in output, "Cell 1" in output) == (0, False, True)
+    assert "Its cells are 0 to 1" in command("run", study, "--dry-run", "--cell", 2)[0]
+
+
 def test_tasks(command):
     assert "eq_unknown_cot " in command("tasks")[1]
     assert (Path(command("tasks", "--path")[1].strip()) / "eq" / "eq_id.yaml").is_file()
