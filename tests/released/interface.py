@@ -1,12 +1,12 @@
 """The names that users type. `python -m tests.released.interface` prints them, for a new release's folder."""
 
 import typer
-from pydantic import BaseModel
 
 import factgap
 from factgap.cli import app
-from factgap.study import Study
+from factgap.grid import study_keys
 from lm_eval_tasks.catalogue import catalogue
+from training import finetune
 
 
 def flags(command, name):
@@ -16,16 +16,13 @@ def flags(command, name):
         yield from flags(below, f"{name} {word}")
 
 
-def keys(record, prefix):
-    for name, field in record.model_fields.items():
-        yield f"{prefix}{name}"
-        if isinstance(field.default, BaseModel):
-            yield from keys(type(field.default), f"{prefix}{name}.")
-
-
 def interface():
-    python, tasks = (f"python {name}" for name in factgap.__all__), (f"task {name}" for name in catalogue())
-    return sorted([*python, *tasks, *flags(typer.main.get_command(app), "factgap"), *keys(Study, "study ")])
+    names = [f"python {name}" for name in factgap.__all__]
+    names += [f"task {name}" for name in catalogue()]
+    names += [f"study {key}" for key in study_keys()]
+    for name, commands in (("factgap", app), ("training.finetune", finetune.app)):
+        names += flags(typer.main.get_command(commands), name)
+    return sorted(names)
 
 
 if __name__ == "__main__":
