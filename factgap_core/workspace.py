@@ -16,20 +16,13 @@ from factgap_core.protocol import Arm, DataOptions, DemoSource, Family, Labellin
 from factgap_core.storage import Record, read_json, read_jsonl, remove, replacing, write_json, write_jsonl
 
 FORMAT = 1
-_NAMES = {"analyses", "arms", "checkpoints", "demonstrations", "design", "embeddings", "journal", "known", "labels"}
-_NAMES |= {
-    "pools",
-    "rephrasings",
-    "report",
-    "report-files",
-    "scores",
-    "similarity",
-    "split",
-    "stages",
-    "study",
-    "unknown",
+_NAMES = {
+    *("study", "design", "stages", "report", "report-files"),
+    *("split", "pools", "labels", "journal", "demonstrations", "analyses", "rephrasings", "similarity", "embeddings"),
+    *("arms", "checkpoints", "scores"),
+    *("known", "unknown", "skipped", "better", "as_is", "cost", "summary"),  # of `factgap split`
 }
-_NAMES |= {"as_is", "better", "cost", "skipped", "summary"}  # of `factgap split` on a file
+"""What a workspace may write, without the suffixes."""
 
 
 class Split(Record):
@@ -217,7 +210,10 @@ class Workspace:
             ) from None
         with held:
             for leftover in list(self.root.rglob(".*.partial")):
-                remove(leftover)
+                inner = leftover.relative_to(self.root).parents[:-1]
+                # A workspace inside this one, such as the study of a file's cost, may be at work.
+                if not any((self.root / folder / ".lock").exists() for folder in inner):
+                    remove(leftover)
             yield
 
     @property

@@ -1,5 +1,6 @@
 """Finding and loading Hugging Face models, on the best device at hand, with a remedy for each way that it fails."""
 
+import errno
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,7 +43,7 @@ def finding(name: str) -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         chain = list(_causes(error))
-        if any(getattr(link, "errno", None) == 28 for link in chain):
+        if any(getattr(link, "errno", None) == errno.ENOSPC for link in chain):
             raise FactgapError(
                 f"The disk filled up while {name} was downloading.", "Free some space, or set HF_HOME to a larger disk."
             ) from error

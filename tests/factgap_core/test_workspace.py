@@ -32,6 +32,16 @@ def test_a_workspace_in_use_is_refused_and_free_afterwards(tmp_path):
         assert list((tmp_path / "arms").iterdir()) == []
 
 
+def test_a_workspace_leaves_the_unfinished_files_of_one_inside_it(tmp_path):
+    outer, inner = Workspace.create(tmp_path), Workspace.create(tmp_path / "cost")
+    with inner.locked(), replacing(inner.arm_file("known")) as scratch:
+        scratch.write_text("under way")
+        write_text(tmp_path / ".labels.jsonl.1.partial", "left by a killed run")
+        with outer.locked():
+            assert list(tmp_path.rglob("*.partial")) == [scratch]
+    assert inner.arm_file("known").read_text() == "under way"
+
+
 def test_a_newer_format_is_refused(tmp_path):
     write_text(tmp_path / "workspace.json", '{"format": 2, "novelty": true}')
     with pytest.raises(FactgapError, match="Upgrade"):
