@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from analysis.blocks import interval
 from analysis.cell import Cell
 from analysis.conditions import CHECKPOINT_NAMES, Condition
+from factgap_core.intervals import ALPHA
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
 SMALL_SAMPLE = 200
@@ -74,6 +76,19 @@ def about_answers(cell: Cell, arms: Sequence[str], condition: Condition, checkpo
         shares = {arm: found.mean() for arm in arms if (found := cell.scores(arm, checkpoint, condition, metric))}
         if shares and max(shares.values()) >= NOTABLE_SHARE:
             yield f"{fault}: {', '.join(f'{arm} {share:.0%}' for arm, share in shares.items())}"
+    if len(arms) == 2 and (wording := about_wording(cell, (arms[0], arms[1]), condition, checkpoint)):
+        yield wording
+
+
+def about_wording(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoint: str) -> str | None:
+    """An arm that answers in sentences loses by exact match, whatever it knows."""
+    exact, contained = (cell.gap(pair, checkpoint, condition, metric) for metric in ("exact_match", "contains"))
+    if condition.metric != "exact_match" or not exact - contained:
+        return None
+    gap, left, wording = (scores.difference() for scores in (exact, contained, exact - contained))
+    if max(gap.p_outside(), wording.p_outside()) >= ALPHA or wording.value / gap.value <= 0.5:
+        return None
+    return f"mostly wording: by containment, {pair[0]} − {pair[1]} is {interval(left)}"
 
 
 def about_figure(

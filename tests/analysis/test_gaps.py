@@ -160,6 +160,21 @@ def test_each_warning_stands_on_the_row_that_it_concerns(tmp_path):
     assert "no answer in the expected form to 100% of the zero-shot questions" in table.cautions[2]
 
 
+@pytest.mark.parametrize(("in_sentences", "marked"), [(30, True), (10, False), (0, False)])
+def test_a_gap_that_is_mostly_wording_is_said_to_be(tmp_path, in_sentences, marked):
+    """The Known arm has 100 answers right and the Unknown arm 60, besides those that it gives in a sentence."""
+
+    def extra(s, index):
+        return {"contains": 1.0} if s.arm == "unknown" and index < 60 + in_sentences else {}
+
+    workspace = make_workspace(
+        tmp_path, lambda s: np.arange(200) < (100 if s.arm == "known" else 60), n=200, tasks=["custom_id"], extra=extra
+    )
+    cell, mark = Cell.read(workspace), "mostly wording: by containment, known − unknown is 5.0 [2.0, 8.0]"
+    assert next(answer.gap_tables(cell)).marks == [mark if marked else ""] * 2
+    assert (mark in answer.sentence(cell)) == marked
+
+
 def test_abstentions_are_not_counted_as_wrong(tmp_path):
     workspace = make_workspace(
         tmp_path, lambda s: np.arange(10) < 2, n=10, extra=lambda s, i: {"abstained": 1.0 * (i >= 7)}
