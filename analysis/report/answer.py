@@ -56,9 +56,11 @@ def _gap_table(cell: Cell, pair: tuple[str, str], conditions: Sequence[Condition
         rows.append([prompt, CHECKPOINT_NAMES[checkpoint], *levels, entries.get(place, ABSENT)])
     test_set, metrics = conditions[0].test_set, " or ".join(dict.fromkeys(METRIC_NAMES[c.metric] for c in conditions))
     size = f", {max(gap.n for gap in gaps.values()):,} questions" if gaps else ""
+    which = f"{pair[0]} − {pair[1]}, " * (len(cell.design.comparisons) > 1)  # a folded table shows only its title
+    mean = f", mean of {seeds} seeds" * (seeds > 1)
     return Table(
         name=f"gap-{pair[0]}-{pair[1]}-{test_set}",
-        title=f"{cell.name}: {metrics} (%) on {test_set}{size}" + (f", mean of {seeds} seeds" if seeds > 1 else ""),
+        title=f"{cell.name}: {which}{metrics} (%) on {test_set}{size}{mean}",
         header=["Prompt", "Checkpoint", *(heading(arm) for arm in (UNTUNED, *pair)), "Gap"],
         rows=rows,
         labels=2,

@@ -13,6 +13,7 @@ from analysis.gaps import measure_gaps
 from analysis.report import answer, breakdowns
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
+from factgap_core.protocol import Arm
 from factgap_core.storage import write_json, write_jsonl
 from factgap_core.workspace import Analysis, Scoring
 from tests.analysis.workspaces import make_facts, make_workspace
@@ -173,6 +174,15 @@ def test_a_gap_that_is_mostly_wording_is_said_to_be(tmp_path, in_sentences, mark
     cell, mark = Cell.read(workspace), "mostly wording: by containment, known − unknown is 5.0 [2.0, 8.0]"
     assert next(answer.gap_tables(cell)).marks == [mark if marked else ""] * 2
     assert (mark in answer.sentence(cell)) == marked
+
+
+def test_the_tables_of_several_comparisons_name_their_arms(tmp_path):
+    arms = {"known": Arm(), "unknown": Arm(unknown_share=1), "half": Arm(unknown_share=0.5)}
+    pairs = [("known", "unknown"), ("known", "half")]
+    workspace = make_workspace(tmp_path, n=10, arms=arms, comparisons=pairs, tasks=["custom_id"])
+    assert [table.title for table in answer.gap_tables(Cell.read(workspace))] == [
+        f"tiny on towns: known − {other}, exact match (%) on custom_id, 10 questions" for other in ("unknown", "half")
+    ]
 
 
 def test_abstentions_are_not_counted_as_wrong(tmp_path):
