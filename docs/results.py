@@ -110,8 +110,7 @@ def gaps() -> str:
     rows = {}  # a gap that several studies share stands once
     for study, report in REPORTS.items():
         for row in report["gaps"]:
-            metric = Condition(row["task"], has_long_answers=row["task"].startswith("wikibios")).metric
-            if row["metric"] == metric and row["checkpoint"] == "convergence":
+            if row["metric"] == Condition(row["task"]).metric and row["checkpoint"] == "convergence":
                 shown = ", Unknown examples" * (row["demo_source"] == "unknown")
                 seed = {None: ", mean of the seeds", 0: ""}.get(row["seed"], f", seed {row['seed']}")
                 cells = [row["model"].rpartition("SmolLM2-")[2] + seed, f"`{row['task']}`{shown}", str(row["n"])]

@@ -49,6 +49,11 @@ def test_a_generated_page_is_up_to_date(script):
     assert made["PAGE"].read_text(encoding="utf-8") == made["page"](), f"run python docs/{script}"
 
 
+def test_every_kept_report_has_a_row_among_the_gaps():
+    made = runpy.run_path(str(ROOT / "docs" / "results.py"))
+    assert set(re.findall(r"^\| `(\w+)`", made["gaps"](), re.MULTILINE)) == made["REPORTS"].keys()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere_and_study_files_are_valid(page, tmp_path):
     text = page.read_text(encoding="utf-8")
