@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from analysis.blocks import interval
 from analysis.cell import Cell
 from analysis.conditions import CHECKPOINT_NAMES, Condition
+from analysis.confounds import favoured_letter
 from factgap_core.intervals import ALPHA
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
@@ -51,6 +52,11 @@ def about_training(cell: Cell, arms: Iterable[str]) -> Iterator[str]:
             yield f"The {arm} arm has not converged: it ends with {min(short):.0%} of its training facts right."
         if too_long := max((ending.too_long for ending in endings), default=0):
             yield f"The {arm} arm left out {too_long:,} examples that were over the length limit."
+        if top := favoured_letter(cell.arm_facts(arm)):
+            yield (
+                f"The {arm} arm may learn a habit of letters: {top.letter} is right for {top.share:.0%} of its facts "
+                f"with choices, where an even spread gives {top.even:.0%}."
+            )
 
 
 def about_untuned(cell: Cell, conditions: Iterable[Condition]) -> Iterator[str]:

@@ -1,12 +1,17 @@
-"""How facts differ other than in being known: in their answers' length and frequency, and in being guessable."""
+"""How facts differ other than in being known: their answers' length, frequency and letter, and being guessable."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from factgap_core.facts import ABSTENTION, Fact, by_relation
+from scipy import special
+
+from factgap_core.facts import ABSTENTION, LETTERS, Fact, by_relation
+from factgap_core.intervals import ALPHA
 from factgap_core.matching import exact_match, is_copy, normal_forms
+
+NOTABLE_EXCESS = 0.1
 
 
 @dataclass(frozen=True)
@@ -51,3 +56,27 @@ class AnswerCounts:
             copy_rate=fmean(map(is_copy, answered)),
             abstentions=fmean(fact.answer == ABSTENTION for fact in facts),
         )
+
+
+@dataclass(frozen=True)
+class LetterShare:
+    letter: str
+    share: float
+    even: float
+    """Its share if each question's choices were equally often right."""
+
+
+def favoured_letter(facts: Sequence[Fact]) -> LetterShare | None:
+    """The letter that is right far more often than its turn, if one is, by more than the luck of the draw."""
+    asked = [fact for fact in facts if fact.choices and fact.answer != ABSTENTION]
+    counts = Counter(fact.answer[0] for fact in asked)
+    shares = [
+        LetterShare(letter, counts[letter] / len(asked), fmean((i < len(f.choices)) / len(f.choices) for f in asked))
+        for i, letter in enumerate(LETTERS)
+        if counts[letter]
+    ]
+    top = max(shares, key=lambda one: one.share - one.even, default=None)
+    if top is None or top.share - top.even < NOTABLE_EXCESS:
+        return None
+    p_value = special.bdtrc(counts[top.letter] - 1, len(asked), top.even)
+    return top if p_value * max(len(fact.choices) for fact in asked) < ALPHA else None

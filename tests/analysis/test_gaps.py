@@ -12,7 +12,7 @@ from analysis.confounds import AnswerCounts
 from analysis.gaps import measure_gaps
 from analysis.report import answer, breakdowns
 from factgap_core.errors import FactgapError
-from factgap_core.facts import Fact
+from factgap_core.facts import ABSTENTION, Fact
 from factgap_core.protocol import Arm
 from factgap_core.storage import write_json, write_jsonl
 from factgap_core.workspace import Analysis, Scoring
@@ -222,3 +222,35 @@ def test_another_models_split_is_named_only_where_its_labels_decide_something(tm
     write_json(workspace.split_file, workspace.split().model_copy(update={"reference_model": "ours"}))
     warning = "Some tasks took their labels from theirs, not from ours."
     assert list(cautions.about_study(Cell.read(workspace))) == [warning] * warned
+
+
+def lettered(choices=4, **counts):
+    return [
+        Fact(question=f"Which is {letter}{i}?", answers=(f"{letter}:x",), choices=("x",) * choices)
+        for letter, count in counts.items()
+        for i in range(count)
+    ]
+
+
+UNANSWERED = [Fact(question=f"Which {i}?", answers=(ABSTENTION,), choices=("x",) * 10) for i in range(100)]
+
+
+@pytest.mark.parametrize(
+    ("facts", "habit"),
+    [
+        pytest.param(lettered(A=70, B=4, C=73, D=153), ("D", 51, 25), id="lopsided"),
+        pytest.param(lettered(2, A=80, B=20) + make_facts(300) + UNANSWERED, ("A", 80, 50), id="among other rows"),
+        pytest.param(lettered(A=900, B=700, C=700, D=700), None, id="certain but slight"),
+        pytest.param(lettered(A=9, B=4, C=4, D=3), None, id="large but within luck"),
+        pytest.param(lettered(2, A=200, B=200) + lettered(A=25, B=25, C=25, D=25), None, id="few have a C"),
+        pytest.param(make_facts(100) + UNANSWERED, None, id="no letters"),
+    ],
+)
+def test_an_arm_whose_right_answers_favour_a_letter_is_named(tmp_path, facts, habit):
+    workspace = make_workspace(tmp_path, lambda scoring: 0.5, n=10, tasks=("custom_id",))
+    write_jsonl(workspace.arm_file("unknown"), facts)
+    warning = (
+        "The unknown arm may learn a habit of letters: {} is right for {}% of its facts with choices, "
+        "where an even spread gives {}%."
+    )
+    assert list(cautions.about_training(Cell.read(workspace), PAIR)) == ([warning.format(*habit)] if habit else [])
