@@ -37,12 +37,18 @@ def train(job: Job) -> None:
         release_memory()
         _supervise(command, folder)
         return
+    _reset_accelerate()
     try:
         fine_tune(inputs)
     finally:
-        AcceleratorState._reset_state(reset_partial_state=True)
-        GradientState._reset_state()
+        _reset_accelerate()
         release_memory()
+
+
+def _reset_accelerate() -> None:
+    """A process's first `Accelerator` fixes the precision of all later ones, and lm-eval makes one for each model."""
+    AcceleratorState._reset_state(reset_partial_state=True)
+    GradientState._reset_state()
 
 
 def launch_command(inputs: Inputs) -> list[str] | None:

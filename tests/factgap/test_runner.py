@@ -111,6 +111,12 @@ def test_a_changed_setting_is_named_and_redoes_only_what_depends_on_it(run, tmp_
     assert not any(stage.startswith("checkpoints") for stage in stages)
 
 
+def test_an_arm_trains_in_bfloat16_after_another_was_scored(run, tmp_path):
+    assert {(gap.arm_a, gap.arm_b, gap.n) for gap in run(precision="bfloat16").gaps} == {("known", "unknown", 20)}
+    settings = Workspace(tmp_path / "out").run_folder("unknown", 0) / "settings.json"
+    assert json.loads(settings.read_text())["precision"] == "bfloat16"
+
+
 def test_a_failure_keeps_finished_stages_and_no_stale_score_is_reported(copy, monkeypatch):
     def fail(job):
         raise FactgapError("No.", "")
