@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from factgap_core.file_options import FileOptions
 from factgap_core.storage import Record
 
 Precision = Literal["auto", "fastest", "float32", "bfloat16", "float16"]
@@ -175,39 +176,6 @@ class Demonstrations(Record):
     """With no arms to fill, how many facts of a relation are probed at most in search of them."""
     writer: Endpoint | str | None = None
     """Writes the analyses: a server, or a local model's name. By default, the untuned model."""
-
-
-class Columns(Record):
-    """Which column of a file holds what, where its name is not a usual one. An empty name means that none does."""
-
-    question: str | None = None
-    """The column of the question, prompt or instruction."""
-    answer: str | None = None
-    """The column of the answer, or of a list of its wordings."""
-    messages: str | None = None
-    """The column of a whole conversation."""
-    choices: str | None = None
-    """The column of a list of choices, or one column for each choice, with commas between their names."""
-    context: str | None = None
-    """The column of a passage that is shown with the question."""
-    system: str | None = None
-    """The column of the system prompt."""
-    relation: str | None = None
-    """The column that says which questions are of one kind."""
-
-
-class FileOptions(Record):
-    """How a user's file is read. What is not set is not stored, so it is no part of a data set's fingerprint."""
-
-    columns: Columns = Field(Columns(), exclude_if=lambda columns: columns == Columns())
-    sheet: str | None = Field(None, exclude_if=not_, coerce_numbers_to_str=True)
-    """The sheet of a workbook. By default, the only one that has facts."""
-    split: str | None = Field(None, exclude_if=not_)
-    """The split of a saved or Hub data set. By default `train`, or the only one."""
-    subset: str | None = Field(None, exclude_if=not_)
-    """The subset (configuration) of a Hub data set that has several."""
-    skip_malformed: bool = Field(False, exclude_if=not_)
-    """Leave out malformed rows and count them, instead of stopping at the first."""
 
 
 class DataOptions(FileOptions):

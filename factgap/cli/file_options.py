@@ -26,7 +26,7 @@ def file_settings(
     column: list[str] | None, sheet: str | None, split: str | None, subset: str | None, skip_malformed: bool
 ) -> dict[str, Any]:
     """Those that were given, as `data_options` holds them and `load_facts` takes them."""
-    from factgap_core.protocol import Columns
+    from factgap_core.file_options import Columns
 
     columns = {}
     for assignment in column or []:

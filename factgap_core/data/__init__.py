@@ -13,7 +13,7 @@ from factgap_core.data.files.formats import is_hub_name
 from factgap_core.data.source import Source, divide
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
-from factgap_core.protocol import FileOptions
+from factgap_core.file_options import FileOptions
 
 SOURCES = {module.SOURCE.name: module.SOURCE for module in (entity_questions, popqa, mmlu, wikibios, cities)}
 

@@ -20,8 +20,8 @@ from factgap_core.data.files.shapes import Shapes
 from factgap_core.data.files.table import Chosen, Fault, Fields
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
+from factgap_core.file_options import FileOptions
 from factgap_core.progress import log
-from factgap_core.protocol import FileOptions
 from factgap_core.storage import replacing
 
 Data = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Any

@@ -14,8 +14,8 @@ from factgap_core.data.files.table import Chosen, Fault, Fields, Table
 from factgap_core.data.files.values import DECODER, as_json, text_of
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
+from factgap_core.file_options import Columns
 from factgap_core.progress import log
-from factgap_core.protocol import Columns
 
 _BATCH = 256
 

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 
 from factgap_core.data.files.table import Fault
 from factgap_core.facts import LETTERS
-from factgap_core.protocol import Columns
+from factgap_core.file_options import Columns
 
 ALIASES = ("answers", "possible_answers", "aliases", "answer_aliases", "golden_answers", "correct_answers")
 """Columns of lists. They add wordings to the answer, or stand in for it."""

@@ -13,7 +13,7 @@ from factgap_core.data.files.limits import ROW_CHARACTERS, too_long
 from factgap_core.data.files.table import Chosen, Fault, Fields, Table
 from factgap_core.data.files.textfile import TextFile, ended
 from factgap_core.errors import FactgapError
-from factgap_core.protocol import Columns
+from factgap_core.file_options import Columns
 
 _SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
 _REREADINGS = 10

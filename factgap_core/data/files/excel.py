@@ -21,7 +21,7 @@ from factgap_core.data.files.header import SEARCHED, NoHeader, declared, find_he
 from factgap_core.data.files.limits import ROW_CHARACTERS, check_expansion, too_long
 from factgap_core.data.files.table import Chosen, Fault, Fields, Table
 from factgap_core.errors import FactgapError
-from factgap_core.protocol import FileOptions
+from factgap_core.file_options import FileOptions
 
 _PLAIN_NUMBER = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%)?")
 

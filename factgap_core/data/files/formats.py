@@ -12,7 +12,7 @@ from factgap_core.data.files.objects import Frame, Listed
 from factgap_core.data.files.table import Table
 from factgap_core.data.files.textfile import TextFile
 from factgap_core.errors import FactgapError
-from factgap_core.protocol import FileOptions
+from factgap_core.file_options import FileOptions
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _JSON = (".json", ".jsonl", ".ndjson")

@@ -6,7 +6,7 @@ from typing import TypeVar
 from factgap_core.data.files.columns import USUAL, Ambiguous, Layout, key, layout_of
 from factgap_core.data.files.table import Fault
 from factgap_core.errors import FactgapError
-from factgap_core.protocol import Columns
+from factgap_core.file_options import Columns
 
 SEARCHED = 50
 """How many lines from the top may hold the header."""

@@ -13,7 +13,7 @@ from factgap_core.data.files.arrow import Arrow
 from factgap_core.data.files.objects import Dicts
 from factgap_core.data.files.table import Chosen, Fault, Fields, Table, choose_split
 from factgap_core.errors import FactgapError
-from factgap_core.protocol import FileOptions
+from factgap_core.file_options import FileOptions
 
 
 class InMemory(Arrow):

@@ -13,7 +13,7 @@ from factgap_core.data.files.table import Chosen, Fault, Fields, Table, choose_s
 from factgap_core.data.files.textfile import TextFile
 from factgap_core.data.files.values import DECODER, as_json
 from factgap_core.errors import FactgapError
-from factgap_core.protocol import FileOptions
+from factgap_core.file_options import FileOptions
 
 _SPACE = re.compile(r"\s*")
 _OBJECTS = re.compile(r"\[\s*\{")

@@ -8,7 +8,7 @@ from factgap_core.data.files.header import declared
 from factgap_core.data.files.limits import check_row
 from factgap_core.data.files.table import Chosen, Fault, Fields, Table
 from factgap_core.data.files.values import as_json
-from factgap_core.protocol import Columns
+from factgap_core.file_options import Columns
 
 
 class Dicts(Table):

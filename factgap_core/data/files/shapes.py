@@ -15,8 +15,8 @@ from factgap_core.data.files.table import Fault, Fields, Table
 from factgap_core.data.files.turns import EMPTY, MEDIA, Reply
 from factgap_core.data.files.values import Number, looks_nested, text_of, unpacked
 from factgap_core.facts import Fact, fact_id
+from factgap_core.file_options import Columns
 from factgap_core.progress import log
-from factgap_core.protocol import Columns
 
 _RECORD = {"id", "question", "answers", "relation", "subject", "choices", "evidence"}
 _ALL_SET = set(Fact.model_fields)

@@ -1,0 +1,40 @@
+"""The settings that say how a user's file is read: flags of the commands, and keys of a study's `data_options`."""
+
+from operator import not_
+
+from pydantic import Field
+
+from factgap_core.storage import Record
+
+
+class Columns(Record):
+    """Which column of a file holds what, where its name is not a usual one. An empty name means that none does."""
+
+    question: str | None = None
+    """The column of the question, prompt or instruction."""
+    answer: str | None = None
+    """The column of the answer, or of a list of its wordings."""
+    messages: str | None = None
+    """The column of a whole conversation."""
+    choices: str | None = None
+    """The column of a list of choices, or one column for each choice, with commas between their names."""
+    context: str | None = None
+    """The column of a passage that is shown with the question."""
+    system: str | None = None
+    """The column of the system prompt."""
+    relation: str | None = None
+    """The column that says which questions are of one kind."""
+
+
+class FileOptions(Record):
+    """How a user's file is read. What is not set is not stored, so it is no part of a data set's fingerprint."""
+
+    columns: Columns = Field(Columns(), exclude_if=lambda columns: columns == Columns())
+    sheet: str | None = Field(None, exclude_if=not_, coerce_numbers_to_str=True)
+    """The sheet of a workbook. By default, the only one that has facts."""
+    split: str | None = Field(None, exclude_if=not_)
+    """The split of a saved or Hub data set. By default `train`, or the only one."""
+    subset: str | None = Field(None, exclude_if=not_)
+    """The subset (configuration) of a Hub data set that has several."""
+    skip_malformed: bool = Field(False, exclude_if=not_)
+    """Leave out malformed rows and count them, instead of stopping at the first."""
