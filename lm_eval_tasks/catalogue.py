@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import yaml
 
@@ -14,13 +14,19 @@ from lm_eval_tasks import TASKS
 
 
 class Spec(Record):
-    """A task's `metadata.factgap`."""
+    """A task's `metadata.factgap`, and its `metadata.version`."""
 
     description: str
     family: Family
     """Whose split gives the task its templates and demonstrations."""
     questions: Literal["id", "known", "unknown", "eq_ood", "pop_ood", "mmlu_ood", "clean", "perturbed"] | Level
     style: Style = "zero_shot"
+    version: float = 1.0
+    """The whole number rises when the deciding score is redefined, and the tenths when a rare error is mended."""
+
+    @classmethod
+    def of(cls, metadata: dict[str, Any]) -> "Spec":
+        return cls(**metadata["factgap"], version=metadata.get("version", 1.0))
 
     @property
     def has_demonstrations(self) -> bool:
@@ -39,7 +45,7 @@ class Spec(Record):
 @cache
 def catalogue() -> dict[str, Spec]:
     configs = (yaml.safe_load(file.read_bytes()) for file in sorted(TASKS.glob("*/*.yaml")))
-    return {config["task"]: Spec(**config["metadata"]["factgap"]) for config in configs}
+    return {config["task"]: Spec.of(config["metadata"]) for config in configs}
 
 
 def spec_of(task: str) -> Spec:

@@ -36,7 +36,7 @@ class FactTask(ConfigurableTask):
 
     def __init__(self, config: dict[str, Any]) -> None:
         metadata = config["metadata"]
-        self.spec, self.options = Spec(**metadata["factgap"]), Options.read(metadata)
+        self.spec, self.options = Spec.of(metadata), Options.read(metadata)
         self.scored_model = ScoredModel(metadata)
         self.documents = Documents.find(self.spec, self.options, self.scored_model.folder)
         self.prompting = self.documents.reference.split.prompting

@@ -2,7 +2,7 @@ include: ../_answers_yaml
 task: custom_known
 tag: [factgap_custom]
 metadata:
-  version: 1.0
+  version: 1.1
   factgap:
     description: A workspace's own facts, test questions that the reference model knows, zero-shot
     family: custom

@@ -2,7 +2,7 @@ include: ../_answers_yaml
 task: eq_perturbed
 tag: [factgap_eq, factgap_table4]
 metadata:
-  version: 1.0
+  version: 1.1
   factgap:
     description: EntityQuestions, the same Known questions with $& inside the subject, zero-shot, judged by containment
     family: eq

@@ -2,7 +2,7 @@ include: ../_answers_yaml
 task: eq_unknown
 tag: [factgap_eq]
 metadata:
-  version: 1.0
+  version: 1.1
   factgap:
     description: EntityQuestions, test questions that the reference model does not know, zero-shot
     family: eq

@@ -2,7 +2,7 @@ include: ../_answers_yaml
 task: mmlu_qa_unknown_fewshot
 tag: [factgap_mmlu_qa]
 metadata:
-  version: 1.0
+  version: 2.0
   factgap:
     description: MMLU, test questions that the reference model does not know, few-shot
     family: mmlu_qa

@@ -2,7 +2,7 @@ include: ../_answers_yaml
 task: mmlu_ood
 tag: [factgap_ood, factgap_table2]
 metadata:
-  version: 1.0
+  version: 2.0
   factgap:
     description: MMLU, 50 test questions of each subject, zero-shot
     family: mmlu_qa

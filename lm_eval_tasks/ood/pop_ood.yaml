@@ -2,7 +2,7 @@ include: ../_answers_yaml
 task: pop_ood
 tag: [factgap_ood, factgap_table2]
 metadata:
-  version: 1.0
+  version: 1.1
   factgap:
     description: PopQA's test pool, in the prompts of EntityQuestions, zero-shot
     family: eq

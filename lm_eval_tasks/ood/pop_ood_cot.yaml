@@ -2,7 +2,7 @@ include: ../_answers_yaml
 task: pop_ood_cot
 tag: [factgap_ood]
 metadata:
-  version: 1.0
+  version: 2.0
   factgap:
     description: PopQA's test pool, in the prompts of EntityQuestions, few-shot with chain of thought
     family: eq

@@ -2,7 +2,7 @@ include: _biographies_yaml
 task: wikibios_id_fewshot
 tag: [factgap_wikibios]
 metadata:
-  version: 1.0
+  version: 2.0
   factgap:
     description: WikiBios, the whole test pool, few-shot
     family: wikibios
