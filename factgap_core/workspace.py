@@ -12,8 +12,9 @@ from pydantic import Field
 
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding
+from factgap_core.ownership import RECORD_FOLDER, Owned
 from factgap_core.protocol import Arm, DataOptions, DemoSource, Family, Labelling, Level, Pool, Probe, Prompting, Sizes
-from factgap_core.storage import Record, read_json, read_jsonl, remove, replacing, write_json, write_jsonl
+from factgap_core.storage import Record, read_json, read_jsonl, write_json, write_jsonl
 
 FORMAT = 1
 _NAMES = {
@@ -186,6 +187,7 @@ class Workspace:
                     f"{root} is not a factgap workspace, and has {', '.join(taken)}, which one might overwrite.",
                     "Choose a new or empty folder for --out.",
                 )
+            Owned(root).begin()
             write_json(root / "workspace.json", _Marker(format=FORMAT))
         return cls.open(root)
 
@@ -202,19 +204,21 @@ class Workspace:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other writers out. The system frees the lock if this process dies."""
+        self.owned.begin()
         try:
-            held = FileLock(self.root / ".lock").acquire(timeout=0)
+            held = FileLock(self.root / RECORD_FOLDER / "workspace.lock").acquire(timeout=0)
         except Timeout:
             raise FactgapError(
                 f"Another factgap is working in {self.root}.", "Wait for it to end, or choose another --out."
             ) from None
         with held:
-            for leftover in list(self.root.rglob(".*.partial")):
-                inner = leftover.relative_to(self.root).parents[:-1]
-                # A workspace inside this one, such as the study of a file's cost, may be at work.
-                if not any((self.root / folder / ".lock").exists() for folder in inner):
-                    remove(leftover)
+            self.owned.remove_leftovers()
             yield
+
+    @property
+    def owned(self) -> Owned:
+        """Writes and deletes the files below. A training run's folder has a record of its own."""
+        return Owned(self.root)
 
     @property
     def study_file(self) -> Path:
@@ -300,17 +304,20 @@ class Workspace:
         return read_jsonl(self.rephrasings_file, Rephrasing) if self.rephrasings_file.exists() else []
 
     def carry_to(self, checkpoint: Path) -> None:
-        """Put what the tasks need for the test pool into a checkpoint, so that it can be scored anywhere."""
-        test, findings = self.pool("test"), self.findings()
-        with replacing(checkpoint / "factgap") as folder:
-            carried = Workspace.create(folder)
-            write_jsonl(carried.labels_file, (findings[fact.id] for fact in test if fact.id in findings))
-            pools = [self.pool_file(pool) for pool in ("test", "perturbed_test")]
-            for file in (self.split_file, self.demonstrations_file, self.analyses_file, self.rephrasings_file, *pools):
-                if file.exists():
-                    copy = folder / file.relative_to(self.root)
-                    copy.parent.mkdir(exist_ok=True)
-                    copy.write_bytes(file.read_bytes())
+        """Put what the tasks need for the test pool into a checkpoint that is being written."""
+        self.write_carried(checkpoint / "factgap")
+
+    def write_carried(self, folder: Path) -> None:
+        """Write the small workspace with which a checkpoint can be scored anywhere."""
+        test, findings, carried = self.pool("test"), self.findings(), Workspace(folder)
+        write_json(folder / "workspace.json", _Marker(format=FORMAT))
+        write_jsonl(carried.labels_file, (findings[fact.id] for fact in test if fact.id in findings))
+        pools = [self.pool_file(pool) for pool in ("test", "perturbed_test")]
+        for file in (self.split_file, self.demonstrations_file, self.analyses_file, self.rephrasings_file, *pools):
+            if file.exists():
+                copy = folder / file.relative_to(self.root)
+                copy.parent.mkdir(exist_ok=True)
+                copy.write_bytes(file.read_bytes())
 
     def made(self, file: Path) -> Path:
         """One of the files above, which an earlier stage must have written."""

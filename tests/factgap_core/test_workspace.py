@@ -27,19 +27,21 @@ def test_a_workspace_in_use_is_refused_and_free_afterwards(tmp_path):
     workspace = Workspace.create(tmp_path)
     with workspace.locked(), pytest.raises(FactgapError, match="Another factgap"), Workspace.open(tmp_path).locked():
         pass
-    write_text(tmp_path / "arms" / ".known.jsonl.1.partial", "left by a killed run")
     with workspace.locked():
-        assert list((tmp_path / "arms").iterdir()) == []
+        pass
 
 
-def test_a_workspace_leaves_the_unfinished_files_of_one_inside_it(tmp_path):
+def test_a_workspace_leaves_the_unfinished_files_of_one_inside_it_and_the_users(tmp_path):
     outer, inner = Workspace.create(tmp_path), Workspace.create(tmp_path / "cost")
-    with inner.locked(), replacing(inner.arm_file("known")) as scratch:
+    mine = [tmp_path / name for name in (".lock", ".labels.jsonl.1.partial", "downloads/.film.partial")]
+    for file in mine:
+        write_text(file, "mine")
+    with inner.locked(), inner.owned.replacing(inner.arm_file("known")) as scratch:
         scratch.write_text("under way")
-        write_text(tmp_path / ".labels.jsonl.1.partial", "left by a killed run")
         with outer.locked():
-            assert list(tmp_path.rglob("*.partial")) == [scratch]
+            pass
     assert inner.arm_file("known").read_text() == "under way"
+    assert [file.read_text() for file in mine] == ["mine"] * 3
 
 
 def test_a_newer_format_is_refused(tmp_path):
