@@ -1,4 +1,6 @@
 # Table 2: models tuned on EntityQuestions, tested further and further from it.
+#
+# No writer and no judge takes part here.
 model:
   - meta-llama/Llama-3.1-8B
   - meta-llama/Llama-3.1-8B-Instruct

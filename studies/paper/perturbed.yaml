@@ -1,4 +1,7 @@
 # Table 4 and appendix B.3: the same facts as they are and perturbed. The paper gives no LoRA rank.
+#
+# No writer and no judge takes part here. The chain-of-thought instruction, `templates.clean_first`, is in factgap's
+# own words.
 model: meta-llama/Llama-3.3-70B-Instruct
 data: eq
 arms: [clean, perturbed]

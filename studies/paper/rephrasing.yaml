@@ -1,5 +1,9 @@
-# Figure 4. The paper has GPT-4 reword each question: for that, name a server in `demonstrations.writer`, and set
-# `evaluation.rephrase_with: writer`.
+# Figure 4: the test questions, reworded at three levels.
+#
+# Not the paper's by default: each relation has one shipped, model-written rewording a level. In the paper, GPT-4o
+# rewords each question (appendix D says GPT-4).
+# To do as the paper does, with a key in OPENAI_API_KEY:
+#   factgap run paper/rephrasing --set 'demonstrations.writer={url: "https://api.openai.com/v1", model: gpt-4o}' --set evaluation.rephrase_with=writer
 model: meta-llama/Llama-3.1-8B
 data: eq
 arms: [known, unknown]

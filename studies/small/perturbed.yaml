@@ -1,5 +1,6 @@
-# Observation 5, with LoRA at ten times the full rate. Only facts that the model answers until they are perturbed are
-# used, so the pools are large, and the prompt is one that this model answers before it is tuned.
+# Observation 5, with LoRA at ten times the full rate.
+# Only facts that the model answers until they are perturbed are used, so the pools are large, and the prompt is one
+# that this model answers before it is tuned.
 model: HuggingFaceTB/SmolLM2-135M
 data: eq
 arms: [clean, perturbed]

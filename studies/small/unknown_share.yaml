@@ -1,5 +1,5 @@
-# The demo's facts, from none Unknown to all. `half` is a file as it is. `dropped` and `abstain` are the two better
-# files that `factgap split` would make of it.
+# The demo's facts, from none Unknown to all.
+# `half` is a file as it is. `dropped` and `abstain` are the two better files that `factgap split` would make of it.
 model: HuggingFaceTB/SmolLM2-135M
 data: cities
 arms:
