@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 
 from factgap.plan import Plan
 from factgap.scoring import choose_backend
@@ -18,7 +19,7 @@ from lm_eval_tasks.reference import shipped_reference
 from training.estimate import disk_bytes, shape_of
 
 
-def check(plans: Sequence[Plan], disk: bool) -> None:
+def check(plans: Sequence[Plan], disk: bool = True, reuse: Path | None = None) -> None:
     """`disk` is false if checkpoints may be taken over, at no cost. Each training run checks the disk again."""
     for plan in plans:
         study, ledger = plan.study, Ledger(plan.workspace.root)
@@ -35,7 +36,7 @@ def check(plans: Sequence[Plan], disk: bool) -> None:
         unwritten = any(stage and not ledger.is_settled(stage) for stage in (plan.analyses, plan.rephrasings))
         if unwritten and study.demonstrations.writer:
             _check_writer(study.demonstrations.writer)
-    if disk:
+    if disk and reuse is None:
         _check_disk(plans)
 
 

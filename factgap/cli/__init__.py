@@ -9,7 +9,7 @@ from io import TextIOWrapper
 import typer
 
 from factgap.clashes import check_packages
-from factgap.cli import compare, data, demo, eval, export, factscore, graph, report, run, split, tasks
+from factgap.cli import compare, data, demo, eval, export, factscore, graph, report, run, split, studies, tasks
 from factgap_core.errors import FactgapError
 
 app = typer.Typer(
@@ -28,6 +28,7 @@ app.command()(compare.compare)
 app.command()(graph.graph)
 app.command()(export.export)
 app.command()(tasks.tasks)
+app.command()(studies.studies)
 app.add_typer(data.app, name="data")
 app.add_typer(factscore.app, name="factscore")
 

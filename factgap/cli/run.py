@@ -10,7 +10,7 @@ from factgap_core.errors import FactgapError
 
 
 def run(
-    study: Annotated[Path, typer.Argument(help="A study file; it needs only `model` and `data`.")],
+    study: Annotated[Path, typer.Argument(help="A study file, or a name that `factgap studies` lists.")],
     out: Annotated[Path | None, typer.Option(help="The workspace. By default runs/ and the file's name.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the stages and their rough cost.")] = False,
     cell: Annotated[int | None, typer.Option(help="Run only this model and data set of a grid, from 0.")] = None,

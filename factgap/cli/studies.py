@@ -1,0 +1,49 @@
+"""`factgap studies`: list, print or copy the study files that come with factgap."""
+
+from os.path import lexists
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from factgap_core.errors import FactgapError
+
+
+def studies(
+    name: Annotated[str | None, typer.Argument(help="Print this study's file, as in paper/qa.")] = None,
+    copy: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Copy them all into this folder. A file that is there is left as it is."),
+    ] = None,
+) -> None:
+    """List the study files that come with factgap. `factgap run` takes their names."""
+    from factgap.shipped_studies import shipped_studies, short_name
+
+    shipped = shipped_studies()
+    if name is not None and copy is not None:
+        raise FactgapError(
+            "--copy takes every study, since some include others.", "Leave out the name, or --copy to print that study."
+        )
+    if name is not None:
+        if short_name(name) not in shipped:
+            raise FactgapError(f"factgap ships no study named {name}.", f"Choose from {', '.join(shipped)}.")
+        typer.echo(shipped[short_name(name)].read_text(encoding="utf-8"), nl=False)
+    elif copy is not None:
+        _copy(shipped, copy)
+    else:
+        for short, file in shipped.items():
+            opening_comment = file.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+            typer.echo(f"{short:<22}{opening_comment}")
+
+
+def _copy(shipped: dict[str, Path], folder: Path) -> None:
+    from factgap_core.progress import log
+    from factgap_core.storage import write_text
+
+    for short, file in shipped.items():
+        target = folder / f"{short}.yaml"
+        if lexists(target):
+            log.warning("%s is there already, and is left as it is.", target)
+        else:
+            write_text(target, file.read_text(encoding="utf-8"))
+            typer.echo(target)
