@@ -47,6 +47,8 @@ class Method(Record):
     """None if every response brought its own evidence."""
     passages: int
     gamma: float
+    version: int = 1
+    """`METHOD_VERSION`: of the rules around the three parts. Results that name none are of the first."""
 
 
 class FactScore(Record):

@@ -15,7 +15,7 @@ from factscore_ext.knowledge.pages import Knowledge, Missing, Page, page_of
 from factscore_ext.knowledge.sources import open_knowledge
 from factscore_ext.results import FactScore, JudgedFact, Method, ResponseScore, aggregate, score_response
 from factscore_ext.retrieval import Retriever, open_retriever
-from factscore_ext.settings import FactScoreSettings
+from factscore_ext.settings import METHOD_VERSION, FactScoreSettings
 from factscore_ext.splitters import Splitter, open_splitter
 from factscore_ext.verify import Claim, Judge, Verdict, open_judge
 from factscore_ext.words import name_of
@@ -65,6 +65,7 @@ class FactScorer:
             knowledge=self.knowledge.name if self.knowledge else None,
             passages=self.settings.passages,
             gamma=self.settings.gamma,
+            version=METHOD_VERSION,
         )
 
     def missing(self, topics: Iterable[str]) -> dict[str, str]:

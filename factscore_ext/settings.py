@@ -5,6 +5,8 @@ from pydantic import Field, PositiveInt
 from factgap_core.protocol import Endpoint, Precision
 from factgap_core.storage import Record
 
+METHOD_VERSION = 2
+"""Raise it when the same settings give other facts or verdicts. Whatever stores a FActScore is keyed on it."""
 SENTENCES = "sentences"
 BM25 = "bm25"
 WIKIPEDIA = "wikipedia"
