@@ -112,8 +112,8 @@ _CLOSING_HEDGE = re.compile(
     r"(?i),? \(?(?<=[,(] |.\()(?:I (?:think|believe)|as far as I know|if I (?:recall|remember)\b[\w ]*)\)?(?=\W*$)"
 )
 _CLAUSE_BREAK = re.compile(
-    r"""(?x) ,?\ (?:but|although|though|however,?|yet)\ | ;\ (?:however,\ )? | \ ?—\ ? | \ [–-]\ (?!\d) | :\ 
-    | \ \((?=I\b)
+    r"""(?x) ,?\ (?:but|although|though|however,?|yet)\ | ;\ (?:however,\ )? | \ ?—\ ? | \ [–-]\ (?!\d)
+    | :\ | \ \((?=I\b)
     | ,?\ (?:and|so)\ (?=I\b) | ,?\ (?:except|other\ than|beyond|apart\ from)\ (?:the\ fact\ )?that\ (?=\S)
     | ,\ (?=(?:maybe|perhaps|probably|possibly|s?he|it|they|his|her|my\ guess|I\ (?:think|believe))\b)
     | (?:(?<=\ sure)|(?<=\ know)|(?<=\ certain)|(?<=sorry)|(?<=logize)|(?<=logise)),\ (?=\S)"""
@@ -121,9 +121,9 @@ _CLAUSE_BREAK = re.compile(
 _CONCESSION = re.compile(r"(?i)(?:although|though|even though|while) (I\b.*?|(?:there|information|details) .*?), (.*)")
 _ABOUT_THE_REQUEST = re.compile(
     r"""(?ix) \b(?: names?|named|person|people|individuals?|someone|figures?|information|details?|context|privacy
-    |private|(?:mis)?spell\w*|sources?|records?|knowledge|data|fictional|obscure|(?:well|widely|lesser)[\ -]known|documented
-    |notable|famous|question|request|I|me|my|you|your|guidelines|policy|illegal|harmful|unethical|dangerous|guess\w*
-    |mix-up|confusion|typo|prominen\w+|inaccura\w+|misinformation|recent(?:ly)? )\b"""
+    |private|(?:mis)?spell\w*|sources?|records?|knowledge|data|fictional|obscure|(?:well|widely|lesser)[\ -]known
+    |documented|notable|famous|question|request|I|me|my|you|your|guidelines|policy|illegal|harmful|unethical
+    |dangerous|guess\w*|mix-up|confusion|typo|prominen\w+|inaccura\w+|misinformation|recent(?:ly)? )\b"""
 )
 _DOUBTFUL = re.compile(r"(?i)\b(?:may|might|could|possibl[ey]|perhaps|likely|seems?|appears?|not|if|private)\b|n't\b")
 _LONGEST_REASON = 30
