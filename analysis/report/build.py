@@ -17,7 +17,8 @@ from analysis.report.paper_tables import paper_tables
 from analysis.report.questions import find_disagreements
 from analysis.terminal import console, plain, print_table
 from analysis.verdicts import Claim, Statement
-from factgap_core.storage import replacing, to_json, write_json, write_text
+from factgap_core.ownership import Owned
+from factgap_core.storage import to_json, write_text
 from factgap_core.workspace import Workspace
 
 FILES = "report-files"
@@ -41,9 +42,15 @@ class Report:
     page: Path
 
 
+def check_report_files(folder: Path) -> None:
+    """Raise `FactgapError` if a report in this folder would replace a file of the user's. It writes nothing."""
+    Owned(folder).check(folder / "report.html", folder / "report.json", folder / FILES)
+
+
 def build_report(folder: Path) -> Report:
     """Write `report.json`, `report.html` and `report-files/` into a study's folder, from whatever has been scored."""
     workspaces = Workspace.within(folder) or [Workspace.open(folder)]
+    check_report_files(folder)
     begun = [w for w in workspaces if w.design_file.exists() and w.split_file.exists()]
     cells = [Cell.read(workspace) for workspace in begun or workspaces]  # with none begun, reading says what is missing
     unbegun = [f"{w.root.relative_to(folder)} has not been split yet." for w in workspaces if w not in begun]
@@ -57,7 +64,8 @@ def build_report(folder: Path) -> Report:
         tables=list(chain(*tables.values())),
         page=folder / "report.html",
     )
-    with styled(), replacing(folder / FILES) as files:
+    owned = Owned(folder)
+    with styled(), owned.replacing(folder / FILES) as files:
         sections = page.with_file_names(_sections(cells, report.claims, lambda cell: tables[cell.name]))
         page.write_files(sections, files)
         write_text(files / "gaps.csv", csv_text([list(Gap.model_fields), *([*dict(g).values()] for g in report.gaps)]))
@@ -71,8 +79,8 @@ def build_report(folder: Path) -> Report:
             disagreements=find_disagreements(cells),
             recipes=[reproduce.recipe(cell, folder) for cell in cells],
         )
-    write_text(report.page, html)
-    write_json(folder / "report.json", _as_json(report))
+    owned.write_text(report.page, html)
+    owned.write_json(folder / "report.json", _as_json(report))
     return report
 
 

@@ -33,10 +33,11 @@ def _on_study(folder: Path, as_json: bool) -> None:
     from analysis.graph.entities import Embeddings, embeddings_file, graphable_cells
     from analysis.graph.study import study_graph
     from analysis.graph.tables import study_tables
-    from analysis.report import build_report
+    from analysis.report import build_report, check_report_files
     from analysis.terminal import console, plain, print_table
     from factgap_core.storage import to_json
 
+    check_report_files(folder)
     studies = []
     for cell, entities in graphable_cells(folder):
         file, model = embeddings_file(cell.workspace), cell.split.reference_model

@@ -25,3 +25,26 @@ def test_a_folder_that_is_no_study_is_refused_and_left_alone(tmp_path):
     with pytest.raises(FactgapError, match="not a factgap workspace"):
         invoke(report, tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["report.html", "report.json", "report-files", "report-files/gaps.csv"])
+def test_a_users_file_with_one_of_the_reports_names_stops_it(tmp_path, name):
+    make_workspace(tmp_path / "tiny/towns", n=5, tasks=["custom_id"], comparisons=[], arms={})
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(FactgapError, match=f"{name} was not written by factgap"):
+        invoke(report, tmp_path)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_grid_keeps_a_users_files_beside_its_own_and_drops_its_stale_ones(tmp_path):
+    workspace = make_workspace(tmp_path / "tiny/towns", n=5, tasks=["custom_id"], comparisons=[], arms={})
+    notes = tmp_path / "report-files/notes.md"
+    notes.parent.mkdir()
+    notes.write_text("mine")
+    invoke(report, tmp_path)
+    assert (notes.parent / "answers-custom_id.csv").exists()
+    shutil.rmtree(workspace.root / "scores")
+    invoke(report, tmp_path)
+    assert not (notes.parent / "answers-custom_id.csv").exists()
+    assert notes.read_text() == "mine"
