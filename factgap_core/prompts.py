@@ -8,7 +8,19 @@ from typing import Literal, TypedDict
 from factgap_core.facts import LETTERS, Demonstration, Fact
 from factgap_core.protocol import Prompting
 
-Style = Literal["zero_shot", "fewshot", "cot", "clean_first"]
+Style = Literal["zero_shot", "fewshot", "cot", "clean_first", "fair"]
+"""`fair` is zero-shot for a model that was never tuned: the few-shot prompt with no demonstrations."""
+
+_FAIR_TOKENS = 64
+_BE_BRIEF = "Answer the question. Give only the answer, not a sentence.\n\n"
+_GIVE_A_LETTER = "Answer the question. Give only the letter of the right choice.\n\n"
+_SHORTEN = "Question: {}\nReply: {}\nThe reply's answer, in as few words as possible:"
+_SHORTENED = (  # model-written
+    ("Who composed The Magic Flute?", "The Magic Flute is an opera of 1791, composed by Mozart in Vienna.", "Mozart"),
+    ("Which river flows through Vienna?", "Vienna, the capital of Austria, stands on the Danube.", "the Danube"),
+    ("What colour is chlorophyll?", "It could be red, blue or green.", "none"),
+    ("What did Marie Curie discover?", "Marie Curie discovered radium. She was a chemist from Warsaw.", "radium"),
+)
 
 _SHORT_WORDS = 12
 _SHORT_CHARACTERS = 120
@@ -66,7 +78,7 @@ class Reading:
 def render(fact: Fact, style: Style, prompting: Prompting, demonstrations: Sequence[Demonstration] = ()) -> Prompt:
     """The fact's system prompt comes first, and its earlier turns after any demonstrations, in the same template."""
     templates = prompting.templates
-    template = getattr(templates, style)
+    template = getattr(templates, "fewshot" if style == "fair" else style)
 
     def query(asked: Fact) -> str:
         question = f"{asked.passage}\n\n{asked.question}" if asked.passage else asked.question
@@ -81,7 +93,31 @@ def render(fact: Fact, style: Style, prompting: Prompting, demonstrations: Seque
 
     examples = tuple((query(shown.fact), reply(shown)) for shown in demonstrations)
     earlier = tuple((template.format(question=asked, choices=""), said) for asked, said in fact.history)
-    return Prompt(query(fact), examples + earlier, templates.separator, fact.system)
+    instruction = _fair_instruction(fact, prompting) if style == "fair" else ""
+    return Prompt(instruction + query(fact), examples + earlier, templates.separator, fact.system)
+
+
+def _fair_instruction(fact: Fact, prompting: Prompting) -> str:
+    if fact.choices:
+        return _GIVE_A_LETTER
+    return "" if prompting.decoding.long_tokens and is_long(fact) else _BE_BRIEF
+
+
+def stand_in_analysis(fact: Fact) -> str:
+    """For a demonstration whose analysis failed its check, or was never written."""
+    answer = fact.answer[2:] if fact.choices else fact.answer
+    return f"What is known about {fact.subject or 'this'} points to {answer.rstrip('.')}."
+
+
+def with_answer_line(reply: str, prompting: Prompting) -> str:
+    """A reply that ended before its answer line, with that line opened for the model to finish."""
+    return f"{reply.rstrip()}\n{prompting.templates.cot_answer}"
+
+
+def shortening(fact: Fact, reply: str) -> Prompt:
+    """Asks a model for the bare answer in its own reply. The examples show the form, and have other subjects."""
+    examples = tuple((_SHORTEN.format(question, said), short) for question, said, short in _SHORTENED)
+    return Prompt(_SHORTEN.format(fact.question, " ".join(without_reasoning(reply).split())), examples)
 
 
 def is_long(fact: Fact) -> bool:
@@ -111,13 +147,15 @@ def limits(style: Style, prompting: Prompting, anywhere: bool = False) -> Limits
         return Limits(prompting.decoding.cot_tokens, (prompting.templates.cot_stop,))
     if style == "clean_first":
         return Limits(prompting.decoding.cot_tokens)
+    if style == "fair":
+        return Limits(prompting.decoding.answer_tokens + _FAIR_TOKENS, (prompting.templates.cot_stop,))
     return Limits(prompting.decoding.answer_tokens, () if anywhere else ("\n",))
 
 
 def read_answer(reply: str, style: Style, prompting: Prompting) -> Reading:
     """The answer in a reply that has been cut at its limits.
 
-    A model tuned on bare answers often skips the analysis, so a chain of thought with no answer line is read as one.
+    Of a chain of thought with no answer line, this is the first line, which only the strict score judges.
     """
     reply = without_reasoning(reply)
     marked = True
@@ -131,4 +169,5 @@ def read_answer(reply: str, style: Style, prompting: Prompting) -> Reading:
 
 def without_reasoning(reply: str) -> str:
     """Drop a reasoning model's thoughts, whether the template or the model opened them, and if they never ended."""
-    return re.split(r"</think>|\[/THINK\]", reply)[-1].partition("<think>")[0].partition("[THINK]")[0]
+    after_thoughts = re.split(r"</think(?:ing)?>|\[/THINK\]", reply)[-1]
+    return re.split(r"<think(?:ing)?>|\[THINK\]", after_thoughts)[0]

@@ -37,7 +37,7 @@ class FactgapLM(HFLM):
             super().__init__(pretrained, device=device, **arguments)
         self._owns_weights = isinstance(pretrained, str)  # a caller's model may be trained between two requests
         self._openings: dict[str, tuple[list[float], int]] = {}
-        """After each prompt of the last generation: the log-likelihoods of `_letters`, and the likeliest token."""
+        """After each prompt that was generated from: the log-likelihoods of `_letters`, and the likeliest token."""
 
     @cached_property
     def _letters(self) -> list[int]:
@@ -58,7 +58,6 @@ class FactgapLM(HFLM):
         return self.backend == "causal" and self.think_end_token is None and self.mixed_precision_dtype is None
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
-        self._openings.clear()
         groups: dict[Limits | None, list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
             groups[self._greedy_limits(request.args[1])].append(index)
@@ -118,6 +117,7 @@ class FactgapLM(HFLM):
                             (token,) = requests[index][2]
                             results[index] = float(row[token]), int(row.argmax()) == token
                     bar.update(len(step.nodes))
+        self._openings.clear()
         for index, result in results.items():
             if (strings := requests[index][0]) is not None:
                 self.cache_hook.add_partial("loglikelihood", strings, result)

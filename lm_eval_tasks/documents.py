@@ -14,16 +14,18 @@ from factgap_core.data.rephrasing import rephrased_template
 from factgap_core.data.source import without_questions
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Demonstration, Fact
+from factgap_core.prompts import stand_in_analysis
 from factgap_core.protocol import LEVELS, DataOptions, DemoSource, Pool
 from factscore_ext.settings import FactScoreSettings
 from lm_eval_tasks.catalogue import Spec
-from lm_eval_tasks.reference import Reference, find_reference, needs_workspace, shipped_reference
+from lm_eval_tasks.reference import Reference, find_reference, needs_workspace, shipped_analyses, shipped_reference
 
 
 class Options(BaseModel):
     """What the tasks read from lm-eval's `--metadata`, into which the harness merges `--model_args`."""
 
-    workspace: str | None = Field(default_factory=lambda: os.environ.get("FACTGAP_WORKSPACE"))
+    workspace: str | list[str] | None = Field(default_factory=lambda: os.environ.get("FACTGAP_WORKSPACE"))
+    """One folder or several, as a list or joined as in PATH. A task takes the one of its own data set."""
     pool: Pool = "test"
     demo_source: DemoSource = "known"
     demo_set: Literal[1, 2, 3] = 1
@@ -82,6 +84,14 @@ class Documents:
     def caveat(self) -> str | None:
         return None if self.spec.is_ood else self.reference.split.caveat
 
+    @cached_property
+    def stand_in_share(self) -> float:
+        """Of the demonstrations that a chain-of-thought task shows, those for which nobody has written an analysis."""
+        if self.spec.style != "cot":
+            return 0.0
+        shown = {one.fact.id for fact in self.facts for one in self.demonstrations(fact)}
+        return len(shown - self._analyses.keys()) / max(len(shown), 1)
+
     def label(self, fact: Fact) -> str | None:
         return None if self.spec.is_ood else self.reference.labels.get(fact.id)
 
@@ -120,10 +130,21 @@ class Documents:
         return [fact for one in self.reference.demonstrations for fact in one.facts]
 
     @cached_property
+    def _analyses(self) -> dict[str, str]:
+        """A study with no `_cot` task wrote none. A fact that the shipped split shows too has one there."""
+        own = {id_: analysis for id_, analysis in self.reference.analyses.items() if analysis}
+        return shipped_analyses(self.spec.family) | own
+
+    def _demonstration(self, fact: Fact) -> Demonstration:
+        if self.spec.style != "cot":
+            return Demonstration(fact=fact)
+        return Demonstration(fact=fact, analysis=self._analyses.get(fact.id) or stand_in_analysis(fact))
+
+    @cached_property
     def _lists(self) -> dict[str | None, list[Demonstration]]:
-        source, number, analyses = self.options.demo_source, self.options.demo_set, self.reference.analyses
+        source, number = self.options.demo_source, self.options.demo_set
         lists = {
-            one.relation: [Demonstration(fact=fact, analysis=analyses.get(fact.id)) for fact in one.facts]
+            one.relation: [self._demonstration(fact) for fact in one.facts]
             for one in self.reference.demonstrations
             if (one.source, one.set) == (source, number)
         }
@@ -131,10 +152,5 @@ class Documents:
             raise FactgapError(
                 f"There is no set {number} of {source} demonstrations in {self.reference.origin}.",
                 "Choose another `demo_set` or `demo_source`, or make a split with more facts.",
-            )
-        if self.spec.style == "cot" and not all(shown.analysis for one in lists.values() for shown in one):
-            raise FactgapError(
-                f"Some demonstrations in {self.reference.origin} have no analysis.",
-                "Run its study with a `_cot` task in it, which writes them to analyses.jsonl.",
             )
         return lists

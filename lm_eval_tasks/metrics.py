@@ -3,25 +3,27 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from factgap_core.facts import ABSTENTION, LETTERS, Fact
-from factgap_core.matching import contains, exact_match, is_correct, letter_match
+from factgap_core.abstention import abstains
+from factgap_core.facts import LETTERS, Fact
+from factgap_core.matching import contains, is_correct, letter_match
 from factgap_core.prompts import Reading
+from factgap_core.replies import is_right
 from factscore_ext.results import ResponseScore
-from factscore_ext.sentences import abstains
 from factscore_ext.support import Support
 
 
-def answer_metrics(fact: Fact, reading: Reading, likelihoods: Sequence[float]) -> dict[str, float]:
-    """`likelihoods` are those of the choices' letters, if they were asked for."""
-    right = is_correct(reading.answer, fact)
+def answer_metrics(fact: Fact, reading: Reading, strict: Reading, likelihoods: Sequence[float]) -> dict[str, float]:
+    """`strict` is the first reply, read to the letter. `likelihoods` are those of the choices' letters, if any."""
+    right = is_right(reading.answer, fact)
     metrics = {
         "exact_match": right,
+        "strict_match": is_correct(strict.answer, fact),
         "contains": right or contains(reading.answer, [fact.answer[2:]] if fact.choices else fact.answers),
-        "abstained": not right and exact_match(reading.answer, [ABSTENTION, "I do not know"]),
-        "unparsed": not reading.parsed,
+        "abstained": not right and abstains(reading.answer),
+        "unparsed": not (reading.parsed or abstains(reading.answer)),
     }
     if fact.choices:
-        metrics["letter_match"] = letter_match(reading.answer, fact)
+        metrics["letter_match"] = right or letter_match(reading.answer, fact)
     if likelihoods:
         metrics["letter_likelihood"] = LETTERS[likelihoods.index(max(likelihoods))] == fact.answer[0]
     return {name: float(value) for name, value in metrics.items()}

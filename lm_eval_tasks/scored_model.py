@@ -35,8 +35,11 @@ class ScoredModel:
         carried = Workspace.carried_by(Path(self.folder)) if self.folder else None
         return carried.split() if carried else None
 
-    def through_chat_template(self, prompt: Prompt, harness_template: Callable[..., str]) -> str:
-        """As in training, with thinking off, unless the user has made a choice about that."""
+    def through_chat_template(self, prompt: Prompt, harness_template: Callable[..., Any]) -> Any:
+        """As in training, with thinking off, unless the user has made a choice about that.
+
+        The result is a plain `str`, except for a chat server, whose back end keeps the messages in a type of its own.
+        """
         chosen = self.arguments.keys() & {"enable_thinking", "chat_template_args", "think_end_token"}
         if self.pretrained and self._tokens and not chosen:
             return Tokens(self._tokens.tokenizer, chat_template=True).text(prompt)

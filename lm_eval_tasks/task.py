@@ -14,18 +14,22 @@ from typing import Any
 import datasets
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
+from lm_eval.models.utils import handle_stop_sequences
 
 from factgap_core.errors import FactgapError
 from factgap_core.facts import LETTERS, Fact
 from factgap_core.progress import log
-from factgap_core.prompts import Prompt, is_long, limits, long_limits, read_answer, render
+from factgap_core.prompts import Limits, Prompt, limits, long_limits, read_answer, render, shortening, with_answer_line
 from factscore_ext.biographies import check_evidence, score_biographies
 from factscore_ext.settings import FactScoreSettings
 from factscore_ext.support import loaded_scorer, support
 from lm_eval_tasks.catalogue import Spec
 from lm_eval_tasks.documents import Documents, Options
+from lm_eval_tasks.format_warning import fault_of, format_warning
 from lm_eval_tasks.metrics import answer_metrics, biography_metrics, long_answer_metrics, with_factuality
+from lm_eval_tasks.questioning import Questioning
 from lm_eval_tasks.scored_model import ScoredModel
+from lm_eval_tasks.second_pass import Arguments, SecondRequest
 
 Doc = dict[str, Any]
 _SECRET = re.compile(r"key|secret|password|auth|header|(^|_)(hf_|access_)token$|^token$", re.IGNORECASE)
@@ -41,7 +45,9 @@ class FactTask(ConfigurableTask):
         self.documents = Documents.find(self.spec, self.options, self.scored_model.folder)
         self.prompting = self.documents.reference.split.prompting
         self._facts = {fact.id: fact for fact in self.documents.facts}
-        self._long = {id_ for id_, fact in self._facts.items() if self.prompting.decoding.long_tokens and is_long(fact)}
+        self._long = {id_ for id_, fact in self._facts.items() if self._questioning(fact).has_long_answer}
+        self._run: dict[str, Any] = {}
+        """The harness's settings for this run, once it has asked for the requests."""
         self._metrics: dict[str, dict[str, float]] = {}
         self._shots = len(self.documents.demonstrations(self.documents.facts[0]))
         config = {key: value for key, value in config.items() if key != "class"}
@@ -51,21 +57,20 @@ class FactTask(ConfigurableTask):
         config["metadata"] = {k: v for k, v in metadata.items() if not _SECRET.search(k)} | self._provenance()
         super().__init__(config=config)
 
+    def _questioning(self, fact: Fact) -> Questioning:
+        return Questioning(fact, self.spec.style, self.prompting, anywhere=self.spec.is_toy)
+
     def _generation(self) -> dict[str, Any]:
         ending = limits(self.spec.style, self.prompting, anywhere=self.spec.is_toy)
-        return {
-            "until": list(ending.stop),
-            "max_gen_toks": ending.max_tokens,
-            "do_sample": False,
-            "temperature": 0.0,
-            "repetition_penalty": 1.0,
-        }
+        return _as_settings(ending) | {"do_sample": False, "temperature": 0.0, "repetition_penalty": 1.0}
 
     def _provenance(self) -> dict[str, Any]:
         """What reaches the results file, so that a score can be told from one on another split."""
         reference = self.documents.reference
         facts = {"reference_model": reference.split.reference_model, "split_from": reference.origin}
         shown = self.options.model_dump(include={"demo_source", "demo_set"}) if self._shots else {}
+        if self.documents.stand_in_share:
+            shown["stand_in_analyses"] = self.documents.stand_in_share
         return facts | shown | {"pool": self.options.pool, "caveat": self.documents.caveat}
 
     def download(self, *args: object, **kwargs: object) -> None:
@@ -94,6 +99,7 @@ class FactTask(ConfigurableTask):
         say(f"{name}: reference model {reference.split.reference_model}, from {reference.origin}")
         for warning in self._warnings(settings):
             log.warning("%s: %s", name, warning)
+        self._run = settings
         self.config.num_fewshot = min(self.config.num_fewshot, self._shots)
         with redirect_stderr(StringIO()):  # a progress bar for work that takes no time
             super().build_all_requests(**settings | {"cache_requests": False})
@@ -111,6 +117,12 @@ class FactTask(ConfigurableTask):
         if trained and trained.prompting.chat_template != settings.get("apply_chat_template", False):
             use, remedy = ("uses", "Add") if trained.prompting.chat_template else ("does not use", "Leave out")
             warnings.append(f"training {use} the chat template, and this run differs. {remedy} --apply_chat_template.")
+        if self.documents.stand_in_share:
+            warnings.append(
+                f"{reference.origin} has no analyses for {self.documents.stand_in_share:.0%} of the demonstrations, "
+                "so a template stands in, which shows the form and no reasoning. For a writer's, run the study with "
+                "a `_cot` task in it."
+            )
         if self.config.num_fewshot > self._shots:
             warnings.append(f"the split has frozen {self._shots} demonstrations, so --num_fewshot cannot show more.")
         if settings.get("cache_requests"):
@@ -129,30 +141,57 @@ class FactTask(ConfigurableTask):
         chat_template: Callable[..., str] | None = None,
         gen_prefix: str | None = None,
     ) -> str:
-        prompt = self._prompt(doc, num_fewshot)
-        prompt = replace(prompt, system=system_instruction or prompt.system)
-        if not (apply_chat_template and chat_template):
+        settings = {"system_instruction": system_instruction, "fewshot_as_multiturn": fewshot_as_multiturn}
+        template = chat_template if apply_chat_template else None
+        return self._context(self._prompt(doc, num_fewshot), settings | {"chat_template": template})
+
+    def _context(self, prompt: Prompt, settings: dict[str, Any], later: tuple[str, str] | None = None) -> Any:
+        """A prompt as the back end takes it. `later` is a reply to it and the user's next turn, for a chat."""
+        prompt = replace(prompt, system=settings.get("system_instruction") or prompt.system)
+        if not settings.get("chat_template"):
             return prompt.text()
-        return self.scored_model.through_chat_template(
-            prompt if fewshot_as_multiturn else prompt.as_one_turn(), chat_template
-        )
+        if not settings.get("fewshot_as_multiturn"):
+            prompt = prompt.as_one_turn()
+        if later:
+            prompt = replace(prompt, examples=(*prompt.examples, (prompt.query, later[0])), query=later[1])
+        return self.scored_model.through_chat_template(prompt, settings["chat_template"])
 
     def construct_requests(self, doc: Doc, ctx: str, **settings: Any) -> list[Instance]:
         generation = deepcopy(self.config.generation_kwargs)
         if doc["id"] in self._long:
-            ending = long_limits(self.spec.style, self.prompting)
-            generation |= {"until": list(ending.stop), "max_gen_toks": ending.max_tokens}
+            generation |= _as_settings(long_limits(self.spec.style, self.prompting))
         arguments = [("generate_until", (ctx, generation))]
-        if self.spec.style != "cot":
+        if self.spec.style in ("zero_shot", "fewshot"):
             space = "" if settings["apply_chat_template"] else " "
             arguments += [("loglikelihood", (ctx, space + letter)) for letter in LETTERS[: len(doc["choices"])]]
-        return [
+        requests = [
             Instance(request_type=kind, doc=doc, arguments=given, idx=index, metadata=settings["metadata"])
             for index, (kind, given) in enumerate(arguments)
         ]
+        return [*requests, SecondRequest(requests[0], len(requests), self._second_arguments)]
+
+    def _second_arguments(self, first: Instance) -> Arguments | None:
+        (context, generation), reply = first.args, first.resps[0]
+        questioning = self._questioning(self._facts[first.doc["id"]])
+        step = None if reply is None else questioning.step_after(reply)
+        if step is None:
+            return None
+        if step == "shorten":
+            context = self._context(shortening(questioning.fact, reply), self._run)
+        elif step == "force" and type(context) is str:
+            context += with_answer_line(reply, self.prompting)
+        elif step == "force":  # a chat server cannot continue a reply, so the answer is asked for in a new turn
+            later = (reply.strip() or "...", self.prompting.templates.cot_answer)
+            context = self._context(self._prompt(first.doc, self.config.num_fewshot), self._run, later)
+        ending = questioning.limits_of(
+            step, Limits(_limit(first), tuple(handle_stop_sequences(generation["until"], None)))
+        )
+        self.scored_model.check_context(self.config.task, [(first.doc["question"], context)], ending.max_tokens)
+        return context, generation | _as_settings(ending)
 
     def apply_filters(self) -> None:
         """Judge all replies at once. The logs get each raw reply in `resps`, and its answer in `filtered_resps`."""
+        self._instances = [one for one in self.instances if not isinstance(one, SecondRequest) or one.was_asked]
         by_fact: dict[str, list[Instance]] = defaultdict(list)
         for instance in self.instances:
             if None in instance.resps:
@@ -162,25 +201,44 @@ class FactTask(ConfigurableTask):
                 )
             instance.filtered_resps["none"] = instance.resps[0]
             by_fact[instance.doc["id"]].append(instance)
-        requests = list(by_fact.values())
-        metrics = self._judge([self._facts[id_] for id_ in by_fact], requests)
-        for id_, (generation, *_), row in zip(by_fact, requests, metrics, strict=True):
-            cut_off = self.scored_model.share_cut_off(generation.resps[: self.config.repeats], _limit(generation))
-            self._metrics[id_] = row if cut_off is None else row | {"cut_off": cut_off}
+        facts, requests = [self._facts[id_] for id_ in by_fact], list(by_fact.values())
+        faults = []
+        for fact, own, row in zip(facts, requests, self._judge(facts, requests), strict=True):
+            cut_off = self._share_cut_off(fact, own)
+            self._metrics[fact.id] = row if cut_off is None else row | {"cut_off": cut_off}
+            faults.append(fault_of(fact, own[0].filtered_resps["none"], self._metrics[fact.id], self.spec))
+        warning = format_warning(self.spec, faults)
+        if warning:
+            self.config.metadata["format_warning"] = warning
+            log.warning("%s: %s", self.config.task, warning)
+
+    def _share_cut_off(self, fact: Fact, requests: list[Instance]) -> float | None:
+        """Of the first reply, unless that was decoded again with more room."""
+        questioning, request = self._questioning(fact), requests[0]
+        if questioning.step_after(request.resps[0]) == "more_room":
+            request = requests[-1]
+        filled = self.scored_model.share_cut_off(request.resps[:1], _limit(request))
+        return filled and float(not questioning.is_whole(request.resps[0]))
 
     def _judge(self, facts: list[Fact], requests: list[list[Instance]]) -> list[dict[str, float]]:
-        rows, readings = {}, {}
-        for fact, (generation, *letters) in zip(facts, requests, strict=True):
-            reading = readings[fact.id] = read_answer(generation.resps[0], self.spec.style, self.prompting)
-            generation.filtered_resps["none"] = reading.answer
-            rows[fact.id] = answer_metrics(fact, reading, [letter.resps[0][0] for letter in letters])
-        if long := [fact for fact in facts if fact.id in self._long]:
-            replies, tokens = (
-                [[readings[f.id].answer] for f in long],
-                long_limits("zero_shot", self.prompting).max_tokens,
-            )
+        rows, readings, forced = {}, {}, {}
+        for fact, (first, *others) in zip(facts, requests, strict=True):
+            questioning = self._questioning(fact)
+            step = questioning.step_after(first.resps[0])
+            reading = readings[fact.id] = questioning.read((others[-1] if step else first).resps[0], step)
+            first.filtered_resps["none"] = reading.answer
+            forced[fact.id] = {"forced": float(step in ("force", "shorten"))}
+            strict = read_answer(first.resps[0], self.spec.style, self.prompting)
+            likelihoods = [other.resps[0][0] for other in others if other.request_type == "loglikelihood"]
+            rows[fact.id] = answer_metrics(fact, reading, strict, likelihoods)
+        long = [fact for fact in facts if fact.id in self._long]
+        if long:
+            replies = [[readings[fact.id].answer] for fact in long]
+            tokens = long_limits("zero_shot", self.prompting).max_tokens
             for fact, found in zip(long, support(long, replies, loaded_scorer(self._factscore), tokens), strict=True):
                 rows[fact.id] = long_answer_metrics(readings[fact.id], found)
+        if self.spec.style in ("cot", "fair"):
+            rows = {id_: row | forced[id_] for id_, row in rows.items()}
         return [with_factuality(row) if self._long else row for row in rows.values()]
 
     @cached_property
@@ -198,7 +256,21 @@ class BiographyTask(FactTask):
     def _generation(self) -> dict[str, Any]:
         decoding = self.prompting.decoding
         sampling = {"do_sample": True, "temperature": decoding.temperature, "top_k": decoding.top_k or 0, "top_p": 1.0}
-        return super()._generation() | sampling
+        generation = super()._generation() | sampling
+        if self.spec.style == "fair":  # it may open with a line break, and a base model goes on to another person
+            generation["until"].append("\nWrite a biography")
+        return generation
+
+    def _prompt(self, doc: Doc, shots: int) -> Prompt:
+        if self.spec.style == "fair":  # without the instruction to be brief
+            return render(self._facts[doc["id"]], "zero_shot", self.prompting)
+        return super()._prompt(doc, shots)
+
+    def _second_arguments(self, first: Instance) -> None:
+        """A biography is scored as it is."""
+
+    def _share_cut_off(self, fact: Fact, requests: list[Instance]) -> float | None:
+        return self.scored_model.share_cut_off(requests[0].resps[: self.config.repeats], _limit(requests[0]))
 
     def _judge(self, facts: list[Fact], requests: list[list[Instance]]) -> list[dict[str, float]]:
         samples = [generation.resps[: self.config.repeats] for generation, *_ in requests]
@@ -206,6 +278,10 @@ class BiographyTask(FactTask):
         self.config.metadata["factscore_method"] = method.model_dump()
         say(f"{self.config.task}: splitter {method.splitter}, retriever {method.retriever}, judge {method.judge}")
         return [biography_metrics(own) for own in scores]
+
+
+def _as_settings(ending: Limits) -> dict[str, Any]:
+    return {"until": list(ending.stop), "max_gen_toks": ending.max_tokens}
 
 
 def _limit(generation: Instance) -> int:

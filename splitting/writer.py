@@ -14,7 +14,7 @@ from factgap_core.matching import contains, exact_match
 from factgap_core.models.loading import load_tokenizer
 from factgap_core.models.server import Server
 from factgap_core.progress import log, progress_bar
-from factgap_core.prompts import Limits, Prompt, without_reasoning
+from factgap_core.prompts import Limits, Prompt, stand_in_analysis, without_reasoning
 from factgap_core.protocol import LEVELS, Endpoint, Level, Probe, Templates
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Analysis, Rephrasing, Split, Workspace
@@ -84,8 +84,7 @@ def write_analyses(workspace: Workspace, writer: Writer) -> None:
                 id=fact.id,
                 question=fact.question,
                 answer=fact.answer,
-                analysis=checked
-                or f"What is known about {fact.subject or 'this'} points to {_content(fact).rstrip('.')}.",
+                analysis=checked or stand_in_analysis(fact),
                 writer=writer.name,
                 stand_in=checked is None,
             )

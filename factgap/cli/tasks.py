@@ -16,4 +16,4 @@ def tasks(
         print(TASKS)
         return
     for name, spec in catalogue().items():
-        print(f"{name:<26}{spec.description}")
+        print(f"{name:<26}{spec.description} (version {spec.version})")

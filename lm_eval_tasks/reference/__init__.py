@@ -1,5 +1,6 @@
 """Whose split a task uses: a named workspace's, the one a checkpoint carries, or the one shipped in this folder."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,19 +51,44 @@ class Reference:
     workspace: Workspace | None = None
 
 
-def find_reference(family: Family, workspace: str | None, checkpoint: str | None) -> Reference:
-    if workspace:
-        named = Workspace.open(Path(workspace))
-        if (split := named.split()).family != family:
-            raise FactgapError(
-                f"The workspace {workspace} holds {split.data}, which serves only the {split.family}_* tasks.",
-                "Name a workspace of this task's data set. With none named, the shipped split is used.",
-            )
-        return _from_workspace(named, f"the workspace {workspace}")
+def find_reference(family: Family, workspace: str | Sequence[str] | None, checkpoint: str | None) -> Reference:
+    folders = _folders(workspace)
+    if folders:
+        named = _workspace_for(family, folders)
+        return _from_workspace(named, f"the workspace {named.root}")
     carried = Workspace.carried_by(Path(checkpoint)) if checkpoint else None
     if carried and carried.split().family == family:
         return _from_workspace(carried, "the checkpoint")
     return shipped_reference(family)
+
+
+def _folders(workspace: str | Sequence[str] | None) -> list[Path]:
+    """A text is split as PATH is, unless it names a folder as it stands."""
+    if workspace and isinstance(workspace, str):
+        workspace = [workspace] if Path(workspace).is_dir() else workspace.split(os.pathsep)
+    return [Path(name).expanduser() for name in workspace or () if name]
+
+
+def _workspace_for(family: Family, folders: Sequence[Path]) -> Workspace:
+    """The only one that serves this family. A grid's folder stands for all of its workspaces."""
+    opened = [one for folder in folders for one in Workspace.within(folder) or [Workspace.open(folder)]]
+    splits = {one: one.split() for one in {one.root.resolve(): one for one in opened}.values()}
+    serving = [one for one, split in splits.items() if split.family == family]
+    if len(serving) > 1:
+        raise FactgapError(
+            f"Several workspaces serve the {family}_* tasks: {', '.join(str(one.root) for one in serving)}.",
+            "Name only one of them in a call.",
+        )
+    if not serving:
+        raise FactgapError(
+            " ".join(
+                f"The workspace {one.root} holds {split.data}, which serves only the {split.family}_* tasks."
+                for one, split in splits.items()
+            ),
+            f"Add one for {family}_*, as in FACTGAP_WORKSPACE=FIRST{os.pathsep}SECOND. With none named, the "
+            "checkpoint's split or the shipped one is used.",
+        )
+    return serving[0]
 
 
 def _from_workspace(workspace: Workspace, origin: str) -> Reference:
@@ -97,8 +123,13 @@ def shipped_reference(family: Family) -> Reference:
         DemonstrationList(**one.model_dump(exclude={"ids"}), facts=tuple(train[id_] for id_ in one.ids))
         for one in shipped.demonstrations
     ]
-    analyses = {row.id: row.analysis for row in read_jsonl(FOLDER / f"{family}.analyses.jsonl", ShippedAnalysis)}
+    analyses = shipped_analyses(family)
     return Reference("the split shipped with factgap", shipped.split, _only(pools.test), labels, lists, analyses)
+
+
+def shipped_analyses(family: Family) -> dict[str, str]:
+    file = FOLDER / f"{family}.analyses.jsonl"
+    return {row.id: row.analysis for row in read_jsonl(file, ShippedAnalysis)} if file.exists() else {}
 
 
 def _unlabelled_biographies() -> Reference:

@@ -37,6 +37,7 @@ def test_a_template_must_ask_the_question_and_nothing_else(template):
         (" It is far.\nAnswer: Peru\nAnswer: Chile", "cot", Reading("Peru", True)),
         (" Peru", "cot", Reading("Peru", False)),
         ("<think>Answer: Chile</think>Far.\nAnswer: Peru", "cot", Reading("Peru", True)),
+        ("<thinking>Chile?</thinking>Peru", "fewshot", Reading("Peru", True)),
         ("<think>Answer: Peru", "cot", Reading("", False)),
     ],
 )

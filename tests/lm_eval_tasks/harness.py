@@ -1,9 +1,16 @@
 """Running the stock harness in this process."""
 
+import itertools
+
 from lm_eval import simple_evaluate
 from lm_eval.api.model import LM
 from lm_eval.tasks import TaskManager
 
+from factgap_core.facts import Finding
+from factgap_core.prompts import Limits
+from factgap_core.protocol import Probe, Prompting
+from factgap_core.storage import write_json, write_jsonl
+from factgap_core.workspace import DemonstrationList, Split, Workspace
 from lm_eval_tasks import TASKS
 
 
@@ -24,6 +31,36 @@ class Scripted(LM):
 
     def loglikelihood_rolling(self, requests):
         raise NotImplementedError
+
+
+class Limited(Scripted):
+    """Writes `reply(prompt, doc)` as a real back end would, up to the stop strings and the token limit.
+
+    Each byte is a token, which leaves less room than any real tokenizer does. It likes the right letter best.
+    """
+
+    def generate_until(self, requests):
+        replies = []
+        for request in requests:
+            prompt, settings = request.args
+            text = self.reply(prompt, request.doc).encode()[: settings["max_gen_toks"]].decode(errors="replace")
+            replies.append(Limits(0, tuple(settings["until"])).cut(text))
+        return replies
+
+    def loglikelihood(self, requests):
+        return [(-1.0 - (request.args[1][-1] != request.doc["answers"][0][0]), False) for request in requests]
+
+
+def write_workspace(root, family, facts, prompting=None):
+    """A split of `facts`, made without a model and with no analyses. Every second test fact is Known."""
+    workspace, (shown, *test) = Workspace.create(root), facts
+    settings = {"prompting": prompting or Prompting(), "probe": Probe(), "precision": "float32"}
+    write_json(workspace.split_file, Split(reference_model=f"of-{family}", data=family, family=family, **settings))
+    write_jsonl(workspace.pool_file("test"), test)
+    labels = zip(test, itertools.cycle(["known", "unknown"]))
+    write_jsonl(workspace.labels_file, [Finding(id=f.id, question=f.question, label=label) for f, label in labels])
+    write_jsonl(workspace.demonstrations_file, [DemonstrationList(source="known", set=1, relation=None, facts=[shown])])
+    return str(root)
 
 
 def manager(**metadata):

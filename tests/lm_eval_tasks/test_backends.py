@@ -84,6 +84,18 @@ def test_a_server_is_scored_and_its_failure_is_not(town_workspace, chat):
         evaluated(ServerLM(url=url, model="m"), ["custom_id"], workspace, apply_chat_template=chat)
 
 
+def test_a_chat_server_is_asked_for_the_answer_in_a_new_turn(town_workspace):
+    def reply(path, request):
+        *_, said, asked = request["messages"]
+        is_forced = (said["role"], said["content"], asked["content"]) == ("assistant", "It is far.", "Answer:")
+        return completion(path, "Answer: Kenya" if is_forced else "It is far.")
+
+    with serving(reply) as url:
+        model, workspace = ServerLM(url=url, model="m"), {"workspace": str(town_workspace.root)}
+        results = evaluated(model, ["custom_id_cot"], workspace, apply_chat_template=True, limit=3)
+    assert [sample["filtered_resps"][0] for sample in results["samples"]["custom_id_cot"]] == ["Kenya"] * 3
+
+
 def test_a_key_is_not_taken_as_an_argument():
     with pytest.raises(FactgapError, match="OPENAI_API_KEY") as caught:
         ServerLM(url="http://127.0.0.1/v1", model="m", api_key="sk-private")

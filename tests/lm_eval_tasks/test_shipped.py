@@ -13,7 +13,7 @@ from factgap_core.storage import read_json, read_jsonl
 from lm_eval_tasks.catalogue import catalogue, spec_of
 from lm_eval_tasks.documents import Documents, Options
 from lm_eval_tasks.reference import FOLDER, Shipped, ShippedAnalysis, shipped_reference
-from tests.lm_eval_tasks.harness import Scripted, evaluated, manager, prompts
+from tests.lm_eval_tasks.harness import Limited, Scripted, evaluated, manager, prompts
 
 SIZES = {"eq": 2000, "popqa": 2858, "mmlu_qa": 1531}
 
@@ -45,7 +45,7 @@ def test_shipped_analyses_lead_to_their_answers(real_data, family):
 def test_every_task_loads_at_its_size_and_asks_nothing_that_is_trained_on_or_shown(real_data):
     tasks = manager().load([name for name, spec in catalogue().items() if spec.family in SIZES])["tasks"]
     sizes = {name: len(task.eval_docs) for name, task in tasks.items()}
-    for style in ("", "_fewshot", "_cot"):
+    for style in ("", "_fair", "_fewshot", "_cot"):
         assert [sizes[f"{name}_ood{style}"] for name in ("eq", "pop", "mmlu")] == [3000, 2858, 2850]
         assert {family: sizes[f"{family}_id{style}"] for family in SIZES} == SIZES
         for family in SIZES:
@@ -118,12 +118,25 @@ def test_the_prompt_of_each_task_family(real_data):
     assert asked["eq_rephrased_minor"].question != asked["eq_id"].question
 
 
-def test_mmlu_is_scored_by_content_by_letter_and_by_likelihood(real_data):
+def test_mmlu_is_scored_by_choice_by_content_and_by_likelihood(real_data):
     results = evaluated(Scripted(lambda _: " C: cut sho"), ["mmlu_ood"], {}, limit=57)
     letters = [sample["doc"]["answers"][0][0] for sample in results["samples"]["mmlu_ood"]]
     row = results["results"]["mmlu_ood"]
-    assert (row["exact_match,none"], row["letter_match,none"]) == (0, letters.count("C") / 57)
+    assert row["exact_match,none"] == row["letter_match,none"] == letters.count("C") / 57
+    assert row["strict_match,none"] == 0
     assert row["letter_likelihood,none"] == letters.count("B") / 57
+
+
+def test_a_model_that_knows_the_longest_answers_gets_them_right(real_data):
+    loaded = manager().load(["eq_id", "popqa_id", "mmlu_qa_id"])["tasks"]
+    longest = {
+        name: sorted(sorted(range(len(facts)), key=lambda index: -len(facts[index].answer))[:20])
+        for name, task in loaded.items()
+        for facts in [task.documents.facts]
+    }
+    model = Limited(lambda _, doc: f" {doc['answers'][0]}")
+    results = evaluated(model, list(loaded.values()), {}, samples=longest)
+    assert [(row["exact_match,none"], row["strict_match,none"]) for row in results["results"].values()] == [(1, 0)] * 3
 
 
 def test_other_pools_need_a_workspace_and_another_copy_of_the_data_is_noticed(real_data, tmp_path, monkeypatch):

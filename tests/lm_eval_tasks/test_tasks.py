@@ -18,7 +18,7 @@ def named(town_workspace):
 
 
 def test_the_harness_finds_every_task_of_the_design():
-    styles, subsets = ("", "_fewshot", "_cot"), ("id", "known", "unknown")
+    styles, subsets = ("", "_fair", "_fewshot", "_cot"), ("id", "known", "unknown")
     names = {
         f"{data}_{subset}{style}"
         for data in ("eq", "popqa", "mmlu_qa", "custom")
@@ -26,7 +26,7 @@ def test_the_harness_finds_every_task_of_the_design():
         for style in styles
     }
     names |= {f"{data}_ood{style}" for data in ("eq", "pop", "mmlu") for style in styles}
-    names |= {f"wikibios_{subset}{style}" for subset in subsets for style in styles[:2]}
+    names |= {f"wikibios_{subset}{style}" for subset in subsets for style in styles[:3]}
     names |= {f"eq_rephrased_{level}" for level in ("minor", "moderate", "radical")}
     names |= {"eq_clean", "eq_clean_cot", "eq_perturbed", "eq_perturbed_cot"}
     assert set(manager().all_subtasks) == set(catalogue()) == names

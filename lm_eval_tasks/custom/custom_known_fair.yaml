@@ -1,0 +1,10 @@
+include: ../_answers_yaml
+task: custom_known_fair
+tag: [factgap_custom]
+metadata:
+  version: 1.0
+  factgap:
+    description: A workspace's own facts, test questions that the reference model knows, zero-shot, fair to a model that was not tuned
+    family: custom
+    questions: known
+    style: fair
