@@ -7,6 +7,7 @@ import yaml
 from huggingface_hub import EvalResult, EvalResultEntry, ModelCardData, eval_result_entries_to_yaml
 
 from factgap_core.storage import to_json, write_text
+from training.private import is_hub_id, public_name
 from training.provenance import Provenance, Score
 
 # An lm-eval task and its main metric: the Hub's benchmark, and the task's id there.
@@ -19,15 +20,6 @@ BENCHMARKS = {
     ("gsm8k", "exact_match,strict-match"): ("openai/gsm8k", "gsm8k"),
 }
 _CHECKPOINTS = {"early_stop": "the best on the validation questions", "convergence": "the last"}
-
-
-def is_hub_id(model: str) -> bool:
-    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", model)) and not Path(model).exists()
-
-
-def public_name(model: str) -> str:
-    """A model's id on the Hub, or the name of its folder without the path to it."""
-    return model if is_hub_id(model) else Path(model).name
 
 
 def write_card(folder: Path, name: str, base_model: str | None, origin: Provenance) -> None:

@@ -1,19 +1,13 @@
 """Snapshots of epochs during a run, and the two Hugging Face folders that are made from them at its end."""
 
-import errno
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from copy import deepcopy
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch.distributed.checkpoint import CheckpointException
 from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 
-from factgap_core.errors import FactgapError
 from factgap_core.models.loading import load_model
 from factgap_core.models.tokens import Tokens
 from factgap_core.storage import duplicate, replacing
@@ -24,19 +18,6 @@ from training.inputs import Inputs
 from training.learner import Learner
 
 _ADAPTERS = "adapters.safetensors"
-
-
-@contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
-    """Explain a full disk. The libraries that write weights keep only the text of the system's error."""
-    try:
-        yield
-    except (OSError, SafetensorError, CheckpointException) as error:
-        if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
-            raise
-        raise FactgapError(
-            f"The disk of {folder} is full.", "Free some space and run the same command. What was saved is kept."
-        ) from error
 
 
 def save_model(model: PreTrainedModel, tokens: Tokens, folder: Path, ends: Iterable[int] = ()) -> None:
@@ -73,15 +54,18 @@ def publish(inputs: Inputs, early_stop_epoch: int, last_epoch: int) -> None:
     job, folder = inputs.job, RunFolder(inputs.job.out)
     _publish(inputs, folder.snapshot(last_epoch), job.out / "convergence")
     if early_stop_epoch == last_epoch:
-        with replacing(job.out / "early_stop") as scratch:
-            duplicate(job.out / "convergence", scratch)
+        with folder.owned.replacing(job.out / "early_stop") as scratch:
+            for file in folder.owned.files(job.out / "convergence"):
+                copy = scratch / file.relative_to(job.out / "convergence")
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                duplicate(file, copy)
     else:
         _publish(inputs, folder.snapshot(early_stop_epoch), job.out / "early_stop")
 
 
 def _publish(inputs: Inputs, snapshot: Path, checkpoint: Path) -> None:
     job = inputs.job
-    with replacing(checkpoint) as scratch:
+    with RunFolder(job.out).owned.replacing(checkpoint) as scratch:
         if job.training.lora:
             base = load_model(job.model, str(inputs.stored_dtype).removeprefix("torch."), torch.device("cpu"))
             save_model(merged(base, job.training.lora, load_file(snapshot / _ADAPTERS)), inputs.tokens, scratch)

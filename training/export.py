@@ -1,9 +1,10 @@
 """A checkpoint as leaderboards want it: a folder of safetensors that loads without remote code, with its card."""
 
 import shlex
-import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from huggingface_hub import HfApi
 from huggingface_hub.errors import HFValidationError, HTTPError
@@ -16,10 +17,11 @@ from factgap_core.errors import FactgapError
 from factgap_core.models.loading import finding
 from factgap_core.models.tokens import Tokens
 from factgap_core.progress import log
-from factgap_core.storage import replacing, write_json, write_jsonl
 from factgap_core.workspace import Workspace
-from training.card import public_name, write_benchmark_results, write_card
-from training.checkpoints import save_model, writing_to
+from training.card import write_benchmark_results, write_card
+from training.checkpoints import save_model
+from training.disk import writing_to
+from training.private import clean_configs, write_public_workspace
 from training.provenance import Provenance
 
 
@@ -30,21 +32,21 @@ def export(checkpoint: Path, out: Path, results: Sequence[Path] = (), with_quest
         inner = sorted(str(file.parent) for file in checkpoint.glob("*/config.json"))
         remedy = f"Name one of: {', '.join(inner)}." if inner else "Name a run's early_stop or convergence folder."
         raise FactgapError(f"{checkpoint} holds neither a model nor an adapter.", remedy)
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise FactgapError(f"{out} exists, and is not an empty folder.", "Delete it, or choose another --out.")
+    _check_empty(out)
     origin = Provenance.of(checkpoint, results)
     base_model = (
         PeftConfig.from_pretrained(str(checkpoint)).base_model_name_or_path if is_adapter else origin.base_model
     )
 
-    with writing_to(out), replacing(out.resolve()) as folder:
+    with writing_to(out), _filling(out.resolve()) as folder:
         log.info("Writing %s.", out)
         _write_model(checkpoint, base_model if is_adapter else None, origin.chat_template, folder)
+        clean_configs(folder)
         _load(str(folder))
         AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         if carried := Workspace.carried_by(checkpoint):
             if origin.public_data or with_questions:
-                _copy_split(carried, folder / carried.root.name)
+                write_public_workspace(carried, folder / carried.root.name)
             else:
                 log.warning(
                     "The test questions come from your own file, and are left out. --with-questions keeps them."
@@ -80,6 +82,36 @@ def push(folder: Path, repository: str) -> str:
     return str(address)
 
 
+def _check_empty(out: Path, own: Path | None = None) -> None:
+    if out.is_dir():
+        others = sorted(path.name for path in out.iterdir() if path != own)
+        if others:
+            raise FactgapError(
+                f"{out} is not an empty folder: it has {others[0]}.", "Name a new or empty one as --out."
+            )
+    elif out.exists():
+        raise FactgapError(f"{out} is a file, and not an empty folder.", "Name a new or empty one as --out.")
+
+
+@contextmanager
+def _filling(out: Path) -> Iterator[Path]:
+    """Yield a scratch folder, whose files become those of `out` if the block succeeds. Nothing is ever replaced.
+
+    An `out` that exists is kept, since it may be the working directory or a mount point.
+    """
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".partial", f".{out.name}.", dir=out if out.is_dir() else out.parent) as holder:
+        scratch = Path(holder, "export")
+        scratch.mkdir()
+        yield scratch
+        _check_empty(out, own=Path(holder))  # a large model takes minutes to write
+        if out.is_dir():
+            for path in list(scratch.iterdir()):
+                path.rename(out / path.name)
+        else:
+            scratch.rename(out)
+
+
 def _write_model(checkpoint: Path, adapter_base: str | None, chat_template: bool, folder: Path) -> None:
     model = _load(adapter_base or str(checkpoint))
     if adapter_base:
@@ -103,18 +135,3 @@ def _load(name: str) -> PreTrainedModel:
     if missing := sorted(report["missing_keys"]):
         raise FactgapError(f"{name} lacks {len(missing)} weights, such as {missing[0]}.", "Copy or train it again.")
     return model
-
-
-def _copy_split(carried: Workspace, folder: Path) -> None:
-    """The questions and labels, without the paths and the server address of the machine that made them."""
-    shutil.copytree(carried.root, folder)
-    copy, split = Workspace(folder), carried.split()
-    probe = split.probe.model_copy(update={"server": None})
-    public = {"reference_model": public_name(split.reference_model), "data": Path(split.data).name, "probe": probe}
-    write_json(copy.split_file, split.model_copy(update=public))
-    for file, rows in (
-        (copy.analyses_file, carried.analyses().values()),
-        (copy.rephrasings_file, carried.rephrasings()),
-    ):
-        if file.exists():
-            write_jsonl(file, (row.model_copy(update={"writer": public_name(row.writer)}) for row in rows))

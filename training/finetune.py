@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 from factgap_core.protocol import Prompting
-from factgap_core.storage import remove
 from factgap_core.workspace import Workspace
+from training.disk import writing_to
 from training.folder import RunFolder
 from training.settings import Job, Resources, Training
 
@@ -75,7 +75,8 @@ def finetune(
     paths = {"model": model, "train": train, "validation": validation, "out": out, "workspace": workspace}
     try:
         settings = {"seed": seed, "precision": precision, "prompting": _prompting(workspace, chat_template)}
-        _run(_job(paths | settings | {"training": training, "resources": resources}))
+        with writing_to(out):
+            _run(_job(paths | settings | {"training": training, "resources": resources}))
     except FactgapError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from None
@@ -107,8 +108,8 @@ def _run(job: Job) -> None:
     from training.loop import fine_tune
 
     inputs, folder = Inputs.read(job), RunFolder(job.out)
-    if not folder.summary_file.exists():
-        remove(folder.stop_file)
+    if not folder.is_finished():
+        folder.discard(folder.stop_file)
         fine_tune(inputs)
 
 

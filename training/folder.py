@@ -1,4 +1,8 @@
-"""A run's folder: the settings that it was begun with, and how far an unfinished run has come."""
+"""A run's folder: the settings that it was begun with, and how far an unfinished run has come.
+
+The folder may hold the user's files too. The run writes its results through the folder's record of what is factgap's
+own, and keeps all else in `.resume`, which it claims whole.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +13,15 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from factgap_core.errors import FactgapError
+from factgap_core.ownership import Owned
 from factgap_core.protocol import CHECKPOINTS, Prompting
-from factgap_core.storage import Record, read_json, remove, to_json, write_json
+from factgap_core.storage import Record, read_json, remove, to_json, write_json, write_text
 from factgap_core.workspace import Epoch
+from training.estimate import Shape, disk_bytes
 from training.settings import Training
+
+_FAILURE_BYTES = 4096
+_FILES_OF_A_MODEL = ("config.json", "generation_config.json", "model.safetensors", "tokenizer_config.json")
 
 
 class Halt(FactgapError):
@@ -80,6 +89,10 @@ class RunFolder:
     root: Path
 
     @property
+    def owned(self) -> Owned:
+        return Owned(self.root)
+
+    @property
     def settings_file(self) -> Path:
         return self.root / "settings.json"
 
@@ -121,25 +134,43 @@ class RunFolder:
         """The model, or its adapters, after an epoch that may become a checkpoint."""
         return self.resume / f"epoch-{epoch}"
 
+    def is_finished(self) -> bool:
+        return bool(self.owned.files(self.summary_file))
+
     def check(self, settings: RunSettings) -> None:
-        """Refuse a folder that holds another run, or files that this one would overwrite."""
+        """Refuse a folder that holds another run, or files that this one would overwrite. It writes nothing."""
+        if self.root.exists() and not self.root.is_dir():
+            raise FactgapError(f"{self.root} is a file.", "Name a folder for the run.")
+        self.owned.check(self.settings_file)
+        finished = self.is_finished()
         if self.settings_file.exists():
             before = read_json(self.settings_file, RunSettings)
+            before = before.model_copy(update={"model": recorded_name(before.model)})
             if changes := list(_changes(before.model_dump(), settings.model_dump())):
-                kind = "a finished" if self.summary_file.exists() else "an unfinished"
+                kind = "a finished" if finished else "an unfinished"
                 raise FactgapError(
                     f"{self.root} holds {kind} run with other settings: {'; '.join(changes)}.",
-                    "Change them back to keep that run, or delete the folder or name another to start afresh.",
+                    "Change them back to keep that run, or name another folder to start afresh.",
                 )
-            return
-        for path in (self.metrics_file, self.summary_file, *(self.root / name for name in CHECKPOINTS)):
-            if path.exists():
-                raise FactgapError(f"{path} is there, but no training run made it.", "Move it, or name another folder.")
+        if not finished:
+            checkpoints = [self.root / name for name in CHECKPOINTS]
+            models = [checkpoint / name for checkpoint in checkpoints for name in _FILES_OF_A_MODEL]
+            self.owned.check(self.metrics_file, self.summary_file, *checkpoints, *models)
+
+    def begin(self) -> None:
+        """Make `.resume`, unless the user has files under that name."""
+        self.owned.claim(self.resume)
+        self.resume.mkdir(exist_ok=True)
+
+    def discard(self, path: Path) -> None:
+        """Delete `.resume` or a file in it, if it is a run's."""
+        if path.exists():
+            self.owned.remove(path)
 
     @contextmanager
     def claimed(self, settings: RunSettings) -> Iterator[None]:
-        """Keep other runs out, and clear what a killed one left half written."""
-        self.resume.mkdir(parents=True, exist_ok=True)
+        """Keep other runs out, and clear what a killed or failed one left half written."""
+        self.begin()
         try:
             held = FileLock(self.resume / "lock").acquire(timeout=0)
         except Timeout:
@@ -147,11 +178,42 @@ class RunFolder:
                 f"Another process is training in {self.root}.", "Wait for it to end, or name another folder."
             ) from None
         with held:
-            for leftover in [*self.root.glob(".*.partial"), *self.resume.glob(".*.partial")]:
+            for leftover in list(self.resume.glob(".*.partial")):
                 remove(leftover)
-            write_json(self.settings_file, settings)
             self.prune()
-            yield
+            self.owned.remove_leftovers()
+            self.owned.write_json(self.settings_file, settings)
+            try:
+                yield
+            except Halt:  # a half-written state may be what has filled the disk
+                self.prune()
+                raise
+
+    def held_bytes(self) -> int:
+        """What an unfinished run takes on the disk."""
+        return sum(file.stat().st_size for file in self.resume.rglob("*") if file.is_file())
+
+    def room_needed(self, shape: Shape, training: Training) -> int:
+        """The most that the rest of the run adds to the disk at any moment."""
+        disk = disk_bytes(shape, training)
+        if self.owned.files(self.progress_file) and self.progress().train_accuracy is not None:
+            return disk.kept if training.lora else 0  # snapshots of the whole model are linked, not copied
+        return disk.peak - self.held_bytes()
+
+    def reserve_failure(self) -> None:
+        """Take the room for a failure's note beforehand, since the failure may be that the disk is full."""
+        write_text(self.failure_file, " " * _FAILURE_BYTES)
+
+    def note_failure(self, error: FactgapError) -> None:
+        note = to_json(Failure(cause=error.cause, remedy=error.remedy)).encode()
+        with self.failure_file.open("r+b") as file:
+            file.write(note.ljust(_FAILURE_BYTES))
+
+    def failure(self) -> Failure | None:
+        try:
+            return read_json(self.failure_file, Failure)
+        except (OSError, FactgapError):  # it is still blank
+            return None
 
     def progress(self) -> Progress:
         return read_json(self.progress_file, Progress) if self.progress_file.exists() else Progress()
@@ -171,6 +233,12 @@ class RunFolder:
 
     def micro_batch_limit(self) -> int | None:
         return read_json(self.micro_batch_file, MicroBatch).size if self.micro_batch_file.exists() else None
+
+
+def recorded_name(model: str) -> str:
+    """A folder such as `models/base` is written `./models/base`, or an export would take it for a Hub model's id."""
+    is_relative_folder = Path(model).is_dir() and not Path(model).is_absolute()
+    return f"./{Path(model).as_posix()}" if is_relative_folder else model
 
 
 def _changes(before: Any, after: Any, name: str = "") -> Iterator[str]:

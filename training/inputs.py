@@ -1,6 +1,5 @@
 """Reads and checks all that a job names, before any weights are loaded."""
 
-import shutil
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,8 +15,9 @@ from factgap_core.progress import log
 from factgap_core.storage import digest
 from factgap_core.workspace import Workspace
 from training.batches import Examples
-from training.estimate import Shape, disk_bytes, shape_of_config
-from training.folder import FactFile, RunFolder, RunSettings
+from training.disk import free_bytes
+from training.estimate import Shape, shape_of_config
+from training.folder import FactFile, RunFolder, RunSettings, recorded_name
 from training.settings import Job
 
 
@@ -37,7 +37,7 @@ class Inputs:
     def read(cls, job: Job) -> "Inputs":
         train, validation = load_facts(str(job.train)), load_facts(str(job.validation))
         settings = RunSettings(
-            model=job.model,
+            model=recorded_name(job.model),
             train=_identify(train),
             validation=_identify(validation),
             seed=job.seed,
@@ -94,10 +94,7 @@ class Inputs:
     def check_disk(self) -> None:
         if self.shape is None:
             return
-        out = self.job.out.resolve()
-        held = sum(file.stat().st_size for file in RunFolder(out).resume.rglob("*") if file.is_file())
-        needed = disk_bytes(self.shape, self.job.training).peak - held
-        free = shutil.disk_usage(next(folder for folder in (out, *out.parents) if folder.exists())).free
+        needed, free = RunFolder(self.job.out).room_needed(self.shape, self.job.training), free_bytes(self.job.out)
         if free < needed:
             raise FactgapError(
                 f"The checkpoints and the state for resuming need about {needed / 1e9:.3g} GB, "

@@ -12,9 +12,10 @@ from accelerate.state import AcceleratorState, GradientState
 from factgap_core.errors import FactgapError
 from factgap_core.models.loading import release_memory
 from factgap_core.progress import log
-from factgap_core.storage import read_json, remove, write_text
+from factgap_core.storage import write_text
+from training.disk import writing_to
 from training.estimate import memory_bytes
-from training.folder import Failure, RunFolder, Stopped
+from training.folder import RunFolder, Stopped
 from training.inputs import Inputs
 from training.loop import fine_tune, noting_sigterm
 from training.settings import Job
@@ -28,15 +29,16 @@ def train(job: Job) -> None:
     On SIGTERM the run is saved, and `Stopped` is raised.
     """
     inputs, folder = Inputs.read(job), RunFolder(job.out)
-    if folder.summary_file.exists():
-        remove(folder.resume)
-        return
-    remove(folder.stop_file)
-    if command := launch_command(inputs):
-        inputs.check_disk()
-        release_memory()
-        _supervise(command, folder)
-        return
+    with writing_to(job.out):
+        if folder.is_finished():
+            folder.discard(folder.resume)
+            return
+        folder.discard(folder.stop_file)
+        if command := launch_command(inputs):
+            inputs.check_disk()
+            release_memory()
+            _supervise(command, folder)
+            return
     _reset_accelerate()
     try:
         fine_tune(inputs)
@@ -106,10 +108,11 @@ def _fits_each_device(inputs: Inputs, devices: int) -> bool:
 
 def _supervise(command: list[str], folder: RunFolder) -> None:
     """Run the processes to their end, and again for as long as running out of memory lowers the micro-batch."""
+    folder.begin()
     with noting_sigterm() as sigterm:
         while True:
             limit = folder.micro_batch_limit()
-            remove(folder.failure_file)
+            folder.reserve_failure()
             with subprocess.Popen(command, env=os.environ | {"PYTHONSAFEPATH": "1"}, stdout=2) as launcher:
                 while launcher.poll() is None:
                     if sigterm.is_set() and not folder.stop_file.exists():
@@ -118,13 +121,12 @@ def _supervise(command: list[str], folder: RunFolder) -> None:
                         launcher.wait(0.2)
             if sigterm.is_set():
                 raise Stopped.at(folder.root)
-            if folder.summary_file.exists():
+            if folder.is_finished():
                 return
             if folder.micro_batch_limit() == limit:
                 break
             log.warning("Out of memory. Starting again with %s examples at once.", folder.micro_batch_limit())
-    if folder.failure_file.exists():
-        failure = read_json(folder.failure_file, Failure)
+    if failure := folder.failure():
         raise FactgapError(failure.cause, failure.remedy)
     raise FactgapError(
         f"The training processes ended before the run did, with status {launcher.returncode}.",

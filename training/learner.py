@@ -1,6 +1,7 @@
 """A model in training, on one device or several: its steps, its forward passes, and its weights and moments."""
 
 import gc
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -26,6 +27,7 @@ from factgap_core.progress import log
 from factgap_core.storage import write_json
 from training.adapters import add_adapters
 from training.batches import TRIE_ATTENTION, Example, Layout, divide, pack, pad
+from training.disk import no_room_code
 from training.estimate import PACKED_TOKENS
 from training.folder import MicroBatch, RunFolder
 from training.settings import Job
@@ -139,7 +141,7 @@ class Learner:
     def save_state(self, folder: Path) -> None:
         """Each process writes its own shards, in a format that any number of processes can read."""
         with _one_process_is_meant():
-            dcp.save(self._state(), checkpoint_id=folder)
+            dcp.save(self._state(), storage_writer=_StateWriter(folder))
 
     def load_state(self, folder: Path) -> None:
         state = self._state()
@@ -224,6 +226,19 @@ class Learner:
         tolerance = 1e-3 if self.dtype == torch.float32 else 0.1
         differs = packed.shape != padded.shape or bool((packed - padded).norm() > tolerance * padded.norm())
         return not self.total(differs)[0]
+
+
+class _StateWriter(dcp.FileSystemWriter):
+    """`torch.save` gives the reason for a failure in its error's context, which other processes are not sent."""
+
+    def write_data(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().write_data(*arguments, **options)
+        except RuntimeError as error:
+            code = no_room_code(error)
+            if code is None:
+                raise
+            raise OSError(code, os.strerror(code)) from error
 
 
 def _load(name: str, precision: str, accelerator: Accelerator) -> PreTrainedModel:

@@ -7,19 +7,21 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from math import ceil, cos, isfinite, pi
+from pathlib import Path
 
 import torch
 from accelerate import Accelerator, DistributedType
-from accelerate.utils import InitProcessGroupKwargs
+from accelerate.utils import InitProcessGroupKwargs, gather_object
 from tqdm import tqdm
 
 from factgap_core.errors import FactgapError
 from factgap_core.models.loading import best_device
 from factgap_core.progress import log, progress_bar
-from factgap_core.storage import digest, remove, write_json, write_jsonl
+from factgap_core.storage import digest
 from factgap_core.workspace import Epoch, TrainingSummary
 from training.batches import Example
-from training.checkpoints import publish, save_snapshot, writing_to
+from training.checkpoints import publish, save_snapshot
+from training.disk import writing_to
 from training.folder import Halt, Progress, RunFolder, Stopped
 from training.inputs import Inputs
 from training.learner import Learner, out_of_memory
@@ -48,11 +50,11 @@ def fine_tune(inputs: Inputs) -> None:
             "Use data parallel (MULTI_GPU), or FSDP with `fsdp_version: 2`.",
         )
     with writing_to(job.out), ExitStack() as stack:
-        if accelerator.is_main_process:
-            inputs.check_disk()
-            stack.enter_context(folder.claimed(inputs.settings))
-            inputs.report_too_long()
-        accelerator.wait_for_everyone()
+        with _halting_together(job.out):
+            if accelerator.is_main_process:
+                inputs.check_disk()
+                stack.enter_context(folder.claimed(inputs.settings))
+                inputs.report_too_long()
         if folder.progress().train_accuracy is None:
             try:
                 _Run(inputs, accelerator).train()
@@ -61,9 +63,37 @@ def fine_tune(inputs: Inputs) -> None:
         accelerator.end_training()  # the others leave here: merging a large model's adapters outlasts a time-out
         accelerator.free_memory()
         if accelerator.is_main_process:
-            _finish(inputs, folder)
+            with _halting(job.out):
+                _finish(inputs, folder)
     if accelerator.is_main_process:
-        remove(folder.resume)
+        with writing_to(job.out):
+            folder.discard(folder.resume)
+
+
+@contextmanager
+def _halting(out: Path) -> Iterator[None]:
+    """Raise a full disk, or any other fault that the user can mend, as a `Halt`."""
+    try:
+        with writing_to(out):
+            yield
+    except FactgapError as error:
+        raise Halt(error.cause, error.remedy) from error
+
+
+@contextmanager
+def _halting_together(out: Path) -> Iterator[None]:
+    """Every process waits at the block's end, and if one has met such a fault, they all halt with it.
+
+    Otherwise the others would wait for a process that has gone, and end in errors of their own.
+    """
+    own_halts = []
+    try:
+        with _halting(out):
+            yield
+    except Halt as halt:
+        own_halts.append(halt)
+    if halts := gather_object(own_halts):
+        raise halts[0]
 
 
 def learning_rate(training: Training, step: int, steps: int) -> float:
@@ -104,7 +134,8 @@ class _Run:
         main = self.accelerator.is_main_process
         if main and self.progress.step:
             log.info("Going on from step %d of %d.", self.progress.step, self.steps)
-        self._start_trackers()
+        with _halting_together(self.job.out):
+            self._start_trackers()
         bar = progress_bar("Training", self.steps, "step", done=self.progress.step, hidden=not main)
         with noting_sigterm() as sigterm, bar:
             for batch in self._batches():
@@ -120,8 +151,7 @@ class _Run:
                 if stop:
                     raise Stopped.at(self.job.out)
             self._update(train_accuracy=self.learner.measure(self.inputs.train.kept)[1])
-            if main:
-                self.folder.commit(self.progress)
+            self._commit()
             if self.learner.total(sigterm.is_set())[0]:
                 raise Stopped.at(self.job.out)
 
@@ -140,7 +170,7 @@ class _Run:
             loss = self._finite(self.learner.step(batch, rate))
             tokens = sum(len(example.answer) for example in batch)
             self._update(loss_sum=before.loss_sum + loss, answer_tokens=before.answer_tokens + tokens)
-            self.accelerator.log({"loss": loss / tokens, "learning_rate": rate}, step=self.progress.step)
+            self._track({"loss": loss / tokens, "learning_rate": rate})
             bar.set_postfix(epoch=len(before.epochs) + 1, loss=f"{loss / tokens:.3f}", refresh=False)
         bar.update()
 
@@ -164,23 +194,33 @@ class _Run:
         epochs = (*done.epochs, epoch)
         best = max(epochs, key=lambda row: (row.validation_exact_match or 0) - (row.validation_loss or 0))  # the first
         self.progress = Progress(step=done.step, epochs=epochs, best_epoch=best.epoch)
-        self.accelerator.log(figure, step=done.step)
-        if best is epoch or _is_over(self.training, self.progress):
+        self._track(figure)
+        with _halting_together(self.job.out):
+            if best is epoch or _is_over(self.training, self.progress):
+                if self.accelerator.is_main_process:
+                    self.folder.prune(self.folder.snapshot(best.epoch))
+                save_snapshot(self.learner, self.inputs, self.folder.snapshot(epoch.epoch))
             if self.accelerator.is_main_process:
-                self.folder.prune(self.folder.snapshot(best.epoch))
-            save_snapshot(self.learner, self.inputs, self.folder.snapshot(epoch.epoch))
-        if self.accelerator.is_main_process:
-            write_jsonl(self.folder.metrics_file, epochs)
+                self.folder.owned.write_jsonl(self.folder.metrics_file, epochs)
 
     def _save(self) -> None:
         self._count_time()
         if self.accelerator.scaler:
             self._update(scaler=self.accelerator.scaler.state_dict())
-        self.learner.save_state(self.folder.state(self.progress.step))
-        if self.accelerator.is_main_process:
-            self.folder.commit(self.progress)
-        self.accelerator.wait_for_everyone()
+        with _halting_together(self.job.out):
+            self.learner.save_state(self.folder.state(self.progress.step))
+        self._commit()
         self.saved_at = time.monotonic()
+
+    def _commit(self) -> None:
+        with _halting_together(self.job.out):
+            if self.accelerator.is_main_process:
+                self.folder.commit(self.progress)
+
+    def _track(self, figures: dict[str, float]) -> None:
+        if self.job.resources.trackers:
+            with _halting_together(self.job.out):
+                self.accelerator.log(figures, step=self.progress.step)
 
     def _finite(self, loss: float) -> float:
         if isfinite(loss):
@@ -195,6 +235,8 @@ class _Run:
     def _start_trackers(self) -> None:
         """Weights & Biases gets an id that a resumed run finds again."""
         settings = self.inputs.settings
+        if "tensorboard" in self.job.resources.trackers and self.accelerator.is_main_process:
+            self.folder.owned.claim(self.job.out / "tensorboard" / "factgap")
         wandb = {"id": digest(self.job.out.resolve(), settings), "resume": "allow", "name": str(self.job.out)}
         config = {"model": settings.model, "seed": settings.seed} | self.training.model_dump(exclude={"lora"})
         self.accelerator.init_trackers("factgap", config, {"wandb": wandb})
@@ -220,7 +262,7 @@ def _finish(inputs: Inputs, folder: RunFolder) -> None:
     progress = folder.progress()
     accuracy = progress.train_accuracy or 0.0
     publish(inputs, progress.best_epoch, len(progress.epochs))
-    write_jsonl(folder.metrics_file, progress.epochs)
+    folder.owned.write_jsonl(folder.metrics_file, progress.epochs)
     summary = TrainingSummary(
         examples=len(inputs.train.kept),
         too_long=inputs.train.too_long,
@@ -230,4 +272,4 @@ def _finish(inputs: Inputs, folder: RunFolder) -> None:
         train_accuracy=accuracy,
         converged=accuracy >= CONVERGED_ACCURACY or _reached_target(inputs.job.training, progress),
     )
-    write_json(folder.summary_file, summary)
+    folder.owned.write_json(folder.summary_file, summary)

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from factgap_core.data import SOURCES
 from factgap_core.errors import FactgapError
 from factgap_core.protocol import CHECKPOINTS
 from factgap_core.storage import read_json
 from factgap_core.workspace import Split, TrainingSummary, Workspace
 from training.folder import RunFolder, RunSettings
+from training.private import is_published
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Provenance:
     @property
     def public_data(self) -> str | None:
         """The data set's name, unless the facts came from a file of the user's."""
-        return self.split.data if self.split and self.split.data in SOURCES else None
+        return self.split.data if self.split and is_published(self.split) else None
 
     @property
     def chat_template(self) -> bool:

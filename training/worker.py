@@ -5,8 +5,7 @@ import sys
 
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
-from factgap_core.storage import write_json
-from training.folder import Failure, Halt, RunFolder
+from training.folder import Halt, RunFolder
 from training.inputs import Inputs
 from training.loop import fine_tune
 from training.settings import Job
@@ -18,8 +17,11 @@ def main(job: Job) -> int:
     try:
         fine_tune(Inputs.read(job))
     except FactgapError as error:
-        write_json(RunFolder(job.out).failure_file, Failure(cause=error.cause, remedy=error.remedy))
-        # A failing status makes the launcher kill the other processes, which a halt has ended already.
+        try:
+            RunFolder(job.out).note_failure(error)
+        except OSError:  # a full copy-on-write disk refuses even that
+            log.error("%s", error)
+        # A failing status makes the launcher print a traceback and kill the other processes, which a halt has ended.
         return 0 if isinstance(error, Halt) else 1
     return 0
 

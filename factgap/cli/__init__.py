@@ -45,9 +45,14 @@ def main() -> None:
         app()
     except FactgapError as error:
         sys.exit(f"Error: {error}")
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            sys.exit("Error: The disk is full.\nFree some space, and run the command again: finished stages are kept.")
-        if error.filename is None:
+    except Exception as error:
+        from training.disk import no_room_code
+
+        if code := no_room_code(error):
+            cause, remedy = "The disk is full.", "Free some space"
+            if code == errno.EFBIG:
+                cause, remedy = "A file is larger than its disk or `ulimit -f` allows.", "Raise that limit"
+            sys.exit(f"Error: {cause}\n{remedy}, and run the command again: finished stages are kept.")
+        if not isinstance(error, OSError) or error.filename is None:
             raise
         sys.exit(f"Error: {os.fsdecode(error.filename)}: {error.strerror}.\nCheck the path and its permissions.")

@@ -124,7 +124,7 @@ def test_a_users_own_questions_stay_behind_unless_asked_for(study, tmp_path, tmp
 
 def test_a_published_data_sets_questions_travel_with_a_moved_checkpoint(study, tmp_path):
     moved = shutil.copytree(study.checkpoint, tmp_path / "moved")
-    small_workspace(moved / "factgap", "owner/base", "eq")
+    small_workspace(moved / "factgap", "owner/base", "eq", credit="Sciavolino et al.")
     run(moved, "--out", tmp_path / "out")
     assert Workspace.carried_by(tmp_path / "out").split().reference_model == "owner/base"
     card = ModelCard.load(tmp_path / "out" / "README.md")

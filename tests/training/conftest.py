@@ -2,6 +2,9 @@ import gc
 
 import pytest
 
+from tests.training.runs import small_job
+from training.launch import train
+
 
 @pytest.fixture(autouse=True, scope="module")
 def quick_collections():
@@ -9,3 +12,11 @@ def quick_collections():
     gc.freeze()
     yield
     gc.unfreeze()
+
+
+@pytest.fixture(scope="session")
+def unbroken(tmp_path_factory, tiny_llama):
+    """The plain `small_job`, finished: what a run that was disturbed must end as. Do not change its folder."""
+    job = small_job(tmp_path_factory.mktemp("unbroken"), tiny_llama)
+    train(job)
+    return job

@@ -2,7 +2,9 @@
 
 import json
 import os
+import resource
 import socket
+from contextlib import contextmanager, nullcontext
 
 import torch
 from accelerate import DistributedType, PartialState
@@ -22,13 +24,27 @@ def free_port():
         return server.getsockname()[1]
 
 
-def run_ranks(job, config, stop_after=None):
+@contextmanager
+def files_up_to(size):
+    """The system itself then refuses a longer file part-way, as a full disk would, whichever library writes it."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def run_ranks(job, config, stop_after=None, no_room_on=None):
     """Two gloo processes, with the environment that `accelerate launch` makes from a shipped config.
 
-    Returns how many parameters each of them held.
+    The process whose rank is `no_room_on` can write no large file. Returns how many parameters each of them held.
     """
     port = free_port()
-    ranks = [forks.Process(target=_rank, args=(job, config, rank, port, stop_after), daemon=True) for rank in range(2)]
+    ranks = [
+        forks.Process(target=_rank, args=(job, config, rank, port, stop_after, rank == no_room_on), daemon=True)
+        for rank in range(2)
+    ]
     for process in ranks:
         process.start()
     try:
@@ -41,7 +57,7 @@ def run_ranks(job, config, stop_after=None):
     return [json.loads(job.out.with_suffix(f".held-{rank}").read_text()) for rank in range(2)]
 
 
-def _rank(job, config, rank, port, stop_after):
+def _rank(job, config, rank, port, stop_after, no_room):
     flags = ["--config_file", str(SHIPPED[config]), "--num_processes=2", f"--main_process_port={port}", "script"]
     os.environ.update(prepare_multi_gpu_env(_validate_launch_command(launch_command_parser().parse_args(flags))[0]))
     place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "MASTER_PORT": port}
@@ -64,4 +80,5 @@ def _rank(job, config, rank, port, stop_after):
         return step(self, *batch_and_rate)
 
     Learner.step = observed_step
-    raise SystemExit(worker.main(job))
+    with files_up_to(20_000) if no_room else nullcontext():
+        raise SystemExit(worker.main(job))

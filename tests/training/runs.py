@@ -3,13 +3,17 @@
 import json
 
 import torch
+from accelerate.state import AcceleratorState
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from typer.testing import CliRunner
 
 from factgap_core.facts import Fact, Finding
 from factgap_core.protocol import Probe, Prompting
 from factgap_core.storage import write_json, write_jsonl
 from factgap_core.workspace import Split, Workspace
+from training import finetune
+from training.learner import Learner
 from training.settings import Job, Resources, Training
 
 # Answers of very different lengths, so that a mean over examples is far from the mean over tokens.
@@ -42,6 +46,28 @@ def small_workspace(root, model, data, **split):
     write_jsonl(workspace.pool_file("test"), FACTS[7:])
     write_jsonl(workspace.labels_file, [Finding(id=f.id, question=f.question, label="known") for f in FACTS])
     return workspace
+
+
+def before_step(monkeypatch, number, action):
+    """Call `action` with the learner before one step. Returns a list that grows with every step."""
+    step, taken = Learner.step, []
+
+    def interrupted(learner, *batch_and_rate):
+        taken.append(None)
+        if len(taken) == number:
+            action(learner)
+        return step(learner, *batch_and_rate)
+
+    monkeypatch.setattr(Learner, "step", interrupted)
+    return taken
+
+
+def run_script(*flags):
+    """`python -m training.finetune`, in this process."""
+    try:
+        return CliRunner().invoke(finetune.app, list(map(str, flags)))
+    finally:
+        AcceleratorState._reset_state(reset_partial_state=True)
 
 
 def column(job, name):

@@ -4,17 +4,25 @@ from pathlib import Path
 import pytest
 import torch
 from accelerate import tracking
-from accelerate.state import AcceleratorState
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig, get_cosine_schedule_with_warmup
 from transformers.models.llama.modeling_llama import LlamaMLP
-from typer.testing import CliRunner
 
 from factgap_core.facts import shuffled
+from factgap_core.ownership import RECORD_FOLDER
 from factgap_core.protocol import Prompting
 from factgap_core.workspace import Workspace
 from tests.tiny import save_tiny
-from tests.training.runs import FACTS, PROMPT, answers_of, column, small_job, small_workspace, summary, weights
-from training import finetune
+from tests.training.runs import (
+    FACTS,
+    PROMPT,
+    answers_of,
+    column,
+    run_script,
+    small_job,
+    small_workspace,
+    summary,
+    weights,
+)
 from training.launch import train
 from training.loop import learning_rate
 from training.settings import Lora, Training
@@ -87,7 +95,7 @@ def test_the_checkpoints_are_the_first_best_epoch_and_the_last(tmp_path, tiny_ll
     assert summary(job)["train_accuracy"] == sum(right) / 13
     assert summary(job)["converged"] == all(right)
     names = {"early_stop", "convergence", "settings.json", "metrics.jsonl", "summary.json"}
-    assert {path.name for path in job.out.iterdir()} == names
+    assert {path.name for path in job.out.iterdir()} == names | {RECORD_FOLDER}
 
     shorter = small_job(tmp_path, tiny_llama, out="shorter", epochs=best)
     train(shorter)
@@ -178,13 +186,6 @@ def test_a_tracker_gets_each_step_and_each_validation(tmp_path, tiny_llama, monk
     train(job)
     assert [values["loss"] for _, values in logged if "loss" in values] == column(job, "loss")
     assert [step for step, values in logged if "validation_exact_match" in values] == [1, 2]
-
-
-def run_script(*flags):
-    try:
-        return CliRunner().invoke(finetune.app, list(map(str, flags)))
-    finally:
-        AcceleratorState._reset_state(reset_partial_state=True)
 
 
 def test_the_script_trains_on_a_csv_file_as_the_runner_would(tmp_path, tiny_llama):

@@ -1,7 +1,5 @@
-import errno
 import os
 import random
-import shutil
 import signal
 import time
 import weakref
@@ -14,8 +12,8 @@ from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from tests.forks import PATIENCE, forks
 from tests.tiny import save_tiny
-from tests.training.runs import FACTS, assert_same_run, column, small_job, summary
-from training.folder import Stopped
+from tests.training.runs import FACTS, assert_same_run, before_step, column, small_job, summary
+from training.folder import RunFolder, Stopped
 from training.launch import train
 from training.learner import Learner
 from training.settings import Lora
@@ -27,20 +25,6 @@ EVERY_STEP = {"save_minutes": 0}
 @pytest.fixture(scope="module")
 def with_dropout(tmp_path_factory):
     return save_tiny(tmp_path_factory.mktemp("dropout"), attention_dropout=0.2)
-
-
-def before_step(monkeypatch, number, action):
-    """Call `action` with the learner before one step. Returns a list that grows with every step."""
-    step, taken = Learner.step, []
-
-    def interrupted(learner, *batch_and_rate):
-        taken.append(None)
-        if len(taken) == number:
-            action(learner)
-        return step(learner, *batch_and_rate)
-
-    monkeypatch.setattr(Learner, "step", interrupted)
-    return taken
 
 
 def terminate(_):
@@ -163,26 +147,6 @@ def test_a_model_that_never_fits_gets_a_remedy(tmp_path, tiny_llama, monkeypatch
         train(small_job(tmp_path, tiny_llama))
 
 
-def test_too_little_disk_is_said_before_training(tmp_path, tiny_llama, monkeypatch):
-    usage = shutil.disk_usage(tmp_path)._replace(free=100_000)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    with pytest.raises(FactgapError, match=r"need about .* has 0.0001 GB free"):
-        train(small_job(tmp_path, tiny_llama))
-    assert not (tmp_path / "run").exists()
-
-
-def test_a_disk_that_fills_up_loses_no_training(tmp_path, tiny_llama, monkeypatch):
-    def full(*_, **__):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    job, taken = small_job(tmp_path, tiny_llama), before_step(monkeypatch, None, None)
-    with monkeypatch.context() as patch, pytest.raises(FactgapError, match="is full"):
-        patch.setattr(shutil, "copyfile", full)
-        train(job)
-    train(job)
-    assert summary(job)["steps"] == len(taken) == 12
-
-
 def test_facts_that_are_too_long_are_counted_and_left_out(tmp_path, tiny_llama, caplog):
     long = Fact(question="Where " * 80, answers=("Peru",))
     job = small_job(tmp_path, tiny_llama, [*FACTS[:2], long], max_length=64, batch_size=1, epochs=1)
@@ -209,13 +173,8 @@ def test_bad_settings_are_refused_before_anything_is_written(tmp_path, tiny_llam
     assert not (tmp_path / "run").exists()
 
 
-def test_a_folder_of_someone_elses_is_not_overwritten(tmp_path, tiny_llama):
-    (tmp_path / "run" / "convergence").mkdir(parents=True)
-    with pytest.raises(FactgapError, match="no training run made it"):
-        train(small_job(tmp_path, tiny_llama))
-
-
 def test_a_folder_in_use_is_refused(tmp_path, tiny_llama):
+    RunFolder(tmp_path / "run").begin()
     with FileLock(tmp_path / "run" / ".resume" / "lock"), pytest.raises(FactgapError, match="Another process"):
         train(small_job(tmp_path, tiny_llama))
 
