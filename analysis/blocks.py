@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from factgap_core.intervals import ALPHA, Difference, Estimate, holm
+from factgap_core.protocol import UNTUNED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,6 +62,10 @@ class Section:
     title: str
     lead: str = ""
     blocks: Sequence[Table | Plot] = ()
+
+
+def heading(arm: str) -> str:
+    return arm.capitalize() if arm in ("known", "unknown", UNTUNED) else arm
 
 
 def number(value: float, digits: int = 1) -> str:

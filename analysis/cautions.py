@@ -6,12 +6,14 @@ from analysis.blocks import interval
 from analysis.cell import Cell
 from analysis.conditions import CHECKPOINT_NAMES, Condition
 from analysis.confounds import favoured_letter
+from analysis.obstacles import FLOOR, MOSTLY, WORDING
+from analysis.scores import Scores
+from analysis.versions import RESCORE, flaw, listed, measures_format
 from factgap_core.intervals import ALPHA
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
 SMALL_SAMPLE = 200
 NOTABLE_SHARE = 0.05
-FLOOR = "floor: not measurable"
 PAPER_PROTOCOL = (
     "This study follows the paper's protocol: the early stop, and the best demonstration set for the Unknown arm, "
     "were chosen on the test questions. That flatters both, and the intervals do not allow for it."
@@ -33,6 +35,27 @@ def about_study(cell: Cell) -> Iterator[str]:
         yield f"A guesser passes this probe {lucky:.0%} of the time, so many Known facts may be guesses."
     if cell.split.family == "wikibios" and (tied := _share_known_by_lot(cell)) >= NOTABLE_SHARE:
         yield f"{tied:.0%} of the Known training biographies tie with Unknown ones, so the arms differ partly by lot."
+    yield from _about_versions(cell)
+
+
+def _about_versions(cell: Cell) -> Iterator[str]:
+    ours = {scoring.task for scoring in cell.answers}
+    flawed: dict[tuple[str, str], list[str]] = {}
+    mixed: dict[str, list[str]] = {}
+    for task, by_version in cell.scored_by.items():
+        versions = [version for version in by_version if version]
+        for version in versions:
+            if task in ours and (fault := flaw(task, version)):
+                flawed.setdefault((version, fault), []).append(task)
+        if len(versions) > 1:
+            mixed.setdefault(listed(versions), []).append(task)
+    for (version, fault), tasks in flawed.items():
+        yield f"Version {version} scored {', '.join(tasks)}. It {fault}. {RESCORE}"
+    for both, tasks in mixed.items():
+        yield (
+            f"Versions {both} each scored some of the models on {', '.join(tasks)}, so a difference may be the task's. "
+            "To have one version, delete the older ones' folders in scores/, and run `factgap eval`."
+        )
 
 
 def _share_known_by_lot(cell: Cell) -> float:
@@ -61,10 +84,14 @@ def about_training(cell: Cell, arms: Iterable[str]) -> Iterator[str]:
 
 def about_untuned(cell: Cell, conditions: Iterable[Condition]) -> Iterator[str]:
     for condition in dict.fromkeys(condition.together for condition in conditions):
-        if (unparsed := cell.scores(UNTUNED, "convergence", condition, "unparsed")) and unparsed.mean() > 0.5:
+        if (unparsed := cell.scores(UNTUNED, "convergence", condition, "unparsed")) and unparsed.mean() > MOSTLY:
+            has_fair_twin = (
+                condition.style == "zero_shot" and Condition(f"{condition.task}_fair") not in cell.conditions
+            )
+            remedy = " A task that ends in `_fair`, such as `id_fair`, is fair to it." if has_fair_twin else ""
             yield (
                 f"The untuned model gives no answer in the expected form to {unparsed.mean():.0%} of the "
-                f"{condition.prompt} questions, so that score says little about what it knows."
+                f"{condition.prompt} questions, so that score says little about what it knows.{remedy}"
             )
 
 
@@ -77,7 +104,13 @@ def about_answers(cell: Cell, arms: Sequence[str], condition: Condition, checkpo
         yield f"only {n} questions"
     if (share := cell.stand_ins.get(condition.task, 0)) >= NOTABLE_SHARE:
         yield f"{share:.0%} of the study's {'analyses' if condition.style == 'cot' else 'rephrasings'} are templates"
-    unparsed = "no analysis or answer line" if condition.style == "cot" else "empty"
+    versions = cell.task_versions(arms, checkpoint, condition)
+    outdated = any(measures_format(condition.task, version) for version in versions)
+    if len(versions) > 1:
+        yield f"scored by versions {listed(versions)} of the task"
+    if outdated:
+        yield "version 1 measures format"
+    unparsed = "no answer line" if outdated else "no answer"
     for metric, fault in {"cut_off": "cut off", "unparsed": unparsed}.items():
         shares = {arm: found.mean() for arm in arms if (found := cell.scores(arm, checkpoint, condition, metric))}
         if shares and max(shares.values()) >= NOTABLE_SHARE:
@@ -89,12 +122,17 @@ def about_answers(cell: Cell, arms: Sequence[str], condition: Condition, checkpo
 def about_wording(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoint: str) -> str | None:
     """An arm that answers in sentences loses by exact match, whatever it knows."""
     exact, contained = (cell.gap(pair, checkpoint, condition, metric) for metric in ("exact_match", "contains"))
-    if condition.metric != "exact_match" or not exact - contained:
+    if cell.metric(condition) != "exact_match" or not is_mostly_wording(exact, contained):
         return None
-    gap, left, wording = (scores.difference() for scores in (exact, contained, exact - contained))
-    if max(gap.p_outside(), wording.p_outside()) >= ALPHA or wording.value / gap.value <= 0.5:
-        return None
-    return f"mostly wording: by containment, {pair[0]} − {pair[1]} is {interval(left)}"
+    return f"{WORDING}: by containment, {pair[0]} − {pair[1]} is {interval(contained.difference())}"
+
+
+def is_mostly_wording(exact: Scores, contained: Scores) -> bool:
+    """Whether a difference is shown by exact match, and most of it is shown to go by containment."""
+    if not exact - contained:
+        return False
+    whole, wording = exact.difference(), (exact - contained).difference()
+    return max(whole.p_outside(), wording.p_outside()) < ALPHA and wording.value / whole.value > MOSTLY
 
 
 def about_figure(

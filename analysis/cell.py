@@ -1,6 +1,6 @@
 """Everything that was scored for one model and one data set, read from its workspace."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from analysis.conditions import Condition, prompted
 from analysis.confounds import AnswerCounts
-from analysis.logs import Log, Sample, find_logs
+from analysis.logs import Log, Results, Sample, find_logs
+from analysis.other_tasks import Measurement, OtherScoring, is_our_task, measurements
 from analysis.scores import Mask, Scores, Values
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Label
@@ -30,6 +31,8 @@ class Answers:
     columns: list[int]
     texts: list[str]
     metrics: dict[str, list[tuple[int, float]]]
+    version: str | None = None
+    """The task's."""
 
 
 @dataclass(frozen=True)
@@ -52,31 +55,45 @@ class Cell:
     wordings: dict[tuple[str, int], str] = field(default_factory=dict)
     """By test set and column, where a question was put in other words than in `facts`."""
     answers: dict[Scoring, Answers] = field(default_factory=dict)
+    """On factgap's own tasks."""
+    others: dict[Scoring, OtherScoring] = field(default_factory=dict)
+    """On the harness's other tasks and groups."""
+    logs: dict[Scoring, Log] = field(default_factory=dict)
+    """Those from which `answers` were read."""
     holes: list[Scoring] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     reference_models: set[str] = field(default_factory=set)
     """Those whose labels chose a task's questions or its demonstrations."""
-    versions: set[str] = field(default_factory=set)
-    _rows: dict[tuple[Scoring, str], Values] = field(default_factory=dict)
+    libraries: set[str] = field(default_factory=set)
+    """With their versions."""
+    _rows: dict[tuple[Scoring, str], Values] = field(default_factory=dict, init=False)
+    _scores: dict[tuple[str, str, Condition, str | None], Scores] = field(default_factory=dict, init=False)
 
     @classmethod
     def read(cls, workspace: Workspace) -> "Cell":
         cell = cls(workspace, workspace.design(), workspace.split())
         for scoring in dict.fromkeys((*cell.design.scorings, *cell.design.pending)):
-            logs = [log for log in find_logs(workspace.score_folder(scoring)) if log.task == scoring.task]
-            if logs and scoring not in cell.design.pending:
-                cell._add(scoring, logs[-1])
-            else:
+            newest = {log.task: log for log in find_logs(workspace.score_folder(scoring))}
+            if not newest or scoring in cell.design.pending:
                 cell.holes.append(scoring)
-        for arm, seed in dict.fromkeys((s.arm, s.seed) for s in (*cell.answers, *cell.holes) if s.seed is not None):
+                continue
+            results = next(iter(newest.values())).results() or Results()
+            libraries = {"lm-eval": results.lm_eval_version, "transformers": results.transformers_version}
+            cell.libraries.update(f"{name} {version}" for name, version in libraries.items() if version)
+            if scoring.task in newest and is_our_task(newest[scoring.task], results):
+                cell._add(scoring, newest[scoring.task], results)
+            else:
+                cell.others[scoring] = OtherScoring.read(newest, results)
+        planned = (*cell.answers, *cell.others, *cell.holes)
+        for arm, seed in dict.fromkeys((s.arm, s.seed) for s in planned if s.seed is not None):
             curve, summary = (workspace.run_folder(arm, seed) / name for name in ("metrics.jsonl", "summary.json"))
             if curve.exists():
                 ending = read_json(summary, TrainingSummary) if summary.exists() else None
                 cell.runs.append(Run(arm, seed, read_jsonl(curve, Epoch), ending))
         return cell
 
-    def _add(self, scoring: Scoring, log: Log) -> None:
-        answers, test_set = Answers([], [], {}), Condition.of(scoring).test_set
+    def _add(self, scoring: Scoring, log: Log, results: Results) -> None:
+        answers, test_set = Answers([], [], {}, results.version(scoring.task)), Condition.of(scoring).test_set
         for sample in log.samples():
             column = self._column(sample.doc, log)
             if sample.doc["question"] != self.facts[column].question:
@@ -87,12 +104,9 @@ class Cell:
                 if (value := sample.value(metric)) is not None:
                     answers.metrics.setdefault(metric, []).append((column, value))
         self.answers[scoring] = answers
-        if results := log.results():
-            metadata = results.configs.get(scoring.task, {}).get("metadata") or {}
-            if scoring.demo_source or test_set.endswith(("_known", "_unknown")):
-                self.reference_models.update(filter(None, [metadata.get("reference_model")]))
-            libraries = {"lm-eval": results.lm_eval_version, "transformers": results.transformers_version}
-            self.versions.update(f"{name} {version}" for name, version in libraries.items() if version)
+        self.logs[scoring] = log
+        if scoring.demo_source or test_set.endswith(("_known", "_unknown")):
+            self.reference_models.update(filter(None, [results.metadata(scoring.task).get("reference_model")]))
 
     def _column(self, doc: dict[str, Any], log: Log) -> int:
         if not {"id", "question", "answers"} <= doc.keys():
@@ -123,6 +137,39 @@ class Cell:
     def prompts(self) -> list[Condition]:
         """The same, with each source's sets together."""
         return list(dict.fromkeys(condition.together for condition in self.conditions))
+
+    @cached_property
+    def seeds(self) -> list[int]:
+        """Those of which anything was scored."""
+        return sorted({scoring.seed for scoring in (*self.answers, *self.others) if scoring.seed is not None})
+
+    @cached_property
+    def measurements(self) -> list[Measurement]:
+        """Every metric of the other tasks and groups."""
+        return list(measurements(self.others))
+
+    @cached_property
+    def scored_by(self) -> dict[str, dict[str | None, list[Scoring]]]:
+        """For each task and each of its versions, what that version scored."""
+        versions = {scoring: answers.version for scoring, answers in self.answers.items()}
+        found: dict[str, dict[str | None, list[Scoring]]] = {}
+        for scoring, version in versions.items():
+            found.setdefault(scoring.task, {}).setdefault(version, []).append(scoring)
+        for scoring, other in self.others.items():
+            for task in other.names:
+                found.setdefault(task, {}).setdefault(other.results.version(task), []).append(scoring)
+        return found
+
+    def task_versions(self, arms: Iterable[str], checkpoint: str, condition: Condition) -> frozenset[str]:
+        """Those that scored these arms, over all seeds and demonstration sets."""
+        scorings = (
+            s for arm in arms for c in self.sets(condition, checkpoint) for s in self.scorings(arm, checkpoint, c)
+        )
+        return frozenset(filter(None, (self.answers[scoring].version for scoring in scorings)))
+
+    def metric(self, condition: Condition) -> str:
+        """The deciding one. For a user's file it depends on whether any of its answers is long."""
+        return next((c for c in self.conditions if c.task == condition.task), condition).metric
 
     @property
     def test_pool(self) -> str:
@@ -169,6 +216,12 @@ class Cell:
         pairs = self.design.comparisons
         return self.known_and_unknown if self.known_and_unknown in pairs else next(iter(pairs), None)
 
+    @property
+    def trained_pair(self) -> tuple[str, str] | None:
+        """The main pair, or if the untuned model is one side of it, two arms that were trained."""
+        pairs = [self.main_pair, *self.design.comparisons, self.known_and_unknown]
+        return next((pair for pair in pairs if pair and UNTUNED not in pair), None)
+
     def stops_at_the_end(self, arms: Sequence[str]) -> bool:
         """Whether these arms' two checkpoints are the same weights."""
         endings = [run.summary for run in self.runs if run.arm in arms and run.summary]
@@ -214,12 +267,16 @@ class Cell:
 
     def scores(self, arm: str, checkpoint: str, condition: Condition, metric: str | None = None) -> Scores:
         """By the deciding metric unless another is named. Several demonstration sets are averaged."""
-        sets = [self._of_set(arm, checkpoint, c, metric or c.metric) for c in self.sets(condition, checkpoint)]
-        return sets[0] if len(sets) == 1 else Scores.average(sets)
+        key = arm, checkpoint, condition, metric
+        if key not in self._scores:
+            sets = [self._of_set(arm, checkpoint, c, metric or c.metric) for c in self.sets(condition, checkpoint)]
+            self._scores[key] = sets[0] if len(sets) == 1 else Scores.average(sets)
+        return self._scores[key]
 
     def _of_set(self, arm: str, checkpoint: str, condition: Condition, metric: str) -> Scores:
         scored = (s for s in self.scorings(arm, checkpoint, condition) if metric in self.answers[s].metrics)
-        return Scores({scoring.seed: self.row(scoring, metric) for scoring in scored}, self.subjects)
+        scores = Scores({scoring.seed: self.row(scoring, metric) for scoring in scored}, self.subjects)
+        return scores.for_each_seed(self.seeds) if arm == UNTUNED else scores
 
     def row(self, scoring: Scoring, metric: str) -> Values:
         if (scoring, metric) not in self._rows:
@@ -243,8 +300,5 @@ class Cell:
 
 def _shown(sample: Sample) -> str:
     """The answer that was read from a reply, or the reply itself if none was."""
-    answer, reply = (next(iter(texts), "") for texts in (sample.filtered_resps, sample.resps))
-    if isinstance(reply, list):
-        reply = next(iter(reply), "")
-    text = answer if isinstance(answer, str) and answer and "responded" not in sample.metrics else reply
-    return text.strip()[:SHOWN_CHARACTERS] if isinstance(text, str) else ""
+    text = sample.answer if sample.answer and "responded" not in sample.metrics else sample.reply
+    return (text or "").strip()[:SHOWN_CHARACTERS]

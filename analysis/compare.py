@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import fmean
 
 from analysis.blocks import STAR_NOTE, Row, Table, number, starred
-from analysis.logs import Results
-from analysis.runs import Metric, Run, check_same_questions, logs_by_task, read_run
+from analysis.mismatches import Mismatch, find_mismatches
+from analysis.runs import Metric, Run, check_same_questions, logs_by_task, metric_name, read_run, why_not_paired
 from factgap_core.errors import FactgapError
 from factgap_core.intervals import Difference, paired_interval
 from factgap_core.progress import log
@@ -25,27 +25,32 @@ class Comparison(Record):
     """a − b."""
     ci_low: float
     ci_high: float
+    warnings: tuple[str, ...] = ()
+    """Why the difference may not be the models': the runs had other prompts, say, or other versions of the task."""
 
 
 def compare(a: str | PathLike[str], b: str | PathLike[str]) -> list[Comparison]:
     """One row for each task that both folders hold and each metric that is a mean over its documents.
 
-    Raises `FactgapError` if the two runs of a task did not see the same questions. What is left out is logged.
+    Raises `FactgapError` if the two runs of a task did not see the same questions. What is left out is logged,
+    and so is each row's `warnings`.
     """
-    return [row for row, _ in _compare(Path(a), Path(b))]
+    return [row for row, _, _ in _compare(Path(a), Path(b))]
 
 
 def comparison_table(a: Path, b: Path) -> Table:
     compared = _compare(a, b)
-    entries = starred([difference for _, difference in compared], scale=1, digits=4)
+    entries = starred([difference for _, difference, _ in compared], scale=1, digits=4)
     rows: list[Row] = [
         [row.task, row.metric, f"{row.n:,}", number(row.a, 4), number(row.b, 4), entry]
-        for (row, _), entry in zip(compared, entries, strict=True)
+        for (row, _, _), entry in zip(compared, entries, strict=True)
     ]
-    return Table("compare", f"A: {a}   B: {b}", ["Task", "Metric", "n", "A", "B", "A − B"], rows, 2, STAR_NOTE)
+    marks = ["; ".join(mismatch.mark for mismatch in mismatches) for _, _, mismatches in compared]
+    header = ["Task", "Metric", "n", "A", "B", "A − B"]
+    return Table("compare", f"A: {a}   B: {b}", header, rows, 2, STAR_NOTE, marks=marks)
 
 
-def _compare(a: Path, b: Path) -> list[tuple[Comparison, Difference]]:
+def _compare(a: Path, b: Path) -> list[tuple[Comparison, Difference, list[Mismatch]]]:
     ours, theirs = logs_by_task(a), logs_by_task(b)
     if not ours.keys() & theirs.keys():
         raise FactgapError(
@@ -58,13 +63,17 @@ def _compare(a: Path, b: Path) -> list[tuple[Comparison, Difference]]:
     for task in sorted(ours.keys() & theirs.keys()):
         first, second = (read_run(logs[task]) for logs in (ours, theirs))
         check_same_questions(task, first, second)
+        mismatches = list(find_mismatches(first, second))
+        warnings = tuple(mismatch.warning for mismatch in mismatches)
+        for warning in warnings:
+            log.warning("%s", warning)
         metrics = list(first.values | second.values)
         for metric in metrics:
-            name = ",".join(metric) if len({used for _, used in metrics}) > 1 else metric[0]
-            if fault := _fault(task, metric, first) or _fault(task, metric, second):
+            name = metric_name(metric, metrics)
+            if fault := why_not_paired(first, metric) or why_not_paired(second, metric):
                 log.warning("Left out %s of %s: %s.", name, task, fault)
-            elif row := _row(task, name, first, second, metric):
-                rows.append(row)
+            elif paired := _row(name, first, second, metric, warnings):
+                rows.append((*paired, mismatches))
             else:
                 log.warning("Left out %s of %s: fewer than two documents have it in both runs.", name, task)
     if not rows:
@@ -72,26 +81,7 @@ def _compare(a: Path, b: Path) -> list[tuple[Comparison, Difference]]:
     return rows
 
 
-def _fault(task: str, metric: Metric, run: Run) -> str | None:
-    """Why a metric cannot be paired. Its aggregation may be any function, so its result is checked too."""
-    if metric not in run.values:
-        return "only one run has it"
-    values = [value for value in run.values[metric].values() if value is not None and math.isfinite(value)]
-    if len(values) < len(run.values[metric]):
-        return "it is not a mean over documents"
-    results = run.results or Results()
-    declared = {entry.get("metric"): entry for entry in results.configs.get(task, {}).get("metric_list") or []}
-    aggregation = str(declared.get(metric[0], {}).get("aggregation") or "mean")
-    if aggregation.isidentifier() and aggregation not in ("mean", "nanmean"):
-        return f"it is not a mean over documents, but their {aggregation}"
-    reported = results.results.get(task, {}).get(",".join(metric))
-    if isinstance(reported, int | float):
-        agrees = math.isclose(reported, fmean(values), rel_tol=1e-6, abs_tol=1e-9)
-        return None if agrees else f"it is not a mean over documents (lm-eval has {reported:g}, not {fmean(values):g})"
-    return None if all(0 <= value <= 1 for value in values) else "no results file shows it to be a mean over documents"
-
-
-def _row(task: str, name: str, a: Run, b: Run, metric: Metric) -> tuple[Comparison, Difference] | None:
+def _row(name: str, a: Run, b: Run, metric: Metric, warnings: tuple[str, ...]) -> tuple[Comparison, Difference] | None:
     pairs = {
         document: (ours, theirs)
         for document, ours in a.values[metric].items()
@@ -103,7 +93,7 @@ def _row(task: str, name: str, a: Run, b: Run, metric: Metric) -> tuple[Comparis
     difference = paired_interval([ours - theirs for ours, theirs in pairs.values()], clusters)
     limit = 1 if all(0 <= value <= 1 for pair in pairs.values() for value in pair) else math.inf
     row = Comparison(
-        task=task,
+        task=a.task,
         metric=name,
         n=difference.n,
         a=fmean(ours for ours, _ in pairs.values()),
@@ -111,5 +101,6 @@ def _row(task: str, name: str, a: Run, b: Run, metric: Metric) -> tuple[Comparis
         difference=difference.value,
         ci_low=max(difference.low, -limit),
         ci_high=min(difference.high, limit),
+        warnings=warnings,
     )
     return row, difference

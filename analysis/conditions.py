@@ -1,11 +1,15 @@
 """The ways in which a checkpoint is questioned, read from the tasks' names."""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from factgap_core.protocol import DemoSource, PromptStyle
 from factgap_core.workspace import Scoring
 
-STYLES: dict[PromptStyle, str] = {"zero_shot": "zero-shot", "fewshot": "few-shot", "cot": "CoT"}
+Style = PromptStyle | Literal["fair"]
+"""`fair` is the zero-shot task that an untuned model can answer too."""
+
+STYLES: dict[Style, str] = {"zero_shot": "zero-shot", "fair": "fair zero-shot", "fewshot": "few-shot", "cot": "CoT"}
 CHECKPOINT_NAMES = {"early_stop": "early stop", "convergence": "convergence"}
 NEAR_TASKS = ("eq_ood", "pop_ood")
 FAR_TASK = "mmlu_ood"
@@ -28,8 +32,12 @@ class Condition:
         return cls(scoring.task, scoring.demo_source, scoring.demo_set)
 
     @property
-    def style(self) -> PromptStyle:
+    def style(self) -> Style:
         return next((style for style in STYLES if self.task.endswith(f"_{style}")), "zero_shot")
+
+    @property
+    def is_zero_shot(self) -> bool:
+        return self.style in ("zero_shot", "fair")
 
     @property
     def test_set(self) -> str:
@@ -53,7 +61,7 @@ class Condition:
     @property
     def metric(self) -> str:
         """The metric that decides."""
-        if self.test_set == FAR_TASK:  # a model tuned to name entities may never write `letter:content`
+        if self.test_set == FAR_TASK and self.style != "fair":  # a model tuned on entities may never write a letter
             return "letter_match" if self.style == "cot" else "letter_likelihood"
         if self.has_long_answers:
             return "factuality"

@@ -7,7 +7,8 @@ from statistics import fmean
 
 from scipy import special
 
-from factgap_core.facts import ABSTENTION, LETTERS, Fact, by_relation
+from factgap_core.abstention import abstains
+from factgap_core.facts import LETTERS, Fact, by_relation
 from factgap_core.intervals import ALPHA
 from factgap_core.matching import exact_match, is_copy, normal_forms
 
@@ -47,14 +48,15 @@ class AnswerCounts:
         return is_copy(fact) or (count > 1 and not fact.choices and exact_match(commonest, fact.answers))
 
     def profile(self, facts: Sequence[Fact]) -> Profile:
-        answered = [fact for fact in facts if fact.answer != ABSTENTION] or facts
+        declined = [abstains(fact.answer) for fact in facts]
+        answered = [fact for fact, abstained in zip(facts, declined, strict=True) if not abstained] or facts
         return Profile(
             facts=len(facts),
             answer_words=fmean(len(fact.answer.split()) for fact in answered),
             distinct_answers=len({normal_forms(fact.answer)[1] for fact in answered}),
             answer_frequency=fmean(map(self.frequency, answered)),
             copy_rate=fmean(map(is_copy, answered)),
-            abstentions=fmean(fact.answer == ABSTENTION for fact in facts),
+            abstentions=fmean(declined),
         )
 
 
@@ -68,7 +70,7 @@ class LetterShare:
 
 def favoured_letter(facts: Sequence[Fact]) -> LetterShare | None:
     """The letter that is right far more often than its turn, if one is, by more than the luck of the draw."""
-    asked = [fact for fact in facts if fact.choices and fact.answer != ABSTENTION]
+    asked = [fact for fact in facts if fact.choices and not abstains(fact.answer)]
     counts = Counter(fact.answer[0] for fact in asked)
     shares = [
         LetterShare(letter, counts[letter] / len(asked), fmean((i < len(f.choices)) / len(f.choices) for f in asked))

@@ -9,6 +9,12 @@ from analysis.blocks import Table
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[−-]?\d+(\.\d+)?(e[-+]?\d+)?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_READ_AS_A_VALUE = re.compile(
+    rf"(?i)(?=\D*\d)([\d\s.,:/%$€£()+-]|e|[ap]m|{_MONTH}\b)*+|\s*(true|false)\s*|#[\w/]+[!?]?"
+)
+"""What a spreadsheet takes for a number, a date, a time, a truth value or an error."""
+_SHOWN_UNCHANGED = re.compile(r"-?(0|[1-9][0-9]{0,10})(\.[0-9]{0,3}[1-9])?")
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -49,6 +55,16 @@ def _inert(text: str) -> str:
     if _NUMBER.fullmatch(text):
         return text.replace("−", "-")
     return f"'{text}" if _FORMULA.match(text) else text
+
+
+def spreadsheet_text(text: str) -> str:
+    """With an apostrophe before it, if a spreadsheet would run it, or show `007` as 7 and `3/4` as a date.
+
+    A text that opens with an apostrophe gets another, so dropping one always gives the text back.
+    """
+    if _SHOWN_UNCHANGED.fullmatch(text):
+        return text
+    return f"'{text}" if _FORMULA.match(text) or _READ_AS_A_VALUE.fullmatch(text) or text[:1] == "'" else text
 
 
 def as_csv(table: Table) -> str:

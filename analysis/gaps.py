@@ -1,14 +1,16 @@
-"""The rows of `report.json`: every gap that a study's comparisons ask for."""
+"""The rows of `report.json`: every gap that a study's comparisons ask for, and the figures that cannot be paired."""
 
 from collections.abc import Iterator
 from itertools import product
 
 from analysis.cell import Cell
-from factgap_core.protocol import CHECKPOINTS, Checkpoint, DemoSource
+from analysis.conditions import Condition
+from analysis.scores import Scores
+from factgap_core.protocol import CHECKPOINTS, UNTUNED, Checkpoint, DemoSource
 from factgap_core.storage import Record
 
 COUNTS = frozenset({"facts_per_response", "judge_errors"})
-"""Metrics that are not fractions."""
+"""Metrics of factgap's tasks that are not fractions."""
 
 
 class Gap(Record):
@@ -32,32 +34,89 @@ class Gap(Record):
     ci_high: float
 
 
+class Unpaired(Record):
+    """lm-eval's figure for one model, on a metric that has no paired interval."""
+
+    model: str
+    data: str
+    task: str
+    metric: str
+    arm: str
+    seed: int | None
+    checkpoint: str
+    value: float
+    reason: str
+
+
 def measure_gaps(cell: Cell) -> Iterator[Gap]:
-    for (arm_a, arm_b), condition, checkpoint in product(cell.design.comparisons, cell.conditions, CHECKPOINTS):
-        logged = {m: None for s in cell.scorings(arm_a, checkpoint, condition) for m in cell.answers[s].metrics}
+    for pair, condition, checkpoint in product(cell.design.comparisons, cell.conditions, CHECKPOINTS):
+        logged = {m: None for s in cell.scorings(pair[0], checkpoint, condition) for m in cell.answers[s].metrics}
         for metric in sorted(logged, key=lambda metric: metric != condition.metric):
-            a, b = (cell.scores(arm, checkpoint, condition, metric) for arm in (arm_a, arm_b))
-            seeds = list((a - b).by_seed)
-            pairs = {seed: (a.seed(seed), b.seed(seed)) for seed in seeds} | ({None: (a, b)} if len(seeds) > 1 else {})
-            for seed, (first, second) in pairs.items():
-                if not first - second:
-                    continue
-                gap = (first - second).difference()
-                yield Gap(
-                    model=cell.design.model,
-                    data=cell.design.data,
-                    seed=seed,
-                    task=condition.task,
-                    metric=metric,
-                    demo_source=condition.demo_source,
-                    demo_set=condition.demo_set,
-                    checkpoint=checkpoint,
-                    arm_a=arm_a,
-                    arm_b=arm_b,
-                    n=gap.n,
-                    a=first.shared_with(second).mean(),
-                    b=second.shared_with(first).mean(),
-                    gap=gap.value,
-                    ci_low=gap.low if metric in COUNTS else max(gap.low, -1),
-                    ci_high=gap.high if metric in COUNTS else min(gap.high, 1),
-                )
+            scores = [cell.scores(arm, checkpoint, condition, metric) for arm in pair]
+            yield from _rows(cell, pair, checkpoint, condition, metric, scores, is_fraction=metric not in COUNTS)
+    yield from dict.fromkeys(_on_other_tasks(cell))  # a task may be named both alone and in a group
+
+
+def _on_other_tasks(cell: Cell) -> Iterator[Gap]:
+    """Forgetting is what these tasks are for, so each arm is also set against the untuned model."""
+    pairs = list(cell.design.comparisons)
+    pairs += [(arm, UNTUNED) for arm in cell.design.arms if (arm, UNTUNED) not in pairs and (UNTUNED, arm) not in pairs]
+    for pair, measured, checkpoint in product(pairs, cell.measurements, CHECKPOINTS):
+        scores = [measured.scores(arm, checkpoint) for arm in pair]
+        yield from _rows(cell, pair, checkpoint, Condition(measured.task), measured.name, scores, measured.is_fraction)
+
+
+def _rows(
+    cell: Cell,
+    pair: tuple[str, str],
+    checkpoint: Checkpoint,
+    condition: Condition,
+    metric: str,
+    scores: list[Scores],
+    is_fraction: bool,
+) -> Iterator[Gap]:
+    """One for each seed that both arms have, and one for the mean of several."""
+    a, b = scores
+    by_seed = {seed: (a.seed(seed), b.seed(seed)) for seed in (a - b).by_seed}
+    if len(by_seed) > 1:
+        by_seed[None] = a, b
+    for seed, (first, second) in by_seed.items():
+        if not first - second:
+            continue
+        gap = (first - second).difference()
+        yield Gap(
+            model=cell.design.model,
+            data=cell.design.data,
+            seed=seed,
+            task=condition.task,
+            metric=metric,
+            demo_source=condition.demo_source,
+            demo_set=condition.demo_set,
+            checkpoint=checkpoint,
+            arm_a=pair[0],
+            arm_b=pair[1],
+            n=gap.n,
+            a=first.shared_with(second).mean(),
+            b=second.shared_with(first).mean(),
+            gap=gap.value,
+            ci_low=max(gap.low, -1) if is_fraction else gap.low,
+            ci_high=min(gap.high, 1) if is_fraction else gap.high,
+        )
+
+
+def unpaired_figures(cell: Cell) -> Iterator[Unpaired]:
+    for measured in cell.measurements:
+        if measured.unpaired_because is None:
+            continue
+        for scoring, value in measured.figures.items():
+            yield Unpaired(
+                model=cell.design.model,
+                data=cell.design.data,
+                task=measured.task,
+                metric=measured.name,
+                arm=scoring.arm,
+                seed=scoring.seed,
+                checkpoint=scoring.checkpoint,
+                value=value,
+                reason=measured.unpaired_because,
+            )

@@ -1,17 +1,21 @@
 """Any `lm_eval --log_samples` folder, read so that its documents can be paired with another's."""
 
 import math
+import shlex
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from analysis.logs import Log, Results, find_logs
+from analysis.logs import Log, Results, Sample, find_logs
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 from factgap_core.storage import digest
 
 OUR_FIELDS = frozenset({"id", "question", "answers", "relation", "subject"})
+NOT_A_MEAN = "it is not a mean over documents"
 
 Document = tuple[str, int]
 """A digest of its content, and which copy of that content it is."""
@@ -21,11 +25,14 @@ Metric = tuple[str, str]
 
 @dataclass(frozen=True)
 class Run:
+    task: str
     path: Path
     targets: dict[Document, str]
     subjects: dict[Document, str]
     values: dict[Metric, dict[Document, float | None]]
-    results: Results | None
+    results: Results
+    prompts: dict[Document, str]
+    """A digest of each."""
 
 
 def logs_by_task(folder: Path) -> dict[str, list[Log]]:
@@ -52,14 +59,22 @@ def _newest(logs: list[Log]) -> Log:
     return logs[-1]
 
 
-def read_run(logs: list[Log]) -> Run:
-    found = _newest(logs)
-    run = Run(found.path, {}, {}, {}, found.results())
+def documents_of(found: Log) -> Iterator[tuple[Document, Sample]]:
+    """Each sample, with a name for its document that is the same in any run."""
     copies: Counter[tuple[str, str]] = Counter()
     for sample in found.samples():
         content = _content(sample.doc)
         copies[content, sample.filter] += 1
-        document = content, copies[content, sample.filter]
+        yield (content, copies[content, sample.filter]), sample
+
+
+def read_run(logs: list[Log], results: Results | None = None) -> Run:
+    """The newest of a task's logs. `results` saves reading one results file for each task of a group."""
+    found = _newest(logs)
+    run = Run(found.task, found.path, {}, {}, {}, results or found.results() or Results(), {})
+    for document, sample in documents_of(found):
+        if prompt := _prompt(sample):
+            run.prompts[document] = digest(prompt)
         run.targets[document] = str(sample.target).strip()
         if sample.doc.keys() >= OUR_FIELDS and sample.doc["subject"]:
             run.subjects[document] = f"subject {sample.doc['subject']}"
@@ -76,8 +91,59 @@ def _content(doc: dict[str, Any]) -> str:
     return digest(doc["id"], doc["question"], doc["answers"]) if doc.keys() >= OUR_FIELDS else digest(doc)
 
 
+def _prompt(sample: Sample) -> list[str]:
+    """The texts of the first request. A later one may quote the model's own reply."""
+    request = sample.arguments.get("gen_args_0", {}) if isinstance(sample.arguments, dict) else {}
+    return [part for part in request.values() if isinstance(part, str)]
+
+
+def metric_name(metric: Metric, among: Iterable[Metric]) -> str:
+    """With its filter, as `exact_match,strict-match`, if the task has several."""
+    return ",".join(metric) if len({filter_name for _, filter_name in among}) > 1 else metric[0]
+
+
+def is_close(reported: float, computed: float) -> bool:
+    return math.isclose(reported, computed, rel_tol=1e-6, abs_tol=1e-9)
+
+
+def why_not_paired(run: Run, metric: Metric) -> str | None:
+    """Only a mean over documents can be. An aggregation may be any function, so its result is checked too."""
+    if metric not in run.values:
+        return "only one run has it"
+    values = [value for value in run.values[metric].values() if value is not None and math.isfinite(value)]
+    if len(values) < len(run.values[metric]):
+        return NOT_A_MEAN
+    declared = {entry.get("metric"): entry for entry in run.results.configs.get(run.task, {}).get("metric_list") or []}
+    aggregation = str(declared.get(metric[0], {}).get("aggregation") or "mean")
+    if aggregation.isidentifier() and aggregation not in ("mean", "nanmean"):
+        return f"{NOT_A_MEAN}, but their {aggregation}"
+    reported = run.results.reported(run.task, *metric)
+    if reported is not None:
+        return (
+            None
+            if is_close(reported, fmean(values))
+            else f"{NOT_A_MEAN} (lm-eval has {reported:g}, not {fmean(values):g})"
+        )
+    return None if all(0 <= value <= 1 for value in values) else "no results file shows it to be a mean over documents"
+
+
+def how_to_pin(a: Run, b: Run) -> str:
+    """How to give two runs the same questions and prompts."""
+    splits = [run.results.metadata(run.task) for run in (a, b)]
+    if not any("split_from" in split for split in splits):
+        return "Score both with the same version of the task, --limit, --num_fewshot, --seed and chat template."
+    carried = [
+        f"{s['pretrained']}/factgap" for s in splits if s.get("split_from") == "the checkpoint" and "pretrained" in s
+    ]
+    folder = shlex.quote(carried[0]) if carried else "DIR"
+    return (
+        f"To pin one split, score both with FACTGAP_WORKSPACE={folder} (a study's folder, or a checkpoint's factgap/ "
+        "folder), and the same flags."
+    )
+
+
 def check_same_questions(task: str, a: Run, b: Run) -> None:
-    remedy = "Score both models on the same data and workspace, with the same --limit and version of the task."
+    remedy = how_to_pin(a, b)
     if a.targets.keys() != b.targets.keys():
         raise FactgapError(
             f"The two runs of {task} did not see the same questions: {a.path} has {len(a.targets):,}, {b.path} has "

@@ -52,6 +52,12 @@ class Scores:
     def seed(self, seed: int | None) -> "Scores":
         return replace(self, by_seed={seed: self.by_seed[seed]})
 
+    def for_each_seed(self, seeds: Sequence[int]) -> "Scores":
+        """The untuned model's scores, which have no seed, repeated so that they pair with every training run."""
+        if None not in self.by_seed or not seeds:
+            return self
+        return replace(self, by_seed=dict.fromkeys(seeds, self.by_seed[None]))
+
     def shared_with(self, other: "Scores") -> "Scores":
         """Only the seeds and the questions that both have."""
         both = self - other

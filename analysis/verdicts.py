@@ -1,7 +1,10 @@
-"""The rule by which evidence becomes a verdict (docs/analysis.md). It knows nothing of any one claim."""
+"""The rule by which evidence becomes a verdict (docs/analysis.md). It knows nothing of any one claim.
+
+Each test gets a reading, a statement gets a verdict from its tests' readings, and a claim from its statements.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -9,8 +12,17 @@ from typing import Literal
 from factgap_core.intervals import ALPHA, Difference, holm
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "not tested"]
+"""Programs read these four from `report.json`. Anything finer is a `Label` or a `Reading`."""
+Label = Verdict | Literal["partly supported", "mixed"]
+Reading = Literal["in favour", "against", "against on one seed", "with a reversed gap", "too uncertain", "left out"]
 Expectation = Literal["positive", "gap", "vanishes"]
 """`positive`: above zero, however little. `gap`: above zero, and not vanished. `vanishes`: within the margin."""
+
+_DECISIVE: dict[Reading, Verdict] = {"in favour": "supported", "against": "contradicted"}
+_EXPLANATIONS: dict[Reading, str] = {
+    "against on one seed": "Training runs on one seed each may differ by luck, so it takes more seeds to contradict.",
+    "with a reversed gap": "A gap that reverses has neither narrowed nor widened.",
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,8 @@ class Evidence:
     """Why it can show nothing either way, such as a floor."""
     remark: str = ""
     """What a reader of the verdict should know besides."""
+    reverses: bool = False
+    """The statement is about a gap's size, and this measures a change of its sign. It is a test, but not in favour."""
 
 
 @dataclass(frozen=True)
@@ -35,64 +49,79 @@ class Statement:
     evidence: Sequence[Evidence]
     needs: str
     """What a study must hold to test it."""
+    compares_runs: bool = False
+    """Whether its tests set one training run against another, so that the luck of training is in them."""
 
     @cached_property
-    def outcomes(self) -> list[Verdict]:
+    def readings(self) -> list[Reading]:
         """One for each piece of evidence, with Holm's correction over those that have no obstacle."""
         usable = {index: piece for index, piece in enumerate(self.evidence) if not piece.obstacle}
         for_it = holm([_p_for(self.expectation, piece) for piece in usable.values()])
         against = holm([_p_against(self.expectation, piece) for piece in usable.values()])
-        outcomes: list[Verdict] = ["inconclusive"] * len(self.evidence)
-        for index, p_for, p_against in zip(usable, for_it, against, strict=True):
-            if p_for < ALPHA:
-                outcomes[index] = "supported"
+        readings: list[Reading] = ["left out"] * len(self.evidence)
+        for (index, piece), p_for, p_against in zip(usable.items(), for_it, against, strict=True):
+            if piece.reverses:
+                readings[index] = "with a reversed gap"
+            elif p_for < ALPHA:
+                readings[index] = "in favour"
             elif p_against < ALPHA:
-                outcomes[index] = "contradicted"
-        return outcomes
+                readings[index] = "against on one seed" if self.compares_runs and piece.seeds < 2 else "against"
+            else:
+                readings[index] = "too uncertain"
+        return readings
+
+    @property
+    def outcomes(self) -> list[Verdict]:
+        return [_DECISIVE.get(reading, "inconclusive") for reading in self.readings]
 
     @property
     def verdict(self) -> Verdict:
+        """A test against on one seed cannot contradict the statement, but it does keep it from being supported."""
         if not self.evidence:
             return "not tested"
-        outcomes, usable = self.outcomes, sum(not piece.obstacle for piece in self.evidence)
-        supporting, contradicting = outcomes.count("supported"), outcomes.count("contradicted")
-        if supporting and not contradicting and 2 * supporting >= usable:
+        count = Counter(self.readings)
+        usable, doubts = len(self.evidence) - count["left out"], count["against"] + count["against on one seed"]
+        if count["in favour"] and not doubts and 2 * count["in favour"] >= usable:
             return "supported"
-        return "contradicted" if contradicting and not supporting else "inconclusive"
+        return "contradicted" if count["against"] and not count["in favour"] else "inconclusive"
 
     @property
     def reason(self) -> str:
         if not self.evidence:
             return f"it needs {self.needs}."
-        words = {"supported": "in favour", "contradicted": "against", "inconclusive": "too uncertain"}
-        kinds = Counter(
-            f"left out ({piece.obstacle})" if piece.obstacle else words[outcome]
-            for piece, outcome in zip(self.evidence, self.outcomes, strict=True)
-        )
+        tests = list(zip(self.evidence, self.readings, strict=True))
+        kinds = Counter(f"left out ({piece.obstacle})" if piece.obstacle else reading for piece, reading in tests)
         (kind, count), *others = kinds.most_common()
         tally = [f"{count} test{'s' * (count > 1)} {kind}", *(f"{n} {other}" for other, n in others)]
-        remarks = dict.fromkeys(piece.remark for piece in self.evidence if piece.remark and not piece.obstacle)
-        return " ".join([f"{', '.join(tally)}.", *remarks])
+        remarks = [_EXPLANATIONS.get(reading, piece.remark) for piece, reading in tests if not piece.obstacle]
+        return " ".join([f"{', '.join(tally)}.", *dict.fromkeys(filter(None, remarks))])
 
 
 @dataclass(frozen=True)
 class Claim:
-    """One of the paper's observations or sections, as the statements that it makes."""
+    """One of the paper's observations or sections, as the statements that it makes. The first is the main one."""
 
     name: str
     statements: Sequence[Statement]
 
     @property
+    def label(self) -> Label:
+        """What a reader is shown."""
+        return label_of([statement.verdict for statement in self.statements])
+
+    @property
     def verdict(self) -> Verdict:
-        return together(statement.verdict for statement in self.statements)
+        label = self.label
+        return "inconclusive" if label == "mixed" or label == "partly supported" else label
 
 
-def together(verdicts: Iterable[Verdict]) -> Verdict:
-    """One contradicted statement contradicts a claim, and it takes all of them to support it."""
-    distinct = set(verdicts)
-    if "contradicted" in distinct:
-        return "contradicted"
-    return distinct.pop() if len(distinct) == 1 else "inconclusive"
+def label_of(verdicts: Sequence[Verdict]) -> Label:
+    """A claim's label, from the verdicts of its statements, the main one first."""
+    if len(set(verdicts)) == 1:
+        return verdicts[0]
+    if verdicts[0] == "supported":
+        return "mixed" if "contradicted" in verdicts else "partly supported"
+    return "contradicted" if "contradicted" in verdicts else "inconclusive"
 
 
 def _p_for(expectation: Expectation, piece: Evidence) -> float:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from analysis.conditions import Condition
 from analysis.published import published
-from analysis.verdicts import together
+from analysis.verdicts import label_of
+from analysis.versions import flaw
+from docs.kept_verdicts import FIRST_VERSION, judged_today
 
 PAGE = Path(__file__).with_name("results.md")
 STUDIES = Path(__file__).parents[1] / "studies" / "small"
@@ -63,7 +65,7 @@ def statements(row: Row) -> list[tuple[str, dict]]:
     """Each statement of the claim as its own study judged it. One whose study has no report is not tested."""
 
     def of(study: str) -> list[dict]:
-        return next(claim for claim in REPORTS[study]["verdicts"] if claim["claim"] == row.claim)["statements"]
+        return judged_today(REPORTS[study], row.claim)["statements"]
 
     found = []
     for place, wording in enumerate(of(next(iter(REPORTS)))):
@@ -91,7 +93,7 @@ def claims() -> str:
         judged = [statement for _, statement in statements(row)]
         ours = [interval(e["value"], e) for e in judged[row.statement]["evidence"] if e["where"].endswith(row.where)]
         theirs = "no figure: “comparable”" if row.paper is None else points(row.paper)
-        verdict = together(statement["verdict"] for statement in judged)
+        verdict = label_of([statement["verdict"] for statement in judged])
         rows.append([row.claim, row.measure, theirs, ours[0] if ours else "not measured", f"*{verdict}*"])
     return table(["claim", "one measure of it", "the paper", "ours", "verdict on the whole claim"], rows)
 
@@ -106,6 +108,13 @@ def details() -> str:
     return "Statement by statement:\n\n" + table(["claim", "statement", "study", "verdict"], rows) if rows else ""
 
 
+def version(report: dict, row: dict) -> str:
+    """Of the task behind a gap, with † if today's version measures something else."""
+    scored = [one for one in report.get("versions", []) if (one["model"], one["task"]) == (row["model"], row["task"])]
+    versions = [one["version"] for one in scored] or [FIRST_VERSION]
+    return ", ".join(one + " †" * bool(flaw(row["task"], one)) for one in versions)
+
+
 def gaps() -> str:
     rows = {}  # a gap that several studies share stands once
     for study, report in REPORTS.items():
@@ -113,10 +122,11 @@ def gaps() -> str:
             if row["metric"] == Condition(row["task"]).metric and row["checkpoint"] == "convergence":
                 shown = ", Unknown examples" * (row["demo_source"] == "unknown")
                 seed = {None: ", mean of the seeds", 0: ""}.get(row["seed"], f", seed {row['seed']}")
-                cells = [row["model"].rpartition("SmolLM2-")[2] + seed, f"`{row['task']}`{shown}", str(row["n"])]
+                cells = [row["model"].rpartition("SmolLM2-")[2] + seed, f"`{row['task']}`{shown}"]
+                cells += [version(report, row), str(row["n"])]
                 cells += [f"{row[f'arm_{side}']} {points(row[side])}" for side in "ab"] + [interval(row["gap"], row)]
                 rows.setdefault(tuple(cells), f"`{study}`")
-    heads = ["study", "model", "task", "questions", "first arm", "second arm", "gap"]
+    heads = ["study", "model", "task", "its version", "questions", "first arm", "second arm", "gap"]
     return table(heads, [[study, *cells] for cells, study in rows.items()])
 
 

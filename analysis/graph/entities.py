@@ -37,7 +37,7 @@ class Entities:
 
     @classmethod
     def of(cls, cell: Cell) -> "Entities":
-        pair, plain = cell.main_pair, Condition(cell.test_pool)
+        pair, plain = cell.trained_pair, Condition(cell.test_pool)
         scored = np.flatnonzero(cell.gap(pair, "convergence", plain).present) if pair else ()
         test = shuffled((cell.facts[column] for column in scored), "graph")[:MOST_FACTS]
         arms = {arm: shuffled(cell.arm_facts(arm), "graph")[:MOST_FACTS] for arm in pair or ()}

@@ -198,7 +198,7 @@ def _overlaps(cell: Cell, entities: Entities) -> Iterator[Overlap]:
         return cell.row(scorings[0], condition.metric)[entities.columns] == 1 if scorings else None
 
     for condition in cell.prompts:
-        if condition.test_set != cell.test_pool or condition.style == "zero_shot":
+        if condition.test_set != cell.test_pool or condition.is_zero_shot:
             continue
         wanted = [
             (UNTUNED, condition),

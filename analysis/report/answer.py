@@ -4,14 +4,19 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from analysis import cautions
-from analysis.blocks import ABSENT, STAR_NOTE, Row, Table, points, starred
+from analysis.blocks import ABSENT, STAR_NOTE, Row, Table, heading, points, starred
 from analysis.cell import Cell
 from analysis.conditions import CHECKPOINT_NAMES, Condition
+from analysis.contrasts import Contrast
+from analysis.obstacles import find_obstacle, narrows_by_reversing
+from analysis.report import forgetting
+from analysis.versions import scored_by_note
 from factgap_core.intervals import ALPHA
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
 METRIC_NAMES = {
     "exact_match": "exact match",
+    "strict_match": "strict match",
     "factuality": "exact match or claims supported",
     "claims_supported": "claims supported",
     "contains": "answer contained",
@@ -21,8 +26,9 @@ METRIC_NAMES = {
 }
 
 
-def heading(arm: str) -> str:
-    return arm.capitalize() if arm in ("known", "unknown", UNTUNED) else arm
+def with_untuned(pair: tuple[str, str]) -> tuple[str, ...]:
+    """The columns of a table of two arms."""
+    return pair if UNTUNED in pair else (UNTUNED, *pair)
 
 
 def gap_tables(cell: Cell) -> Iterator[Table]:
@@ -51,7 +57,7 @@ def _gap_table(cell: Cell, pair: tuple[str, str], conditions: Sequence[Condition
         untuned, a, b = (cell.scores(arm, checkpoint, condition) for arm in (UNTUNED, *pair))
         if place in gaps:
             a, b, seeds = a.shared_with(b), b.shared_with(a), max(seeds, len((a - b).by_seed))
-        levels = [points(scores.mean()) if scores else ABSENT for scores in (untuned, a, b)]
+        levels = [points(s.mean()) if s else ABSENT for s in ((a, b) if UNTUNED in pair else (untuned, a, b))]
         prompt = (condition if several_sets else condition.together).prompt
         rows.append([prompt, CHECKPOINT_NAMES[checkpoint], *levels, entries.get(place, ABSENT)])
     test_set, metrics = conditions[0].test_set, " or ".join(dict.fromkeys(METRIC_NAMES[c.metric] for c in conditions))
@@ -61,10 +67,10 @@ def _gap_table(cell: Cell, pair: tuple[str, str], conditions: Sequence[Condition
     return Table(
         name=f"gap-{pair[0]}-{pair[1]}-{test_set}",
         title=f"{cell.name}: {which}{metrics} (%) on {test_set}{size}{mean}",
-        header=["Prompt", "Checkpoint", *(heading(arm) for arm in (UNTUNED, *pair)), "Gap"],
+        header=["Prompt", "Checkpoint", *map(heading, with_untuned(pair)), "Gap"],
         rows=rows,
         labels=2,
-        note=STAR_NOTE,
+        note=f"{STAR_NOTE} {scored_by_note({c.task: cell.scored_by[c.task] for c in conditions})}".strip(),
         cautions=[
             *cautions.about_study(cell),
             *cautions.about_training(cell, pair),
@@ -81,7 +87,8 @@ def sentence(cell: Cell) -> str:
     for condition, checkpoint in product(cell.prompts, reversed(CHECKPOINTS)):
         if pair and cell.gap(pair, checkpoint, condition):
             return _describe(cell, pair, condition, checkpoint)
-    return f"{cell.name} has no gap to report yet: no two arms have been scored on the same questions."
+    nothing = f"{cell.name} has no gap to report yet: no two arms have been scored on the same questions."
+    return forgetting.sentence(cell) or nothing
 
 
 def under_prompts(cell: Cell) -> str:
@@ -91,13 +98,16 @@ def under_prompts(cell: Cell) -> str:
     plain, sentences = cell.gap(pair, "convergence", Condition(cell.main_set)), []
     for condition in cell.prompts:
         a, b = (cell.scores(arm, "convergence", condition) for arm in pair)
-        if condition.test_set != cell.main_set or condition.style == "zero_shot" or not a - b - plain:
+        if condition.test_set != cell.main_set or condition.is_zero_shot or not a - b - plain:
             continue
         change, gap = (a - b - plain).difference(), points((a - b).mean())
         if cell.at_floor(a, b):
             sentences.append(f"With {condition.prompt} prompts both arms are at the floor.")
         else:
             moved = "lower" if change.high < 0 else "higher" if change.low > 0 else "not clearly different"
+            before, after = plain.difference(), (a - b).difference()
+            if before.low > 0 and narrows_by_reversing(before, after):
+                moved = "reversed"
             marks = "; ".join(cautions.about_answers(cell, pair, condition, "convergence"))
             sentences.append(
                 f"With {condition.prompt} prompts it is {moved}, at {gap} points{f' ({marks})' * bool(marks)}."
@@ -108,12 +118,18 @@ def under_prompts(cell: Cell) -> str:
 def _describe(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoint: str) -> str:
     a, b = (cell.scores(arm, checkpoint, condition) for arm in pair)
     gap, margin = (a - b).difference(), cell.design.margin
-    first, second = (f"the {arm} arm" for arm in pair)
+    names = [f"the {arm} arm" for arm in pair]
     if pair == cell.known_and_unknown:
-        first, second = "facts it knew", "facts it did not know"
+        names = ["facts it knew", "facts it did not know"]
+    first, second = (
+        "before tuning" if arm == UNTUNED else f"after fine-tuning on {name}"
+        for arm, name in zip(pair, names, strict=True)
+    )
+    if UNTUNED not in pair:
+        second = f"after {names[1]}"
     scored = (
-        f"{cell.design.model} scores {points(a.shared_with(b).mean())}% on {cell.design.data} after fine-tuning on "
-        f"{first}, and {points(b.shared_with(a).mean())}% after {second} "
+        f"{cell.design.model} scores {points(a.shared_with(b).mean())}% on {cell.design.data} "
+        f"{first}, and {points(b.shared_with(a).mean())}% {second} "
         f"({condition.prompt}, at {CHECKPOINT_NAMES[checkpoint]})"
     )
     size = f"{points(gap.value)} points (95% interval {points(max(gap.low, -1))} to {points(min(gap.high, 1))})"
@@ -121,6 +137,9 @@ def _describe(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoin
     size += f", which is {wording}" if wording else ""
     if cell.at_floor(a, b):
         return f"{scored}: both are too near the floor for a gap to be measured."
+    contrast = Contrast.of(cell, checkpoint, condition, pair)
+    if obstacle := find_obstacle(list(contrast.bases()), mostly_wording=False, in_scores=None):
+        return f"{scored}: the difference of {size} says little about knowledge ({obstacle})."
     if gap.low > 0:
         return f"{scored}: a gap of {size}."
     if gap.high < 0:

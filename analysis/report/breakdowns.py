@@ -8,11 +8,11 @@ from itertools import product
 import numpy as np
 
 from analysis import cautions
-from analysis.blocks import ABSENT, STAR_NOTE, Row, Table, interval, number, points, starred
+from analysis.blocks import ABSENT, STAR_NOTE, Row, Table, heading, interval, number, points, starred
 from analysis.cell import Cell
 from analysis.conditions import CHECKPOINT_NAMES, Condition
 from analysis.gaps import COUNTS
-from analysis.report.answer import METRIC_NAMES, heading
+from analysis.report.answer import METRIC_NAMES, with_untuned
 from analysis.scores import Mask
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
@@ -22,11 +22,17 @@ POPQA_RELATIONS = {"genre": "P136", "country": "P17", "place of birth": "P19", "
 """The relations of PopQA that EntityQuestions trains on, by their names in each."""
 OTHER_METRICS = {
     "abstained": "abstained",
+    "forced": "answer forced",
     "unparsed": "unparsed",
     "cut_off": "cut off",
     "responded": "responded",
     "facts_per_response": "facts a response (count)",
     "judge_errors": "facts with no verdict (count)",
+}
+METRIC_NOTES = {
+    "abstained": "Abstained: “I don't know”. Wrong: neither right nor abstained.",
+    "strict_match": "Strict match: right in the first reply, in the very form that the prompt asks for.",
+    "forced": "Answer forced: the reply gave none, so the model was asked to go on after “Answer:”.",
 }
 
 
@@ -90,7 +96,8 @@ def _subsets(
         untuned, a, b = (cell.scores(arm, checkpoint, condition).where(mask) for arm in (UNTUNED, *cell.main_pair))
         if a - b:
             gaps.append((a - b).difference())
-            levels = [points(s.mean()) if s else ABSENT for s in (untuned, a.shared_with(b), b.shared_with(a))]
+            shown = [untuned] * (UNTUNED not in cell.main_pair) + [a.shared_with(b), b.shared_with(a)]
+            levels = [points(scores.mean()) if scores else ABSENT for scores in shown]
             rows.append([condition.prompt, label, f"{gaps[-1].n:,}", *levels])
             marks.append(cautions.FLOOR if cell.at_floor(a, b) else "")
     if not rows:
@@ -98,7 +105,7 @@ def _subsets(
     return Table(
         f"{name}-{checkpoint}",
         f"{title}, at {CHECKPOINT_NAMES[checkpoint]} (%)",
-        ["Prompt", "Questions", "n", *(heading(arm) for arm in (UNTUNED, *cell.main_pair)), "Gap"],
+        ["Prompt", "Questions", "n", *map(heading, with_untuned(cell.main_pair)), "Gap"],
         [[*row, gap] for row, gap in zip(rows, starred(gaps), strict=True)],
         labels=2,
         note=f"{STAR_NOTE} {note}".strip(),
@@ -132,13 +139,14 @@ def outcome_tables(cell: Cell) -> Iterator[Table]:
             means = [(number if m in COUNTS else points)(s.mean()) if s else ABSENT for m, s in others]
             rows.append([condition.prompt, model, interval(right.level()), *parts * ("abstained" in logged), *means])
         kinds = ["abstained", "wrong"] * ("abstained" in logged)
+        notes = [note for metric, note in METRIC_NOTES.items() if metric in logged]
         yield Table(
             f"answers-{test_set}",
             f"Every arm's answers on {test_set} (%)",
             ["Prompt", "Model", names[conditions[0].metric], *kinds, *(names[metric] for metric in beside)],
             rows,
             labels=2,
-            note="Abstained: “I don't know”. Wrong: neither right nor abstained." if kinds else "",
+            note=" ".join(notes),
             cautions=list(cautions.about_study(cell)),
             folded=not (abstaining and test_set == cell.main_set),
         )

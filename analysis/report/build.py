@@ -1,7 +1,7 @@
 """From a workspace, or a grid of them, to the report's files."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -11,12 +11,14 @@ from analysis.cell import Cell
 from analysis.claims import judge
 from analysis.drawing import styled
 from analysis.formats import csv_text
-from analysis.gaps import Gap, measure_gaps
-from analysis.report import answer, breakdowns, figures, findings, page, reproduce, theory
+from analysis.gaps import Gap, measure_gaps, unpaired_figures
+from analysis.report import answer, breakdowns, figures, findings, forgetting, page, reproduce, theory
+from analysis.report.document import Report, report_json, task_versions
 from analysis.report.paper_tables import paper_tables
 from analysis.report.questions import find_disagreements
 from analysis.terminal import console, plain, print_table
-from analysis.verdicts import Claim, Statement
+from analysis.tidy import write_tidy_tables
+from analysis.verdicts import Claim
 from factgap_core.ownership import Owned
 from factgap_core.storage import to_json, write_text
 from factgap_core.workspace import Workspace
@@ -26,20 +28,6 @@ HOLES_SHOWN = 6
 TABLES_SHOWN = 8
 
 Blocks = Callable[[Cell], Iterable[Table | Plot]]
-
-
-@dataclass(frozen=True)
-class Report:
-    summary: list[str]
-    """The answer in plain words, for each model and data set."""
-    gaps: list[Gap]
-    claims: list[Claim]
-    cautions: list[str]
-    """What bears on every figure."""
-    holes: list[str]
-    tables: list[Table]
-    """The gaps by prompt and checkpoint, as the terminal shows them."""
-    page: Path
 
 
 def check_report_files(folder: Path) -> None:
@@ -55,19 +43,25 @@ def build_report(folder: Path) -> Report:
     cells = [Cell.read(workspace) for workspace in begun or workspaces]  # with none begun, reading says what is missing
     unbegun = [f"{w.root.relative_to(folder)} has not been split yet." for w in workspaces if w not in begun]
     tables = {cell.name: list(answer.gap_tables(cell)) for cell in cells}
+    others = {cell.name: list(forgetting.other_task_tables(cell)) for cell in cells}
     report = Report(
         summary=[answer.sentence(cell) for cell in cells],
         gaps=[gap for cell in cells for gap in measure_gaps(cell)],
         claims=judge(cells),
         cautions=list(dict.fromkeys(caution for cell in cells for caution in cautions.about_study(cell))),
         holes=[*unbegun, *(hole for cell in cells for hole in reproduce.holes(cell))],
-        tables=list(chain(*tables.values())),
+        tables=list(chain(*tables.values(), *others.values())),
         page=folder / "report.html",
+        versions=[version for cell in cells for version in task_versions(cell)],
+        unpaired=[figure for cell in cells for figure in unpaired_figures(cell)],
     )
     owned = Owned(folder)
     with styled(), owned.replacing(folder / FILES) as files:
-        sections = page.with_file_names(_sections(cells, report.claims, lambda cell: tables[cell.name]))
+        sections = page.with_file_names(
+            _sections(cells, report.claims, lambda cell: tables[cell.name], lambda cell: others[cell.name])
+        )
         page.write_files(sections, files)
+        write_tidy_tables(cells, files)
         write_text(files / "gaps.csv", csv_text([list(Gap.model_fields), *([*dict(g).values()] for g in report.gaps)]))
         html = page.render_page(
             "report.html",
@@ -80,11 +74,13 @@ def build_report(folder: Path) -> Report:
             recipes=[reproduce.recipe(cell, folder) for cell in cells],
         )
     owned.write_text(report.page, html)
-    owned.write_json(folder / "report.json", _as_json(report))
+    owned.write_json(folder / "report.json", report_json(report))
     return report
 
 
-def _sections(cells: Sequence[Cell], claims: Sequence[Claim], gap_tables: Blocks) -> list[Section]:
+def _sections(
+    cells: Sequence[Cell], claims: Sequence[Claim], gap_tables: Blocks, other_tables: Blocks
+) -> list[Section]:
     def each(*makers: Blocks) -> list[Table | Plot]:
         return [_in_grid(block, cell, cells) for cell in cells for make in makers for block in make(cell)]
 
@@ -95,6 +91,12 @@ def _sections(cells: Sequence[Cell], claims: Sequence[Claim], gap_tables: Blocks
             "The same model is fine-tuned on each arm of facts, then asked questions that no arm holds. The gap is the "
             "first arm's score minus the second's.",
             each(figures.prompt_figures, gap_tables),
+        ),
+        Section(
+            "forgetting",
+            "Other tasks",
+            "The harness's own tasks show what tuning cost elsewhere. They decide none of the paper's claims.",
+            each(other_tables),
         ),
         Section(
             "verdicts",
@@ -138,58 +140,11 @@ def _in_grid(block: Table | Plot, cell: Cell, cells: Sequence[Cell]) -> Table | 
     )
 
 
-def _as_json(report: Report) -> dict[str, object]:
-    verdicts = [
-        {
-            "claim": claim.name,
-            "verdict": claim.verdict,
-            "statements": [
-                {"statement": s.text, "verdict": s.verdict, "reason": s.reason, "evidence": _evidence(s)}
-                for s in claim.statements
-            ],
-        }
-        for claim in report.claims
-    ]
-    return {
-        "summary": report.summary,
-        "warnings": _warnings(report),
-        "holes": report.holes,
-        "verdicts": verdicts,
-        "gaps": report.gaps,
-    }
-
-
-def _evidence(statement: Statement) -> list[dict[str, object]]:
-    return [
-        {
-            "study": piece.cell,
-            "where": piece.where,
-            "n": piece.estimate.n,
-            "value": piece.estimate.value,
-            "ci_low": piece.estimate.low,
-            "ci_high": piece.estimate.high,
-            "verdict": outcome,
-            "left_out": piece.obstacle,
-        }
-        for piece, outcome in zip(statement.evidence, statement.outcomes, strict=True)
-    ]
-
-
-def _warnings(report: Report) -> list[str]:
-    marks = (
-        f"{table.title}, {row[0]}, {row[1]}: {mark}."
-        for table in report.tables
-        for row, mark in zip(table.rows, table.marks, strict=True)
-        if mark
-    )
-    return list(dict.fromkeys([*report.cautions, *(c for table in report.tables for c in table.cautions), *marks]))
-
-
 def show(report: Report, as_json: bool = False) -> None:
     """The tables and the answer on standard output; warnings and holes on standard error."""
     tables = [table for table in report.tables if len(report.tables) <= TABLES_SHOWN or not table.folded]
     if as_json:
-        print(to_json(_as_json(report), indent=2))
+        print(to_json(report_json(report), indent=2))
     else:
         for table in tables:
             print_table(table)
@@ -201,5 +156,5 @@ def show(report: Report, as_json: bool = False) -> None:
     doubts = dict.fromkeys([*report.cautions, *(caution for table in report.tables for caution in table.cautions)])
     for remark in [*(f"Warning: {doubt}" for doubt in doubts), *remarks]:
         console(stderr=True).print(plain(remark, "yellow"), soft_wrap=True)
-    more = f", with {len(report.tables) - len(tables)} more tables of gaps" * (len(tables) < len(report.tables))
+    more = f", with {len(report.tables) - len(tables)} more tables" * (len(tables) < len(report.tables))
     console(stderr=True).print(plain(f"Report{more}: {report.page}"), soft_wrap=True)

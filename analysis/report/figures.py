@@ -1,5 +1,6 @@
 """A study's figures: the arms and their gap by prompt, the gap against distance, and the training curves."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
 
@@ -7,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from analysis import cautions
-from analysis.blocks import Plot
+from analysis.blocks import Plot, heading
 from analysis.cell import Cell
 from analysis.conditions import CHECKPOINT_NAMES, Condition
 from analysis.drawing import BLUE, COLOURS, GREY, INK, ORANGE, legend_above, new_figure
-from analysis.report.answer import METRIC_NAMES, heading
+from analysis.report.answer import METRIC_NAMES
 from factgap_core.intervals import Estimate
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 from factgap_core.storage import read_jsonl
@@ -37,14 +38,14 @@ def prompt_figures(cell: Cell) -> Iterator[Plot]:
                 _point(top, x + shift + nudge, scores.level(), colour, filled, heading(arm))
         if gap := cell.gap(pair, checkpoint, condition):
             _point(bottom, x + shift, gap.difference(), INK, filled, CHECKPOINT_NAMES[checkpoint])
-        if filled and (untuned := cell.scores(UNTUNED, checkpoint, condition)):
+        if filled and UNTUNED not in pair and (untuned := cell.scores(UNTUNED, checkpoint, condition)):
             top.plot([x - 0.36, x + 0.36], [100 * untuned.mean()] * 2, ":", color=GREY, label="Untuned", clip_on=False)
     top.set_ylabel(f"{METRIC_NAMES[asked[0].metric]} (%)")
     top.set_ylim(bottom=0)
     top.grid(axis="y")
     top.tick_params(axis="x", length=0)
     _gap_axis(bottom, cell.design.margin)
-    bottom.set_xticks(range(len(asked)), [c.prompt.replace(", ", ",\n").replace(" ex", "\nex") for c in asked])
+    bottom.set_xticks(range(len(asked)), [textwrap.fill(c.prompt, 10, break_on_hyphens=False) for c in asked])
     bottom.set_xlim(-0.5, len(asked) - 0.5)
     legend_above(figure, 5)
     note = "Bars are 95% intervals, paired by question for the gap. A gap that lies wholly in the band has vanished."

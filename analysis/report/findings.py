@@ -20,7 +20,8 @@ PLANNED_GAPS = (0.01, 0.02, 0.05, 0.1)
 def verdicts_lead(claims: Sequence[Claim]) -> str:
     lead = (
         "What this study says about each of the paper's claims. A claim is supported only if every statement in it "
-        "is, so one that is tested in part is at best inconclusive."
+        "is. If its first and main statement is supported, it is at least partly supported, or mixed if another is "
+        "contradicted."
     )
     if any(piece.seeds == 1 for claim in claims for statement in claim.statements for piece in statement.evidence):
         return f"{lead} With one seed, a verdict is about these checkpoints: training again could change it."
@@ -32,14 +33,14 @@ def evidence_table(claims: Sequence[Claim], several_cells: bool) -> Iterator[Tab
         [
             statement.text,
             f"{piece.cell}: {piece.where}" if several_cells else piece.where,
-            piece.obstacle or outcome,
+            piece.obstacle or reading,
             f"within {100 * piece.margin:g}" if statement.expectation == "vanishes" else "above 0",
             interval(piece.estimate),
             str(piece.seeds),
         ]
         for claim in claims
         for statement in claim.statements
-        for piece, outcome in zip(statement.evidence, statement.outcomes, strict=True)
+        for piece, reading in zip(statement.evidence, statement.readings, strict=True)
     ]
     if rows:
         yield Table(
@@ -121,7 +122,7 @@ def sample_size_table(cell: Cell) -> Iterator[Table]:
 
 
 def selection_tables(cell: Cell) -> Iterator[Table]:
-    asked = [condition for condition in cell.prompts if condition.test_set == cell.main_set]
+    asked = [c for c in cell.prompts if c.test_set == cell.main_set and c.style != "fair"]
     plain = Condition(cell.main_set)
     for checkpoint in reversed(CHECKPOINTS) if plain in asked else ():
         scores = {c: {arm: cell.scores(arm, checkpoint, c) for arm in cell.design.arms} for c in asked}

@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 
+from analysis.blocks import heading
 from analysis.cell import Cell
 from analysis.conditions import CHECKPOINT_NAMES
-from analysis.report.answer import heading
-from factgap_core.protocol import CHECKPOINTS
+from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
 Question = tuple[str, str, str]
 """Its wording, its accepted answers, and its relation and label."""
@@ -40,7 +40,7 @@ def find_disagreements(cells: Sequence[Cell]) -> Disagreements:
         for pair, prompt, checkpoint in product(pairs, cell.prompts, reversed(CHECKPOINTS)):
             condition = cell.sets(prompt, checkpoint)[0]
             both = product(*(cell.scorings(arm, checkpoint, condition) for arm in pair))
-            if not (scorings := next(((a, b) for a, b in both if a.seed == b.seed), None)):
+            if not (scorings := next(((a, b) for a, b in both if a.seed == b.seed or UNTUNED in pair), None)):
                 continue
             a, b = (cell.row(scoring, condition.metric) for scoring in scorings)
             said = [dict(zip(cell.answers[s].columns, cell.answers[s].texts, strict=True)) for s in scorings]
@@ -48,10 +48,11 @@ def find_disagreements(cells: Sequence[Cell]) -> Disagreements:
             for i in np.flatnonzero(np.abs(a - b) > 0).tolist():
                 number = questions.setdefault(_question(cell, condition.test_set, i), len(questions))
                 rows.append((number, said[0][i], round(float(a[i]), 2), said[1][i], round(float(b[i]), 2)))
+            seed = next(scoring.seed for scoring in scorings if scoring.arm != UNTUNED)
             parts = [
                 *([cell.name] if len(cells) > 1 else []),
                 *([" − ".join(pair)] if len(pairs) > 1 else []),
-                f"{condition.test_set}, {condition.prompt}, {CHECKPOINT_NAMES[checkpoint]}, seed {scorings[0].seed}",
+                f"{condition.test_set}, {condition.prompt}, {CHECKPOINT_NAMES[checkpoint]}, seed {seed}",
             ]
             views.append(View(": ".join(parts), (heading(pair[0]), heading(pair[1])), rows))
     return Disagreements(list(questions), views)

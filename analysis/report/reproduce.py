@@ -8,6 +8,7 @@ from pathlib import Path
 
 from analysis.cell import Cell
 from analysis.conditions import CHECKPOINT_NAMES
+from analysis.versions import listed
 from factgap_core.protocol import UNTUNED
 
 
@@ -29,12 +30,20 @@ def recipe(cell: Cell, folder: Path) -> Recipe:
         "Data": f"{split.data}: {split.credit}" if split.credit else split.data,
         "Protocol": f"{cell.design.protocol}, on the {cell.design.pool} pool",
         "Probe": f"{split.probe.sets} prompt sets, greedy and {split.probe.samples} samples, in {split.precision}",
-        "Seeds": ", ".join(map(str, sorted({s.seed for s in cell.answers if s.seed is not None}))) or "none scored",
-        "Scored with": ", ".join(sorted(cell.versions)) or "nothing yet",
+        "Seeds": ", ".join(map(str, cell.seeds)) or "none scored",
+        "Scored with": ", ".join(sorted(cell.libraries)) or "nothing yet",
+        "Task versions": _task_versions(cell) or "none scored",
         "Reported by": f"factgap {version('factgap')}",
     }
     command = f"factgap run {shlex.quote(file.relative_to(folder).as_posix())} --out rerun" if study else ""
     return Recipe(cell.name, command, study, facts)
+
+
+def _task_versions(cell: Cell) -> str:
+    """Of what the study names. A group's tasks have theirs in its table."""
+    named = dict.fromkeys(scoring.task for scoring in (*cell.answers, *cell.others))
+    versions = {task: [version or "unknown" for version in cell.scored_by.get(task, [None])] for task in named}
+    return ", ".join(f"{task} {listed(own)}" for task, own in versions.items())
 
 
 def holes(cell: Cell) -> Iterator[str]:

@@ -84,3 +84,50 @@ def test_runs_that_cannot_be_paired_are_refused_with_the_reason(tmp_path, logs, 
         write_log(tmp_path / folder, task, rows)
     with pytest.raises(FactgapError, match=reason):
         compare(tmp_path / "a", tmp_path / "b")
+
+
+def write_ours(folder, prompt="Q", facts=3, version=1.1, task="eq_id_fewshot", limit=10, **metadata):
+    """The second request quotes the model, as that of a forced answer does."""
+    requests = {"gen_args_0": {"arg_0": prompt, "arg_1": {"until": []}}, "gen_args_1": {"arg_0": str(folder)}}
+    rows = [
+        {"doc": f.model_dump(), "metrics": {"exact_match": 1}, "logged": {"arguments": requests}}
+        for f in make_facts(facts)
+    ]
+    metadata = {"factgap": {}, "version": version, "split_from": "the split shipped with factgap"} | metadata
+    write_log(folder, task, rows, config={"metadata": metadata, "generation_kwargs": {"max_gen_toks": limit}})
+
+
+CHECKPOINT = {"split_from": "the checkpoint", "pretrained": "runs/my study/convergence"}
+PINNED = "FACTGAP_WORKSPACE='runs/my study/convergence/factgap'"
+
+
+@pytest.mark.parametrize(
+    ("second", "words"),
+    [
+        (CHECKPOINT, []),
+        (CHECKPOINT | {"prompt": "P"}, ["3 of 3", "the split shipped with factgap against the checkpoint", PINNED]),
+        ({"prompt": "P", "demo_set": 2}, ["set of demonstrations", "FACTGAP_WORKSPACE=DIR"]),
+        ({"version": 1.0}, ["versions 1.1 and 1.0"]),
+        ({"limit": 32}, ["generation_kwargs.max_gen_toks"]),
+    ],
+)
+def test_whatever_differs_besides_the_models_is_said_with_its_remedy(tmp_path, warnings, second, words):
+    write_ours(tmp_path / "a")
+    write_ours(tmp_path / "b", **second)
+    (row,) = compare(tmp_path / "a", tmp_path / "b")
+    assert list(row.warnings) == warnings
+    assert len(warnings) == bool(words)
+    assert all(word in warnings[0] for word in words)
+
+
+def test_other_questions_are_refused_with_the_way_to_pin_one_split(tmp_path):
+    write_ours(tmp_path / "a")
+    write_ours(tmp_path / "b", facts=2, **CHECKPOINT)
+    with pytest.raises(FactgapError, match=PINNED):
+        compare(tmp_path / "a", tmp_path / "b")
+
+
+def test_two_runs_of_an_outdated_version_are_compared_with_a_word(tmp_path):
+    for name in "ab":
+        write_ours(tmp_path / name, version=1.0, task="eq_id_cot")
+    assert "measures format" in compare(tmp_path / "a", tmp_path / "b")[0].warnings[0]

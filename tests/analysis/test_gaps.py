@@ -11,6 +11,7 @@ from analysis.conditions import Condition
 from analysis.confounds import AnswerCounts
 from analysis.gaps import measure_gaps
 from analysis.report import answer, breakdowns
+from analysis.report.questions import find_disagreements
 from factgap_core.errors import FactgapError
 from factgap_core.facts import ABSTENTION, Fact
 from factgap_core.protocol import Arm
@@ -254,3 +255,54 @@ def test_an_arm_whose_right_answers_favour_a_letter_is_named(tmp_path, facts, ha
         "where an even spread gives {}%."
     )
     assert list(cautions.about_training(Cell.read(workspace), PAIR)) == ([warning.format(*habit)] if habit else [])
+
+
+@pytest.mark.parametrize("pair", [("unknown", "untuned"), ("untuned", "unknown")])
+def test_the_untuned_model_pairs_with_every_seed(tmp_path, pair):
+    cell, scores = recorded(tmp_path, seeds=(0, 1), tasks=["custom_id"], comparisons=[pair])
+    gaps = [gap for gap in measure_gaps(cell) if (gap.metric, gap.checkpoint) == ("exact_match", "convergence")]
+    assert [gap.seed for gap in gaps] == [0, 1, None]
+    for gap in gaps:
+        tuned = [
+            scores["unknown", seed, "convergence", "custom_id", None] for seed in (0, 1) if gap.seed in (seed, None)
+        ]
+        sides = {"unknown": np.mean(tuned, 0), "untuned": scores["untuned", None, "untuned", "custom_id", None]}
+        expected = stats.ttest_rel(*(sides[arm] for arm in pair)).confidence_interval()
+        assert (gap.ci_low, gap.ci_high) == pytest.approx(tuple(expected))
+    (table,) = answer.gap_tables(cell)
+    assert list(table.header[2:]) == [*map(str.capitalize, pair), "Gap"]
+    assert len(table.rows[0]) == len(table.header)
+    assert all(words in answer.sentence(cell) for words in ("before tuning", "after fine-tuning on the unknown arm"))
+    assert find_disagreements([cell]).views[0].rows
+
+
+def test_an_untuned_model_that_gives_no_answers_makes_no_gap_and_its_fair_task_stands_beside(tmp_path):
+    def is_silent(s):
+        return (s.arm, s.task) == ("untuned", "custom_id")
+
+    workspace = make_workspace(
+        tmp_path,
+        lambda s: 0 if is_silent(s) else 0.5,
+        n=40,
+        tasks=["custom_id", "custom_id_fair"],
+        comparisons=[("known", "untuned")],
+        extra=lambda s, i: {"unparsed": 1.0 * is_silent(s)},
+    )
+    cell = Cell.read(workspace)
+    assert "says little about knowledge" in answer.sentence(cell)
+    (table,) = answer.gap_tables(cell)
+    assert [row[0] for row in table.rows] == ["zero-shot"] * 2 + ["fair zero-shot"] * 2
+
+
+def test_two_versions_of_a_task_are_never_paired_without_a_word(tmp_path):
+    def version(s):
+        return 1.1 if (s.arm, s.checkpoint, s.task) == ("known", "convergence", "custom_id") else 1
+
+    cell = Cell.read(make_workspace(tmp_path, n=10, tasks=["custom_id", "custom_id_cot"], version=version))
+    (table,) = answer.gap_tables(cell)
+    assert ["versions 1.0 and 1.1" in mark for mark in table.marks] == [False, True, False, False]
+    assert ["version 1 measures format" in mark for mark in table.marks] == [False, False, True, True]
+    assert table.note.endswith("Task versions: 1.0 for custom_id, custom_id_cot; 1.1 for custom_id.")
+    outdated, mixed = cautions.about_study(cell)
+    assert outdated.startswith("Version 1.0 scored custom_id_cot.")
+    assert mixed.startswith("Versions 1.0 and 1.1 each scored some of the models on custom_id,")

@@ -1,13 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from analysis.cell import Cell
 from analysis.claims import judge
+from analysis.obstacles import FIRST_COT, OFF_FORMAT, TWO_VERSIONS, WORDING
+from analysis.report.answer import under_prompts
 from analysis.scores import Scores
 from analysis.selection import audit
-from analysis.verdicts import Evidence, Statement
+from analysis.verdicts import Claim, Evidence, Statement
 from factgap_core.intervals import Difference, paired_interval
 from factgap_core.protocol import Arm
+from factgap_core.storage import write_json
 from tests.analysis.workspaces import TWO_ARMS, like_the_paper, make_workspace
 
 
@@ -40,6 +45,36 @@ def test_the_rule(expectation, pieces, verdict):
     assert Statement("", expectation, [evidence(*piece) for piece in pieces], "").verdict == verdict
 
 
+def test_a_test_against_on_one_seed_neither_contradicts_nor_is_passed_over():
+    against, in_favour = evidence(-0.1, 0.02), evidence(0.1, 0.02)
+    alone = Statement("", "gap", [against], "", compares_runs=True)
+    assert (alone.verdict, alone.outcomes) == ("inconclusive", ["inconclusive"])
+    assert alone.reason.startswith("1 test against on one seed.")
+    assert replace(alone, evidence=[against, in_favour, in_favour]).verdict == "inconclusive"
+    assert replace(alone, evidence=[replace(against, seeds=2)]).verdict == "contradicted"
+
+
+def test_gaps_that_reverse_still_count_among_the_tests():
+    narrowed = evidence(0.1, 0.01)
+    pieces = [narrowed, *[replace(narrowed, reverses=True)] * 2]
+    assert Statement("", "positive", pieces, "").verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("values", "label", "verdict"),
+    [
+        ((0.1, 0.1), "supported", "supported"),
+        ((0.1, 0), "partly supported", "inconclusive"),
+        ((0.1, -0.1), "mixed", "inconclusive"),
+        ((-0.1, 0.1), "contradicted", "contradicted"),
+        ((0, 0.1), "inconclusive", "inconclusive"),
+    ],
+)
+def test_a_claim_whose_main_statement_holds_is_not_contradicted(values, label, verdict):
+    claim = Claim("", [Statement("", "positive", [evidence(value, 0.02)], "") for value in values])
+    assert (claim.label, claim.verdict) == (label, verdict)
+
+
 def test_arms_that_differ_by_chance_are_seldom_supported():
     rng, verdicts = np.random.default_rng(0), []
     for _ in range(1500):
@@ -59,25 +94,112 @@ def whole_paper(s):
     return 0.6 if s.arm == "few" and s.demo_source else accuracy
 
 
-def test_a_study_like_the_paper_supports_every_claim(tmp_path):
+@pytest.fixture(scope="module")
+def whole_study(tmp_path_factory):
+    """A base model and its instruct twin, with every arm and task that a claim needs."""
+    folder = tmp_path_factory.mktemp("paper")
     arms = {"clean": Arm(facts="clean"), "perturbed": Arm(facts="perturbed")}
     arms |= TWO_ARMS | {"all": Arm(facts="all"), "few": Arm(facts="all", fraction=0.05)}
     tasks = ["eq_id", "eq_id_fewshot", "eq_id_cot", "eq_ood", "mmlu_ood", "eq_rephrased_minor"]
     tasks += ["eq_clean", "eq_clean_cot", "eq_perturbed", "eq_perturbed_cot"]
     shared = {"family": "eq", "noise": 0, "n": 200}
-    base = make_workspace(tmp_path / "a", whole_paper, arms=arms, tasks=tasks, sources=("known", "unknown"), **shared)
+    base = make_workspace(folder / "a", whole_paper, arms=arms, tasks=tasks, sources=("known", "unknown"), **shared)
     facts = base.pool("test")[::-1]
     tuned = make_workspace(
-        tmp_path / "b",
+        folder / "b",
         lambda s: [(200 - i) % 20 >= (s.arm == "unknown") * (1 + (s.checkpoint == "convergence")) for i in range(200)],
         model="tiny-Instruct",
         tasks=["eq_id"],
         facts=facts,
         **shared,
     )
-    found = verdicts(base, tuned)
-    assert len(found) == 8
-    assert {verdict for claim in found.values() for verdict in claim} == {"supported"}
+    return [Cell.read(base), Cell.read(tuned)]
+
+
+def test_a_study_like_the_paper_supports_every_claim(whole_study):
+    claims = judge(whole_study)
+    assert len(claims) == 8
+    assert {one.verdict for claim in claims for one in (claim, *claim.statements)} == {"supported"}
+
+
+def undecided(cells, change):
+    """The statements that lose their support once each scoring's answers are changed, with the reasons given."""
+    changed = [replace(c, answers={s: change(s, found) for s, found in c.answers.items()}) for c in cells]
+    return {
+        f"{claim.name.split()[1]}{'abcd'[place]}": {piece.obstacle for piece in statement.evidence}
+        for claim in judge(changed)
+        for place, statement in enumerate(claim.statements)
+        if statement.verdict != "supported"
+    }
+
+
+def all_ones(answers, metric):
+    return replace(answers, metrics=answers.metrics | {metric: [(column, 1.0) for column in answers.columns]})
+
+
+@pytest.mark.parametrize(
+    ("tasks", "statements"),
+    [
+        ("eq_id", "4.1a 1a 1b 2b 3a 3b 3c 4c 6.1a 6.2a"),
+        ("eq_id_fewshot eq_rephrased_minor eq_perturbed", "3a 3c 4b 4c 4d 5a 5b 6.2a"),
+        ("eq_id_cot eq_ood mmlu_ood eq_perturbed_cot", "2a 2b 3b 3c 4b 5b"),
+    ],
+)
+def test_unparsed_replies_decide_nothing_in_any_claim_that_rests_on_them(whole_study, tasks, statements):
+    def change(s, answers):
+        is_silent = s.task in tasks.split() and s.arm in ("unknown", "perturbed", "few")
+        return all_ones(answers, "unparsed") if is_silent else answers
+
+    found = undecided(whole_study, change)
+    assert set(found) == set(statements.split())
+    assert all(OFF_FORMAT in reasons for reasons in found.values())
+
+
+def test_wording_decides_nothing_in_any_claim_that_exact_match_decides(whole_study):
+    found = undecided(
+        whole_study,
+        lambda s, answers: (
+            all_ones(answers, "contains") if "eq_id" in s.task or "ood" in s.task or "rephrased" in s.task else answers
+        ),
+    )
+    assert set(found) == {"4.1a", "1a", "1b", "2a", "2b", "3a", "3b", "3c", "4a", "4b", "4c", "4d", "6.1a", "6.2a"}
+    assert all(WORDING in reasons for reasons in found.values())
+
+
+def test_the_first_cot_tasks_and_two_major_versions_decide_nothing(whole_study):
+    def change(s, answers):
+        return replace(
+            answers, version={("eq_ood", "known"): "2.0", ("eq_id", "known"): "1.1"}.get((s.task, s.arm), "1.0")
+        )
+
+    assert undecided(whole_study, change) == {"2a": {TWO_VERSIONS}} | {key: {FIRST_COT} for key in ("3b", "3c", "4b")}
+
+
+@pytest.mark.parametrize(
+    ("known", "unknown", "reading"),
+    [(120, 115, "in favour"), (120, 121, "in favour"), (120, 150, "with a reversed gap")],
+)
+def test_a_gap_that_reverses_has_not_narrowed(tmp_path, known, unknown, reading):
+    right = {("custom_id", "known"): 120, ("custom_id", "unknown"): 60}
+    right |= {("custom_id_fewshot", "known"): known, ("custom_id_fewshot", "unknown"): unknown}
+    tasks = ["custom_id", "custom_id_fewshot"]
+    cell = Cell.read(
+        make_workspace(tmp_path, lambda s: np.arange(200) < right.get((s.task, s.arm), 0), n=200, tasks=tasks)
+    )
+    claims = {claim.name: claim for claim in judge([cell])}
+    assert [claims[name].statements[0].readings for name in ("Observation 3", "Section 6.2")] == [[reading] * 2] * 2
+    assert ("it is reversed" in under_prompts(cell)) == (unknown == 150)
+
+
+def test_a_reversed_gap_that_shrinks_has_not_widened(tmp_path):
+    right = {"early_stop": 160, "convergence": 110}
+    workspace = make_workspace(
+        tmp_path,
+        lambda s: np.arange(200) < (right[s.checkpoint] if s.arm == "unknown" else 100),
+        n=200,
+        tasks=["custom_id"],
+    )
+    assert judge([Cell.read(workspace)])[1].statements[0].readings == ["with a reversed gap"]
 
 
 def test_a_study_against_the_paper_contradicts_it(tmp_path):
@@ -86,12 +208,21 @@ def test_a_study_against_the_paper_contradicts_it(tmp_path):
         return 0.7 - gap.get(s.task, -0.2) * (s.arm == "unknown")
 
     tasks = ["eq_id", "eq_id_fewshot", "eq_ood", "mmlu_ood"]
-    found = verdicts(make_workspace(tmp_path, accuracy, tasks=tasks, family="eq", noise=0.1))
+    workspace = make_workspace(tmp_path, accuracy, n=200, tasks=tasks, family="eq", noise=0, seeds=(0, 1))
+    found = verdicts(workspace)
     assert found["Section 4.1"][0] == "supported"
     assert found["Observation 1"] == ["contradicted", "contradicted", "not tested"]
     assert found["Observation 2"] == ["contradicted"] * 3
     assert found["Observation 3"][:2] == found["Section 6.2"] == ["contradicted"] * 2
     assert found["Observation 5"][0] == found["Section 6.1"][0] == "not tested"
+
+    design = workspace.design()
+    write_json(
+        workspace.design_file, design.model_copy(update={"pending": tuple(s for s in design.scorings if s.seed)})
+    )
+    on_one_seed = verdicts(workspace)
+    assert "contradicted" not in {verdict for claim in on_one_seed.values() for verdict in claim}
+    assert on_one_seed["Section 4.1"][0] == "supported"
 
 
 def test_a_floor_is_not_a_vanished_gap(tmp_path):
@@ -103,7 +234,9 @@ def test_a_floor_is_not_a_vanished_gap(tmp_path):
 
 
 def test_a_gap_that_was_never_there_does_not_vanish(tmp_path):
-    found = verdicts(make_workspace(tmp_path, lambda s: 0.6, tasks=["eq_id", "mmlu_ood"], family="eq", noise=0))
+    found = verdicts(
+        make_workspace(tmp_path, lambda s: 0.6, n=200, tasks=["eq_id", "mmlu_ood"], family="eq", noise=0, seeds=(0, 1))
+    )
     assert (found["Section 4.1"][0], found["Observation 2"][2]) == ("contradicted", "inconclusive")
 
 

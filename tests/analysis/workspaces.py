@@ -14,8 +14,8 @@ DATE = "2026-01-02T03-04-05.000006"
 TWO_ARMS = {"known": Arm(), "unknown": Arm(unknown_share=1)}
 
 
-def write_log(folder, task, samples, date=DATE, results=None, config=None):
-    """Each sample is a document and its metrics, with an optional reply and filter."""
+def write_log(folder, task, samples, date=DATE, results=None, config=None, **more):
+    """Each sample is a document and its metrics, with an optional reply and filter. `more` is for the results file."""
     rows = [
         {
             "doc_id": index,
@@ -33,7 +33,7 @@ def write_log(folder, task, samples, date=DATE, results=None, config=None):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"samples_{task}_{date}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     summary = {"results": {task: results or {}}, "configs": {task: config or {}}, "lm_eval_version": "0.4.13"}
-    (folder / f"results_{date}.json").write_text(json.dumps(summary))
+    (folder / f"results_{date}.json").write_text(json.dumps(summary | more))
 
 
 def make_facts(n, prefix="Town", relations=3, **fields):
@@ -80,6 +80,7 @@ def make_workspace(
     early_stop=2,
     extra=lambda scoring, index: {},
     logged=None,
+    version=lambda scoring: None,
     **design,
 ):
     """`accuracy(scoring)` is a chance of being right, or the list of scores itself. `noise` is the share of answers
@@ -88,6 +89,7 @@ def make_workspace(
     facts = facts or make_facts(n)
     far = make_facts(len(facts), "Quiz", choices=("w", "x", "y", "z"))
     asked = {"eq_ood": make_facts(len(facts), "Book", 5), "pop_ood": make_facts(len(facts), "Film", 6), "mmlu_ood": far}
+    docs = {prefix: [fact.model_dump() for fact in found] for prefix, found in (asked | {"": facts}).items()}
     difficulty = rng.random(len(facts))
     labels = ["known" if hard < 0.5 else "unknown" for hard in difficulty]
     models = [(UNTUNED, None, UNTUNED), *product(arms, seeds, CHECKPOINTS)]
@@ -112,19 +114,18 @@ def make_workspace(
         scores = accuracy(scoring)
         if np.isscalar(scores):
             scores = np.where(rng.random(len(facts)) < noise, rng.random(len(facts)), difficulty) < scores
-        questions = next((found for name, found in asked.items() if scoring.task.startswith(name)), facts)
+        questions = next(found for prefix, found in docs.items() if scoring.task.startswith(prefix))
         samples = [
             {
-                "doc": fact.model_dump() | {"label": label},
-                "reply": fact.answer if score == 1 else "Elsewhere",
+                "doc": doc | {"label": label},
+                "reply": doc["answers"][0] if score == 1 else "Elsewhere",
                 "metrics": _metrics(scoring.task, score) | extra(scoring, index),
                 "logged": logged,
             }
-            for index, (fact, label, score) in enumerate(zip(questions, labels, scores, strict=True))
+            for index, (doc, label, score) in enumerate(zip(questions, labels, scores, strict=True))
         ]
-        write_log(
-            workspace.score_folder(scoring), scoring.task, samples, config={"metadata": {"reference_model": model}}
-        )
+        metadata = {"reference_model": model, "version": version(scoring)}
+        write_log(workspace.score_folder(scoring), scoring.task, samples, config={"metadata": metadata})
     return workspace
 
 

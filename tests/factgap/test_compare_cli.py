@@ -1,4 +1,5 @@
 import json
+from itertools import product
 
 import pytest
 
@@ -11,10 +12,26 @@ def test_the_json_and_the_table_hold_the_same_comparison(tmp_path):
     for name, right in (("a", 15), ("b", 5)):
         write_log(tmp_path / name, "[red]t", [{"doc": {"i": i}, "metrics": {"acc": i < right}} for i in range(20)])
     (row,) = json.loads(invoke(compare, tmp_path / "a", tmp_path / "b", "--json").stdout)
-    assert list(row) == ["task", "metric", "n", "a", "b", "difference", "ci_low", "ci_high"]
-    assert list(row.values())[2:] == pytest.approx([20, 0.75, 0.25, 0.5, 0.2599, 0.7401], abs=1e-4)
+    assert list(row) == ["task", "metric", "n", "a", "b", "difference", "ci_low", "ci_high", "warnings"]
+    assert list(row.values())[2:8] == pytest.approx([20, 0.75, 0.25, 0.5, 0.2599, 0.7401], abs=1e-4)
     table = " ".join(invoke(compare, tmp_path / "a", tmp_path / "b").stdout.split())
     assert "[red]t acc 20 0.7500 0.2500 0.5000* [0.2599, 0.7401]" in table
+
+
+def test_every_form_of_the_comparison_says_that_the_prompts_differ(tmp_path, caplog):
+    for name, task in product("ab", ("eq_id", "eq_id_fewshot")):
+        prompt = {"arguments": {"gen_args_0": {"arg_0": name if task == "eq_id_fewshot" else "the same"}}}
+        rows = [{"doc": {"i": i}, "metrics": {"exact_match": i % 2}, "logged": prompt} for i in range(4)]
+        write_log(tmp_path / name / task, task, rows)
+    folders = tmp_path / "a", tmp_path / "b"
+    plain, prompted = json.loads(invoke(compare, *folders, "--json").stdout)
+    assert plain["warnings"] == []
+    assert "different prompts for 4 of 4 questions" in prompted["warnings"][0]
+    assert caplog.messages == prompted["warnings"]
+    lines = invoke(compare, *folders).stdout.splitlines()
+    assert [line.split()[0] for line in lines if "(1)" in line] == ["eq_id_fewshot", "(1)"]
+    assert "(1) prompts differ" in lines
+    assert "(1) eq_id_fewshot: prompts differ" in invoke(compare, *folders, "--audit").stdout
 
 
 def test_the_audit_ranks_runs_and_finds_the_difference_that_few_shot_hides(tmp_path, monkeypatch):
