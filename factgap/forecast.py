@@ -1,21 +1,30 @@
-"""`--dry-run`: a study's stages with their rough cost. It needs no weights, no data and no access to a gated model."""
+"""`--dry-run`: a study's stages with their rough cost, and whether they fit this machine.
 
-from collections.abc import Iterator
+It needs no weights, no data and no access to a gated model, and it writes nothing.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import Literal
 
 from analysis.blocks import Table
 from analysis.terminal import print_table
+from factgap.capacity import shortfall
 from factgap.grid import Grid
+from factgap.needs import EXAMPLE_TOKENS
 from factgap.plan import Plan
-from factgap.stages import Ledger
+from factgap.remaining import Remaining
 from factgap_core.protocol import UNTUNED
 from factgap_core.workspace import Scoring, Workspace
-from lm_eval_tasks.catalogue import spec_of
+from lm_eval_tasks.catalogue import catalogue, spec_of
 from training.estimate import disk_bytes, memory_bytes, shape_of
 
-# Tokens in a question with its answer, and questions in the test pool.
-_TOKENS = {"eq": 20, "popqa": 20, "mmlu_qa": 130, "wikibios": 45, "custom": 20}
+State = Literal["done", "reused", "to do"]
+
+# Questions in the test pool.
 _QUESTIONS = {
     "eq": 2000,
     "popqa": 2858,
@@ -30,7 +39,7 @@ _QUESTIONS = {
 @dataclass(frozen=True)
 class Cost:
     stage: str
-    done: bool
+    state: State
     tokens: int
     memory: int | None
     """Bytes on one device, in bfloat16 unless the study says float32. None if the model's shape is not known."""
@@ -38,68 +47,86 @@ class Cost:
 
 
 def show(grid: Grid, cell: int | None) -> None:
-    everything = []
+    everything, cells = [], []
     for number, (folder, study) in grid.chosen(cell).items():
-        own = list(costs(Plan(study, Workspace(folder))))
+        plan = Plan(study, Workspace(folder))
+        cells.append(Remaining(plan, grid.reuse))
+        own = list(costs(plan, grid.reuse))
         everything += own
         rows = [
-            [
-                one.stage,
-                "done" if one.done else "to do",
-                f"{one.tokens / 1e6:,.2f} M",
-                *map(_size, (one.memory, one.disk)),
-            ]
-            for one in own
+            [one.stage, one.state, f"{one.tokens / 1e6:,.2f} M", *map(_size, (one.memory, one.disk))] for one in own
         ]
         title = f"Cell {number}: {study.model} on {study.data}, in {folder}"
         print_table(Table("stages", title, ["stage", "state", "tokens", "memory", "disk"], rows, labels=2))
-    left = [cost for cost in everything if not cost.done]
+    left = [cost for cost in everything if cost.state == "to do"]
     tokens, disk = sum(cost.tokens for cost in left), sum(cost.disk or 0 for cost in left)
     print(
         f"To do: {len(left)} of {len(everything)} stages, about {tokens / 1e6:,.1f} M tokens "
         f"and {_size(disk) or '0 GB'} of checkpoints."
     )
+    if any(cost.state == "reused" for cost in everything):
+        print(f"Reused stages will be taken over from {grid.reuse}.")
+    if foreign := sorted({task for one in cells for task in one.plan.study.tasks} - catalogue().keys()):
+        print(f"The tokens of the harness's own tasks are not counted: {', '.join(foreign)}.")
     print("Memory is for a single device. FSDP divides training's among several.")
-    if left and grid.reuse:
-        print(f"Stages that a study in {grid.reuse} has finished are counted here, but will be taken over.")
+    if left:
+        print(_verdict(cells, all_known=all(cost.memory for cost in left)))
+
+
+def _verdict(cells: Sequence[Remaining], all_known: bool) -> str:
+    """In the words with which the run itself would stop."""
+    if fault := shortfall(cells):
+        return f"\n{fault}"
+    if all_known and all(cell.plan.study.resources.check_fit for cell in cells):
+        return "By these estimates, the study fits this machine's memory and disk."
+    return "Whether all of the study fits this machine has not been checked."
 
 
 def _size(count: int | None) -> str:
     return "?" if count is None else f"{count / 1e9:,.1f} GB" if count else ""
 
 
-def costs(plan: Plan) -> Iterator[Cost]:
-    study, sizes, ledger, shape = plan.study, plan.study.sizes, Ledger(plan.workspace.root), shape_of(plan.study.model)
-    length = _TOKENS[plan.source.family]
+def costs(plan: Plan, reuse: Path | None = None) -> Iterator[Cost]:
+    study, sizes, shape = plan.study, plan.study.sizes, shape_of(plan.study.model)
+    remaining, length = Remaining(plan, reuse), EXAMPLE_TOKENS[plan.source.family]
     pool = plan.source.train_size or len(plan.source.pools(study.data_options).train)
     train = min(pool, sizes.train or pool)
     weights = shape.parameters * (4 if study.precision == "float32" else 2) if shape else None
+
+    def state(*homes: Workspace | None) -> State:
+        if None in homes:
+            return "to do"
+        return "done" if all(home == plan.workspace for home in homes) else "reused"
 
     def questions(task: str) -> int:
         spec = spec_of(task)
         whole = _QUESTIONS.get(spec.questions) or _QUESTIONS.get(spec.family) or pool * 2 // 7
         return min(whole, sizes.test or whole) // (2 if spec.questions in ("known", "unknown") or spec.is_toy else 1)
 
+    def task_tokens(task: str) -> int:
+        if task not in catalogue():  # its size is not known until its data is downloaded
+            return 0
+        spec = spec_of(task)
+        reasoning = study.decoding.cot_tokens // 2 if spec.style in ("cot", "clean_first") else 0
+        return questions(task) * (EXAMPLE_TOKENS[spec.family] + reasoning)
+
     def scoring_costs(scorings: list[Scoring]) -> Iterator[Cost]:
         for checkpoint, group in groupby(scorings, key=lambda scoring: scoring.checkpoint):
             own = list(group)
-            specs = [spec_of(scoring.task) for scoring in own]
-            reasoning = [study.decoding.cot_tokens // 2 * (spec.style in ("cot", "clean_first")) for spec in specs]
-            tokens = sum(
-                questions(s.task) * (_TOKENS[p.family] + r) for s, p, r in zip(own, specs, reasoning, strict=True)
-            )
             name = checkpoint if checkpoint == UNTUNED else f"{own[0].arm}, seed {own[0].seed}, {checkpoint}"
-            done = all(ledger.is_settled(plan.scoring(scoring)) for scoring in own)
-            yield Cost(f"score {name} ({len(own)} task{'s' * (len(own) > 1)})", done, tokens, weights, 0)
+            stage = f"score {name} ({len(own)} task{'s' * (len(own) > 1)})"
+            tokens = sum(task_tokens(scoring.task) for scoring in own)
+            yield Cost(stage, state(*map(remaining.scored_in, own)), tokens, weights, 0)
 
     probed = min(train, 3 * sizes.arm) if sizes.arm else train
     if plan.scope.train == "demonstrations":
         probed = min(train, 1000)
     asked = (probed + questions(f"{plan.source.family}_id")) * study.probe.sets
-    yield Cost("split", ledger.is_settled(plan.split), asked * length, weights, 0)
-    for stage in filter(None, (plan.toy_pools, plan.analyses, plan.rephrasings, plan.similarity)):
-        count = {"perturbed": min(train, 6000), "analyses": 900}.get(stage.name) or 3 * questions("eq_id")
-        yield Cost(stage.name, ledger.is_settled(stage), count * length, weights, 0)
+    yield Cost("split", state(remaining.done_in(attrgetter("split"))), asked * length, weights, 0)
+    for stage_of in map(attrgetter, ("toy_pools", "analyses", "rephrasings", "similarity")):
+        if stage := stage_of(plan):
+            count = {"perturbed": min(train, 6000), "analyses": 900}.get(stage.name) or 3 * questions("eq_id")
+            yield Cost(stage.name, state(remaining.done_in(stage_of)), count * length, weights, 0)
     for name, seed in plan.runs:
         arm = study.arms[name]
         usual = 2000 if arm.facts in ("clean", "perturbed") else train // 3
@@ -111,7 +138,7 @@ def costs(plan: Plan) -> Iterator[Cost]:
                 shape, arm.training, study.resources, precision=study.precision, example_tokens=length
             )
             disk = disk_bytes(shape, arm.training).kept if study.evaluation.keep_checkpoints else 0
-        done = ledger.is_settled(plan.training(name, seed))
-        yield Cost(f"train {name}, seed {seed}", done, facts * length * arm.training.epochs, memory, disk)
+        tokens = facts * length * arm.training.epochs
+        yield Cost(f"train {name}, seed {seed}", state(remaining.trained_in(name, seed)), tokens, memory, disk)
         yield from scoring_costs(plan.scorings(name, seed))
     yield from scoring_costs(plan.scorings(UNTUNED))

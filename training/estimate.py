@@ -10,7 +10,8 @@ from training.settings import Resources, Training
 
 PACKED_TOKENS = 4096
 """About the most tokens in one forward pass on a GPU."""
-_RUNTIME = 2 << 30  # CUDA's context, communication buffers and fragmentation
+RUNTIME_BYTES = 2 << 30
+"""CUDA's context, communication buffers and fragmentation."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def memory_bytes(
     layer = width * (10 * shape.hidden + 4 * shape.intermediate)
     layers = layer + shape.layers * 4 * shape.hidden if resources.gradient_checkpointing else shape.layers * layer
     logits = 12 * shape.vocabulary // 4  # three float32 copies, for the quarter of the tokens that are answers
-    return weights + tokens * (layers + logits) + _RUNTIME
+    return weights + tokens * (layers + logits) + RUNTIME_BYTES
 
 
 class Disk(NamedTuple):

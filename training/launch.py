@@ -13,6 +13,7 @@ from factgap_core.errors import FactgapError
 from factgap_core.models.loading import release_memory
 from factgap_core.progress import log
 from factgap_core.storage import write_text
+from training.devices import suits_data_parallel
 from training.disk import writing_to
 from training.estimate import memory_bytes
 from training.folder import RunFolder, Stopped
@@ -103,7 +104,7 @@ def _fits_each_device(inputs: Inputs, devices: int) -> bool:
     needed = memory_bytes(
         inputs.shape, job.training, job.resources, devices, precision=precision, example_tokens=inputs.longest
     )
-    return needed < 0.85 * torch.cuda.get_device_properties(0).total_memory
+    return suits_data_parallel(needed, torch.cuda.get_device_properties(0).total_memory)
 
 
 def _supervise(command: list[str], folder: RunFolder) -> None:

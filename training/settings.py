@@ -56,6 +56,8 @@ class Resources(Record):
     """Time between saves of the state from which a killed run goes on. With 0, it is saved after every step."""
     trackers: tuple[Literal["tensorboard", "wandb"], ...] = ()
     """Where to log the loss and the validation figure, besides `metrics.jsonl`."""
+    check_fit: bool = True
+    """Refuse, before the probe, a study whose estimated memory or disk is more than the machine has."""
 
 
 class Job(Record):

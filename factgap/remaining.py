@@ -1,0 +1,64 @@
+"""What a study has left to do, once its own finished stages and those that `reuse` will take over are counted out.
+
+The runner learns what it can take over only as it goes. This foresees it, and writes nothing: a stage will be taken
+over if another workspace has finished it, and every stage before it, as this study would. A stage whose inputs turn
+out the same after a different split is taken over too, but cannot be foreseen, and counts as still to do.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from factgap.plan import Plan
+from factgap.runner import Runner
+from factgap.stages import Ledger, Stage
+from factgap_core.workspace import Scoring, Workspace
+
+StageOf = Callable[[Plan], Stage | None]
+"""Picks one stage out of a plan, whichever workspace the plan is for."""
+
+
+@dataclass(frozen=True)
+class Remaining:
+    plan: Plan
+    reuse: Path | None = None
+
+    def done_in(self, stage_of: StageOf) -> Workspace | None:
+        """The workspace that has the stage's result: this study's own, or else the one that it will come from."""
+        own, ledger = stage_of(self.plan), Ledger(self.plan.workspace.root)
+        if own is None or ledger.is_settled(own):
+            return self.plan.workspace
+        inputs_are_known = all(map(ledger.is_settled, own.after))
+        for other in self._others:
+            theirs, their_ledger = stage_of(other) or own, Ledger(other.workspace.root)
+            if inputs_are_known:
+                finished = their_ledger.is_done(replace(theirs, inputs=own.inputs))
+            else:
+                finished = their_ledger.is_settled(theirs)
+            if finished:
+                return other.workspace
+        return None
+
+    def scored_in(self, scoring: Scoring) -> Workspace | None:
+        return self.done_in(partial(Plan.scoring, scoring=scoring))
+
+    def trained_in(self, arm: str, seed: int) -> Workspace | None:
+        """None also for a finished run that must be repeated, since a checkpoint still to be scored was deleted."""
+        home = self.done_in(partial(Plan.training, arm=arm, seed=seed))
+        if home is None:
+            return None
+        folder = home.run_folder(arm, seed)
+        kept = {weights.parent.name for weights in folder.glob("*/*.safetensors")}
+        deleted = [scoring for scoring in self.plan.scorings(arm, seed) if scoring.checkpoint not in kept]
+        return home if all(map(self.scored_in, deleted)) else None
+
+    @cached_property
+    def _others(self) -> list[Plan]:
+        """This study's plan, as it would be in each workspace that may serve it."""
+        others = map(Workspace, Runner(self.plan, self.reuse).ledger.others)
+        return [
+            replace(self.plan, workspace=other)
+            for other in others
+            if other.split_file.exists() and other.split().family == self.plan.source.family
+        ]
