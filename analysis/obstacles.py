@@ -43,9 +43,9 @@ def find_obstacle(bases: Sequence[Basis], mostly_wording: bool, in_scores: str |
 
 
 def narrows_by_reversing(wide: Estimate, narrow: Estimate) -> bool:
-    """Whether `wide − narrow` is no measure of narrowing: either gap is shown to be reversed, or the second is as
-    large as the first, the other way."""
-    return wide.high < 0 or narrow.high < 0 or widens_by_reversing(narrow, wide)
+    """Whether `wide − narrow` is no measure of narrowing: either gap is shown to be reversed, or the second is
+    below zero and may be as large as the first."""
+    return wide.high < 0 or narrow.high < 0 or (narrow.value < 0 and -narrow.low >= wide.value)
 
 
 def widens_by_reversing(narrow: Estimate, wide: Estimate) -> bool:

@@ -56,7 +56,7 @@ class OtherScoring:
         if name in self.runs:
             return list(self.runs[name].values)
         logged = dict.fromkeys(metric for run in self.runs.values() for metric in run.values)
-        return [metric for metric in logged if self.results.reported(name, *metric) is not None]
+        return [m for m in logged if self.results.reported(name, *m) is not None and self.runs_of(name, m)]
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,8 @@ class Measurement:
     """Whether each document's logged value is its score."""
     is_fraction: bool
     unpaired_because: str | None
+    unanswered: dict[Scoring, float]
+    """The share of replies from which no answer was read."""
     marks: list[str]
     """How the models' runs differ besides the models."""
 
@@ -93,11 +95,18 @@ class Measurement:
 
     def figure(self, arm: str, checkpoint: str) -> float | None:
         """The mean over seeds."""
-        own = [value for s, value in self.figures.items() if s.arm == arm and s.checkpoint in (checkpoint, UNTUNED)]
-        return fmean(own) if own else None
+        return _over_seeds(self.figures, arm, checkpoint)
+
+    def share_unanswered(self, arm: str, checkpoint: str) -> float:
+        return _over_seeds(self.unanswered, arm, checkpoint) or 0
 
     def level(self, scores: Scores) -> Estimate:
         return scores.level() if self.is_fraction else scores.difference()
+
+
+def _over_seeds(values: Mapping[Scoring, float], arm: str, checkpoint: str) -> float | None:
+    own = [value for s, value in values.items() if s.arm == arm and s.checkpoint in (checkpoint, UNTUNED)]
+    return fmean(own) if own else None
 
 
 def measurements(scorings: Mapping[Scoring, OtherScoring]) -> Iterator[Measurement]:
@@ -134,6 +143,7 @@ def _measure(
         is_fraction = not any(np.any((part < 0) | (part > 1)) for parts in by_task.values() for part in parts)
         rows = _rows_that_give(figures, by_task)
         fault = None if rows else NOT_A_MEAN
+    documents = {scoring: sum(len(run.values[metric]) for run in own) for scoring, own in runs.items()}
     direction = (next(iter(models.values())).results.higher_is_better.get(task) or {}).get(metric[0])
     return Measurement(
         asked_as=asked_as,
@@ -142,7 +152,8 @@ def _measure(
         name=name,
         lower_is_better=direction is False,
         figures={scoring: float(np.nanmean(row)) for scoring, row in rows.items()} | figures,
-        documents={scoring: sum(len(run.values[metric]) for run in own) for scoring, own in runs.items()},
+        documents=documents,
+        unanswered={s: sum(run.unanswered[metric[1]] for run in own) / documents[s] for s, own in runs.items()},
         rows=rows,
         is_mean=is_mean,
         is_fraction=is_fraction and not fault,

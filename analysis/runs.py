@@ -15,6 +15,8 @@ from factgap_core.progress import log
 from factgap_core.storage import digest
 
 OUR_FIELDS = frozenset({"id", "question", "answers", "relation", "subject"})
+NO_ANSWER = ("", "[invalid]")
+"""The second is what the harness's filters give when their pattern does not match."""
 NOT_A_MEAN = "it is not a mean over documents"
 
 Document = tuple[str, int]
@@ -33,6 +35,8 @@ class Run:
     results: Results
     prompts: dict[Document, str]
     """A digest of each."""
+    unanswered: Counter[str]
+    """By filter, the replies that were empty or in which it found no answer."""
 
 
 def logs_by_task(folder: Path) -> dict[str, list[Log]]:
@@ -71,10 +75,13 @@ def documents_of(found: Log) -> Iterator[tuple[Document, Sample]]:
 def read_run(logs: list[Log], results: Results | None = None) -> Run:
     """The newest of a task's logs. `results` saves reading one results file for each task of a group."""
     found = _newest(logs)
-    run = Run(found.task, found.path, {}, {}, {}, results or found.results() or Results(), {})
+    run = Run(found.task, found.path, {}, {}, {}, results or found.results() or Results(), {}, Counter())
     for document, sample in documents_of(found):
-        if prompt := _prompt(sample):
+        prompt = _prompt(sample)
+        if prompt:
             run.prompts[document] = digest(prompt)
+        if sample.answer is not None and sample.answer.strip() in NO_ANSWER:
+            run.unanswered[sample.filter] += 1
         run.targets[document] = str(sample.target).strip()
         if sample.doc.keys() >= OUR_FIELDS and sample.doc["subject"]:
             run.subjects[document] = f"subject {sample.doc['subject']}"

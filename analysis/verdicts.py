@@ -60,14 +60,14 @@ class Statement:
         against = holm([_p_against(self.expectation, piece) for piece in usable.values()])
         readings: list[Reading] = ["left out"] * len(self.evidence)
         for (index, piece), p_for, p_against in zip(usable.items(), for_it, against, strict=True):
-            if piece.reverses:
+            if min(p_for, p_against) >= ALPHA:
+                readings[index] = "too uncertain"
+            elif piece.reverses:
                 readings[index] = "with a reversed gap"
             elif p_for < ALPHA:
                 readings[index] = "in favour"
-            elif p_against < ALPHA:
-                readings[index] = "against on one seed" if self.compares_runs and piece.seeds < 2 else "against"
             else:
-                readings[index] = "too uncertain"
+                readings[index] = "against on one seed" if self.compares_runs and piece.seeds < 2 else "against"
         return readings
 
     @property

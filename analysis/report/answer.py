@@ -105,8 +105,7 @@ def under_prompts(cell: Cell) -> str:
             sentences.append(f"With {condition.prompt} prompts both arms are at the floor.")
         else:
             moved = "lower" if change.high < 0 else "higher" if change.low > 0 else "not clearly different"
-            before, after = plain.difference(), (a - b).difference()
-            if before.low > 0 and narrows_by_reversing(before, after):
+            if change.high < 0 < plain.mean() and narrows_by_reversing(plain.difference(), (a - b).difference()):
                 moved = "reversed"
             marks = "; ".join(cautions.about_answers(cell, pair, condition, "convergence"))
             sentences.append(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from analysis.blocks import ABSENT, STAR_NOTE, Entry, Row, Table, heading, interval, number, starred
+from analysis.cautions import NOTABLE_SHARE
 from analysis.cell import Cell
 from analysis.conditions import CHECKPOINT_NAMES
 from analysis.other_tasks import OTHER_QUESTIONS, Measurement
@@ -54,7 +55,7 @@ def _scores_table(cell: Cell, measured: Sequence[Measurement], subject: str, fol
         labels=2,
         note=_note(cell, measured),
         cautions=_cautions(measured),
-        marks=["; ".join(one.marks) for one, _, _ in places],
+        marks=[_mark(one, pair[:1], checkpoint) for one, pair, checkpoint in places],
         folded=folded,
     )
 
@@ -79,7 +80,7 @@ def _gap_table(
             rows=rows,
             labels=2,
             note=_note(cell, measured),
-            marks=["; ".join(one.marks) for one, _, _ in places],
+            marks=[_mark(*place) for place in places],
             folded=folded,
         )
 
@@ -138,6 +139,13 @@ def _note(cell: Cell, measured: Sequence[Measurement]) -> str:
     return f"{STAR_NOTE} {scored_by_note({one.task: cell.scored_by[one.task] for one in measured})}".strip()
 
 
+def _mark(one: Measurement, arms: Sequence[str], checkpoint: str) -> str:
+    """A model that gives no answer scores nothing, whatever it knows."""
+    shares = {arm: one.share_unanswered(arm, checkpoint) for arm in arms}
+    silent = ", ".join(f"{arm} {share:.0%}" for arm, share in shares.items())
+    return "; ".join([*one.marks, *[f"no answer: {silent}"] * (max(shares.values()) >= NOTABLE_SHARE)])
+
+
 def _cautions(measured: Sequence[Measurement]) -> list[str]:
     faults = (
         f"{one.name} on {one.asked_as} has no interval: {one.unpaired_because}." for one in measured if not one.rows
@@ -152,8 +160,10 @@ def sentence(cell: Cell) -> str | None:
         gap = one.scores(pair[0], checkpoint) - one.scores(pair[1], checkpoint)
         if gap:
             a, b = _levels(one, pair, checkpoint)
+            mark = _mark(one, pair, checkpoint)
             return (
                 f"{cell.name}: on {one.asked_as}, by {_label(one)}, {pair[0]} scores {a} and {pair[1]} {b} at "
-                f"{CHECKPOINT_NAMES[checkpoint]}: a difference of {interval(gap.difference(), *_units(one))}."
+                f"{CHECKPOINT_NAMES[checkpoint]}: a difference of {interval(gap.difference(), *_units(one))}"
+                f"{f' ({mark})' if mark else ''}."
             )
     return f"{cell.name} has scores on other tasks, none of which can be paired." if cell.measurements else None

@@ -43,7 +43,7 @@ def drawn(scoring, name, size):
     return 1.0 * (np.random.default_rng(list(f"{scoring.arm}{scoring.checkpoint}{name}".encode())).random(size) < 0.5)
 
 
-def write_quiz(folder, scoring, size=30, version=4):
+def write_quiz(folder, scoring, size=30, version=4, silent=0):
     """Generative, with two filters, documents that look like ours, and a metric of each kind."""
     rows, results = [], {}
     for name in ("strict", "loose"):
@@ -59,7 +59,7 @@ def write_quiz(folder, scoring, size=30, version=4):
                 {
                     "doc": doc,
                     "filter": name,
-                    "reply": "NA",
+                    "reply": "NA" if i >= silent else "[invalid]",
                     "metrics": {"em": x, "score": 3 + 4 * x, "bleu": ["a", "b"]},
                 }
             )
@@ -157,8 +157,10 @@ def test_other_tasks_decide_no_claim_and_other_questions_or_versions_are_not_pai
     assert "on quiz, by em,strict (%), known scores" in answer.sentence(cell)
 
     odd = scoring_of(cell, "unknown")
-    write_quiz(cell.workspace.score_folder(odd), odd, version=5)
-    assert "task versions differ: 4.0 and 5.0" in next(forgetting.other_task_tables(Cell.read(cell.workspace))).marks
+    write_quiz(cell.workspace.score_folder(odd), odd, version=5, silent=15)
+    scores, gaps, *_ = forgetting.other_task_tables(Cell.read(cell.workspace))
+    assert "task versions differ: 4.0 and 5.0; no answer: unknown 50%" in scores.marks
+    assert gaps.marks[1].endswith("no answer: known 0%, unknown 50%")
     write_quiz(cell.workspace.score_folder(odd), odd, size=20)
     cell = Cell.read(cell.workspace)
     assert {gap.task for gap in measure_gaps(cell)} == {"exam", "balanced", *SIZES}

@@ -5,7 +5,7 @@ import pytest
 
 from analysis.cell import Cell
 from analysis.claims import judge
-from analysis.obstacles import FIRST_COT, OFF_FORMAT, TWO_VERSIONS, WORDING
+from analysis.obstacles import FIRST_COT, OFF_FORMAT, TWO_VERSIONS, WORDING, narrows_by_reversing
 from analysis.report.answer import under_prompts
 from analysis.scores import Scores
 from analysis.selection import audit
@@ -189,6 +189,11 @@ def test_a_gap_that_reverses_has_not_narrowed(tmp_path, known, unknown, reading)
     claims = {claim.name: claim for claim in judge([cell])}
     assert [claims[name].statements[0].readings for name in ("Observation 3", "Section 6.2")] == [[reading] * 2] * 2
     assert ("it is reversed" in under_prompts(cell)) == (unknown == 150)
+
+
+@pytest.mark.parametrize(("wide", "reverses"), [(0.3, False), (0.06, True)])
+def test_a_gap_that_may_be_as_large_the_other_way_has_not_narrowed(wide, reverses):
+    assert narrows_by_reversing(evidence(wide, 0.02).estimate, evidence(-0.03, 0.02).estimate) == reverses
 
 
 def test_a_reversed_gap_that_shrinks_has_not_widened(tmp_path):
