@@ -12,14 +12,32 @@ from factgap_core.facts import LETTERS, Fact
 ARTICLES = frozenset({"a", "an", "the"})
 _ARTICLE_RESTS = {word[0]: [other[1:] for other in ARTICLES if other[0] == word[0]] for word in ARTICLES}
 
-# Marks that change a meaning, unlike punctuation: -5, 1.5, 3/4, C#.
-_MEANINGFUL = re.compile(r"((?<!\S)-(?=\.?\d)|(?<=\d)[./](?=\d)|(?<![^\s-])\.(?=\d)|(?<=\w)#)")
+_DASHES_AND_SLASH = str.maketrans("−‐‒–—―⁄", "------/")
+# Unicode's compatibility form would make 102 of 10², and 11/2 of 1½.
+_EXPONENT = re.compile(r"(?<=\d)(?=[⁺⁻]?[⁰¹²³⁴-⁹])")
+_SMALL_FIGURE = re.compile(r"(?<=\d)(?=[₀-₉¼-¾⅐-⅞])")
+_NUMBER_MAY_START = r"""(?: (?<![^\s*_`(\[{“‘«=,:;~≈<>^/$€£¥]) | (?<=["'])(?<!\w["']) )"""
+# Marks that change a meaning, unlike punctuation.
+_MEANINGFUL = re.compile(
+    rf"""(?x) (
+      {_NUMBER_MAY_START} -(?=[$€£¥]?\.?\d)      # -5 and (-5), but not F-16
+    | (?<=\de) -(?=\d)                           # 1e-5
+    | (?<=\d) [./](?=\d)                         # 1.5 and 3/4
+    | (?:{_NUMBER_MAY_START}|(?<=-)) \.(?=\d)    # .5
+    | (?<=\w) \#                                 # C#
+    )"""
+)
+_THOUSANDS_MARK = re.compile(r"(?<=\d)[,'’_](?=(?:\d\d,)*\d{3}(?!\d))")
+_COMMAS_BETWEEN_NUMBERS = re.compile(r"(?<=\d),+(?=-?\.?\d)")
 _CHOICE = re.compile(rf"[\s(*]*([{LETTERS}])[\s*]*(?:[:.)](.*)|$)", re.DOTALL | re.IGNORECASE | re.ASCII)
 
 
 def _fold(text: str) -> str:
     """Unicode's caseless compatibility form. It is decomposed, so a prefix's form is a prefix of the whole's."""
-    return unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold()).replace("−", "-")
+    if text.isascii():
+        return text.lower()
+    text = _SMALL_FIGURE.sub(" ", _EXPONENT.sub("^", text))
+    return unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold()).translate(_DASHES_AND_SLASH)
 
 
 def _is_punctuation(char: str) -> bool:
@@ -28,18 +46,21 @@ def _is_punctuation(char: str) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def normal_forms(text: str) -> tuple[str, str]:
-    """The text without case, articles and extra spaces; its punctuation deleted ("U.S."), and spaced ("hip-hop")."""
-    folded = _fold(text)
-    marks = [ord(char) for char in set(folded) if not char.isalnum() and _is_punctuation(char)]
-    parts = _MEANINGFUL.split(folded)  # every second part is a mark that stays
+    """The text without case, articles and extra spaces; its punctuation deleted ("U.S."), and spaced ("hip-hop").
 
-    def form(filler: str) -> str:
-        table = dict.fromkeys(marks, filler)
-        words = "".join(part if i % 2 else part.translate(table) for i, part in enumerate(parts)).split()
+    Punctuation between two numbers is spaced in both forms, so that 2-1 is not 21. A thousands mark is not: 1,000.
+    """
+    folded = _fold(text)
+    to_commas = {ord(char): "," for char in set(folded) if not char.isalnum() and _is_punctuation(char)}
+
+    def form(text: str, filler: str) -> str:
+        parts = _MEANINGFUL.split(text)  # every second part is a mark that stays
+        text = "".join(part if i % 2 else part.translate(to_commas) for i, part in enumerate(parts))
+        words = _COMMAS_BETWEEN_NUMBERS.sub(" ", text).replace(",", filler).split()
         # "The The" and "!!!" are names too: ignore only as much as leaves something.
         return " ".join([word for word in words if word not in ARTICLES] or words or folded.split())
 
-    return form(""), form(" ")
+    return form(_THOUSANDS_MARK.sub("", folded), ""), form(folded, " ")
 
 
 def exact_match(prediction: str, answers: str | Iterable[str]) -> bool:
@@ -101,7 +122,8 @@ def _skeleton(text: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def _counts(char: str) -> bool:
-    return not (char.isspace() or _is_punctuation(char) or unicodedata.combining(char) or char == "\ufffd")
+    # 10² is folded to 10^2, which its pieces alone are not. U+FFFD is half of a character.
+    return not (char.isspace() or _is_punctuation(char) or unicodedata.combining(char) or char in "^\ufffd")
 
 
 class Outlook(NamedTuple):

@@ -28,6 +28,22 @@ from factgap_core.matching import Outlook, contains, is_correct, opening_of, que
         ("1000", "1,000"),
         ("−5", "-5"),
         ("1.5.", "1.5"),
+        ("**-40**", "-40"),
+        ('"-40"', "−40"),
+        ("–12", "-12"),
+        ("(2.5)", "2.5"),
+        ("2–1", "2 - 1"),
+        ("1,00,000", "100000"),
+        ("1 000", "1,000"),
+        ("10^2", "10²"),
+        ("10^-3", "10⁻³"),
+        ("1 1/2", "1½"),
+        ("km2", "km²"),
+        ("H2O", "H₂O"),
+        ("F16", "F-16"),
+        ("July 4,1776", "July 4, 1776"),
+        ("5%-10%", "5-10%"),
+        ("(3,-4)", "(3, −4)"),
     ],
 )
 def test_matches(prediction, answer):
@@ -50,6 +66,24 @@ def test_matches(prediction, answer):
         ("34", "3/4"),
         ("C", "C#"),
         ("C", "C++"),
+        ("**-40**", "40"),
+        ("`-40`", "40"),
+        ("'-40'", "40"),
+        ("(-7)", "7"),
+        ("–12", "12"),
+        ("-$5", "$5"),
+        ("x=-1", "x=1"),
+        ("(3,-4)", "(3,4)"),
+        ("**.5**", "5"),
+        ("1e-5", "1e5"),
+        ("2-1", "21"),
+        ("3:16", "316"),
+        ("1,5", "15"),
+        ("5'11", "511"),
+        ("10²", "102"),
+        ("10⁻³", "10³"),
+        ("1½", "11/2"),
+        ("101₂", "1012"),
     ],
 )
 def test_does_not_match(prediction, answer):
@@ -65,6 +99,8 @@ def test_containment_is_by_whole_words():
     assert contains("It is in the U.S., I think", ["US"])
     assert not contains("Russia", ["US"])
     assert not contains("anything", [""])
+    assert contains("From 1990–1995.", ["1995"])
+    assert not contains("It is **-40** degrees.", ["40"])
 
 
 def test_a_choice_needs_its_letter_and_content_but_the_probe_only_its_letter():
@@ -102,6 +138,7 @@ WORDS = [
     "5",
 ]
 MARKS = [" ", "  ", ".", ",", "-", "'", "’", "/", "#", "−", "\u0323", "\u0345", "\u00a0", "\t", "…", "´", "™"]
+MARKS += ["²", "⁻", "^", "½", "₂", "–", "(", "*"]
 texts = st.lists(st.sampled_from(WORDS + MARKS) | st.characters(codec="utf-8"), min_size=1, max_size=6).map("".join)
 
 
@@ -141,3 +178,11 @@ def test_pruning_never_drops_a_prefix_of_an_accepted_answer():
 @pytest.mark.parametrize("reply", ["Lon", "Paris, F", "Parisi", "The Se", "é"])
 def test_pruning_drops_what_cannot_match(reply):
     assert Outlook.of(Fact(question="?", answers=("Paris",))).after(reply.encode()) is None
+
+
+@pytest.mark.parametrize(("reply", "answer"), [("10^2", "10²"), ("10²", "10^2"), ("1½", "1 1/2"), ("**–40**", "-40")])
+def test_pruning_follows_a_number_in_another_notation(reply, answer):
+    outlook = Outlook.of(Fact(question="?", answers=(answer,)))
+    for byte in reply.encode():
+        outlook = outlook.after(bytes([byte]))
+    assert outlook.complete and exact_match(reply, answer)
