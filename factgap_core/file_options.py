@@ -2,7 +2,7 @@
 
 from operator import not_
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from factgap_core.storage import Record
 
@@ -24,6 +24,10 @@ class Columns(Record):
     """The column of the system prompt."""
     relation: str | None = None
     """The column that says which questions are of one kind."""
+    label: str | None = Field(None, exclude_if=lambda name: name is None)
+    """The column that is false, or 0, where the answer is marked as a bad one."""
+    media: str | None = Field(None, exclude_if=lambda name: name is None)
+    """The column of an image, a sound or a video that goes with the question."""
 
 
 class FileOptions(Record):
@@ -36,5 +40,18 @@ class FileOptions(Record):
     """The split of a saved or Hub data set. By default `train`, or the only one."""
     subset: str | None = Field(None, exclude_if=not_)
     """The subset (configuration) of a Hub data set that has several."""
+    encoding: str | None = Field(None, exclude_if=not_, coerce_numbers_to_str=True)
+    """The encoding of a text file that is neither UTF-8, UTF-16 nor Windows-1252, such as `cp1250`."""
+    header: bool = Field(True, exclude_if=bool)
+    """False if a CSV file or a sheet has no header. Its columns then go by their numbers, from 1."""
     skip_malformed: bool = Field(False, exclude_if=not_)
     """Leave out malformed rows and count them, instead of stopping at the first."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"`{encoding}` is not an encoding; try cp1250, cp1251, shift_jis or gb18030") from None
+        return encoding

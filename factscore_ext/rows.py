@@ -1,16 +1,15 @@
 """A user's rows, from JSON Lines or a JSON array. Each knows where it stood, so that an error can say so."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from factgap_core.data.text import read_text
+from factgap_core.data.files.json_cursor import JsonCursor
+from factgap_core.data.files.textfile import TextFile
+from factgap_core.data.files.values import as_json
 from factgap_core.errors import FactgapError
-
-_NEXT = re.compile(r"[^\s\ufeff]")
 
 
 @dataclass(frozen=True)
@@ -41,33 +40,19 @@ class Row:
         raise FactgapError(f"{self.where}: `{key}` is not text, but {json.dumps(value)[:60]}.", "Make it a string.")
 
 
-def read_rows(path: Path) -> Iterator[Row]:
+def read_rows(path: Path, encoding: str | None = None) -> Iterator[Row]:
+    file = TextFile(path, str(path), encoding)
+    file.show_how_it_reads()
+    cursor = JsonCursor(file)
     empty = True
-    for line, value in _values(path):
-        for number, fields in enumerate(value if isinstance(value, list) else [value], 1):
-            where = f"{path}, row {number}" if isinstance(value, list) else f"{path}, line {line}"
-            if not isinstance(fields, dict):
+    while cursor.peek():
+        listed = cursor.peek() == "["
+        for number, item in enumerate(cursor.items() if listed else [cursor.parse()], 1):
+            where = f"{path}, row {number}" if listed else f"{path}, line {item.line}"
+            if not isinstance(item.value, dict):
                 raise FactgapError(f"{where} is not a JSON object.", 'Write each row as {"key": "value", ...}.')
             empty = False
-            yield Row(fields, where)
+            # A reply cut inside an emoji leaves half of it, which nothing can encode.
+            yield Row(json.loads(as_json(item.value).encode(errors="replace")), where)
     if empty:
         raise FactgapError(f"{path} has no rows.", "Write one JSON object on each line.")
-
-
-def _values(path: Path) -> Iterator[tuple[int, Any]]:
-    """The JSON values of a file, one after another, each with the line on which it starts."""
-    text, decoder = read_text(path), json.JSONDecoder()
-    line, start, end = 1, 0, 0
-    while found := _NEXT.search(text, end):
-        line += text.count("\n", start, found.start())
-        start = found.start()
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise FactgapError(
-                f"{path} is not JSON at line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}.",
-                "Write one JSON object on each line, or one array of them.",
-            ) from error
-        if "\\ud" in text[start:end].lower():  # a reply cut inside an emoji leaves half of it, which nothing can encode
-            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-        yield line, value

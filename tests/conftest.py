@@ -78,3 +78,11 @@ def town_workspace(tmp_path_factory, town_model, towns):
     (folder / "study.yaml").write_text(yaml.safe_dump(town_study(town_model, towns)))
     factgap.run(folder / "study.yaml", folder / "out")
     return Workspace.open(folder / "out")
+
+
+@pytest.fixture
+def warned(monkeypatch):
+    """The warnings that factgap gives, as a list that grows."""
+    said = []
+    monkeypatch.setattr("factgap_core.progress.log.warning", lambda text, *values: said.append(text % values))
+    return said

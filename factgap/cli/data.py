@@ -4,25 +4,39 @@ from typing import Annotated
 
 import typer
 
-from factgap.cli.file_options import DATA_HELP, Column, Sheet, SkipMalformed, Split, Subset, file_settings
+from factgap.cli.file_options import (
+    DATA_HELP,
+    Column,
+    Encoding,
+    NoHeader,
+    Sheet,
+    SkipMalformed,
+    Split,
+    Subset,
+    file_settings,
+    one_or_several,
+)
 
 app = typer.Typer(help="Look at facts.", no_args_is_help=True)
 
 
 @app.command()
 def show(
-    data: Annotated[str, typer.Argument(help=DATA_HELP)],
+    data: Annotated[list[str], typer.Argument(help=DATA_HELP)],
     column: Column = None,
     sheet: Sheet = None,
     split: Split = None,
     subset: Subset = None,
+    encoding: Encoding = None,
+    no_header: NoHeader = False,
     skip_malformed: SkipMalformed = False,
 ) -> None:
     """Print the facts as they are read, in file order, one JSON object a line."""
-    from factgap_core.data import load_turns
+    from factgap_core.data import stream_turns
     from factgap_core.storage import to_json
 
-    for turn in load_turns(data, **file_settings(column, sheet, split, subset, skip_malformed)):
+    options = file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header)
+    for turn in stream_turns(one_or_several(data), **options):
         shown = turn.fact.model_dump(include={"id", "question", "answers", "relation"})
         shown |= turn.fact.model_dump(include={"choices", "system", "history", "passage"}, exclude_defaults=True)
         print(to_json(shown | ({"skipped": turn.reason} if turn.reason else {})))

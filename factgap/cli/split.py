@@ -2,22 +2,38 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from factgap.cli.file_options import DATA_HELP, Column, Sheet, SkipMalformed, Split, Subset, file_settings
+from factgap.cli.file_options import (
+    DATA_HELP,
+    Column,
+    Encoding,
+    NoHeader,
+    Sheet,
+    SkipMalformed,
+    Split,
+    Subset,
+    file_settings,
+    one_or_several,
+)
 from factgap.cli.options import Overrides
 from factgap_core.errors import FactgapError
 
-TOO_MANY_UNKNOWN = 3
+if TYPE_CHECKING:
+    from factgap.audit.summary import Summary
+
+GATE_FAILED = 3
 """The exit status. 1 is an error, and 2 a wrong command line."""
 
 
 def split(
     model: Annotated[str, typer.Option(help="A Hugging Face name or a folder; with --server, its name there.")],
-    data: Annotated[str, typer.Option(help=DATA_HELP)],
+    data: Annotated[list[str], typer.Option(help=f"{DATA_HELP} May repeat.")],
     out: Annotated[Path, typer.Option(help="The folder for labels.jsonl, known.*, unknown.* and better.*.")],
+    # A shell turns `--data *.csv` into one flag and several bare names.
+    more_data: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     cap_unknown: Annotated[
         float, typer.Option(metavar="SHARE", help="Keep Unknown rows in the better file, up to this share.")
     ] = 0,
@@ -26,7 +42,10 @@ def split(
     ] = False,
     sample: Annotated[int | None, typer.Option(metavar="N", help="Estimate the share from N random rows.")] = None,
     max_unknown: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="Exit with status 3 if more than this share is Unknown.")
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="Exit with status 3 if more than this share is Unknown, or no row could be checked."
+        ),
     ] = None,
     lenient: Annotated[
         bool, typer.Option("--lenient", help="Let a judge accept short answers that are right in other words.")
@@ -40,6 +59,8 @@ def split(
     sheet: Sheet = None,
     split: Split = None,
     subset: Subset = None,
+    encoding: Encoding = None,
+    no_header: NoHeader = False,
     skip_malformed: SkipMalformed = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
     overrides: Overrides = None,
@@ -47,6 +68,9 @@ def split(
     """Label each row Known or Unknown to a model, and write a better file to train on."""
     if max_unknown is not None and not 0 <= max_unknown <= 1:
         raise FactgapError(f"--max-unknown {max_unknown:g} is not a share.", "Write 10% as 0.1.")
+    for name in more_data or []:
+        if not Path(name).exists():
+            raise typer.BadParameter(f"{name} follows no flag, and is not a file for --data.")
     from factgap.audit import display
     from factgap.audit import split as audit
     from factgap.grid import merged, parse_overrides
@@ -55,7 +79,7 @@ def split(
     probe: dict[str, Any] = {"full": full} | ({"server": {"url": server, "model": model}} if server else {})
     summary = audit.split(
         model,
-        data,
+        one_or_several([*data, *(more_data or [])]),
         out,
         sample=sample,
         cap_unknown=cap_unknown,
@@ -63,7 +87,7 @@ def split(
         lenient=lenient,
         pool=pool,
         overrides=merged({"probe": probe}, parse_overrides(overrides or [])),
-        **file_settings(column, sheet, split, subset, skip_malformed),
+        **file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header),
     ).summary
     if as_json:
         print(to_json(summary, indent=2))
@@ -71,6 +95,22 @@ def split(
         display.show(summary)
         if not summary.page:
             print(f"The labels are in {out / 'labels.jsonl'}.")
-    if max_unknown is not None and (share := summary.unknown_share or 0) > max_unknown:
-        print(f"{share:.1%} of the labelled rows are Unknown, over --max-unknown {max_unknown:g}.", file=sys.stderr)
-        raise typer.Exit(TOO_MANY_UNKNOWN)
+    if max_unknown is not None:
+        _gate(summary, max_unknown)
+
+
+def _gate(summary: "Summary", max_unknown: float) -> None:
+    """Says what was and was not checked, whether or not the gate is passed."""
+    checked, share = summary.known + summary.unknown, summary.unknown_share
+    unchecked = summary.skipped + summary.malformed
+    rows = f"{checked + unchecked:,} {'sampled ' if summary.sampled else ''}rows"
+    causes = f"{summary.skipped:,} skipped, {summary.malformed:,} malformed"
+    coverage = f"{unchecked:,} of {rows} could not be checked ({causes})."
+    limit, failed = f"--max-unknown {max_unknown:g}", share is None or share > max_unknown
+    if share is None:
+        verdict = f"No row was checked, so {limit} fails. labels.jsonl says why each was skipped."
+    else:
+        verdict = f"{share:.1%} of the labelled rows are Unknown, {'over' if failed else 'within'} {limit}."
+    print(verdict, coverage, file=sys.stderr)
+    if failed:
+        raise typer.Exit(GATE_FAILED)

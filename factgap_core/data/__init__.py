@@ -1,6 +1,7 @@
 """Where facts come from: the data sets, and files of the user's own. A new data set is a file here and a row below."""
 
 import os
+from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from pydantic import ValidationError
 from factgap_core.data import cities, entity_questions, mmlu, popqa, wikibios
 from factgap_core.data.files import Data, FactFile, Turn
 from factgap_core.data.files.formats import is_hub_name
+from factgap_core.data.files.several import is_glob, matching_files
+from factgap_core.data.files.stream import RowStream
 from factgap_core.data.source import Source, divide
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
@@ -19,11 +22,14 @@ SOURCES = {module.SOURCE.name: module.SOURCE for module in (entity_questions, po
 
 
 def source(data: str | Path) -> Source:
-    """The data set of that name, the file or folder at that path, or that data set on the Hub. No row is read yet."""
+    """The data set of that name, the file, folder or glob, or that data set on the Hub. No row is read yet."""
     if data in SOURCES:
         return SOURCES[str(data)]
     path = Path(data)
-    if not str(data) or not (path.exists() or is_hub_name(str(data))):
+    if is_glob(str(data)):
+        if not matching_files(str(data)):
+            raise FactgapError(f"There is no file like {data}.", "Check the path.")
+    elif not str(data) or not (path.exists() or is_hub_name(str(data))):
         nearest = "".join(f"Did you mean {name}? " for name in get_close_matches(str(data).lower(), SOURCES, 1))
         raise FactgapError(
             f"{data} is neither a file nor a data set.",
@@ -37,23 +43,23 @@ def source(data: str | Path) -> Source:
 def load_facts(data: Data, **options: Any) -> list[Fact]:
     """The facts of a data set (`eq`, `popqa`, `mmlu`, `wikibios`, `cities`) or of your own rows, in their order.
 
-    Rows may be a file, a saved `datasets` folder, a Hub data set's name, a list of dicts, a DataFrame or a Dataset.
-    Each assistant turn is one fact, but for tool calls and the like. The options are `columns` (as in
-    `{"question": "Frage"}`), `sheet`, `split`, `subset` and `skip_malformed`.
+    Rows may be a file, a glob or a list of files, a folder, a Hub data set's name, a list of dicts, a DataFrame or a
+    Dataset. Each assistant turn is one fact, but for tool calls and the like. The options are `columns` (as in
+    `{"question": "Frage"}`), `sheet`, `split`, `subset`, `encoding`, `header` and `skip_malformed`.
     """
-    return [turn.fact for turn in load_turns(data, **options) if turn.reason is None]
+    return [turn.fact for turn in stream_turns(data, **options) if turn.reason is None]
 
 
-def load_turns(data: Data, **options: Any) -> list[Turn]:
-    """As `load_facts`, with the turns that are no facts too."""
+def stream_turns(data: Data, **options: Any) -> Iterator[Turn]:
+    """As `load_facts`, one at a time, and with the turns that are no facts too."""
     how = file_options(options)
     if isinstance(data, str | os.PathLike):
         named = source(data if isinstance(data, str) else Path(data))
         if data in SOURCES or named.family != "custom":
             if how != FileOptions():
                 raise FactgapError(f"{data} is read in one way only.", f"Leave out {', '.join(options)}.")
-            return [Turn(fact) for fact in named.read()]
-    return FactFile(data, how).turns
+            return map(Turn, named.read())
+    return RowStream(data, how).turns()
 
 
 def file_options(options: dict[str, Any]) -> FileOptions:

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from factgap_core.data.downloads import cache_folder
+from factgap_core.data.files.columns import Ambiguous, layout_of
 from factgap_core.data.files.json_lines import JsonLines
 from factgap_core.data.files.table import Fault
 from factgap_core.data.files.textfile import TextFile
 from factgap_core.data.source import Pools, Source, take
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, number_repeats
+from factgap_core.file_options import Columns
 from factgap_core.protocol import DataOptions, Decoding, Templates
 
 HOME = "https://drive.google.com/drive/folders/1dJlwgG6zv8gTezYqeTt8mOst5lEzKo7T"
@@ -58,19 +60,30 @@ def read_file(path: Path) -> list[Fact]:
 
 
 def _json_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    for line, fields in JsonLines(TextFile(path, str(path)), path.suffix).rows():
+    file = TextFile(path, str(path))
+    file.show_how_it_reads()
+    for line, fields in JsonLines(file, path.suffix).rows():
         if isinstance(fields, Fault):
             raise FactgapError(f"{path}, line {line} {fields.cause}.", fields.remedy)
         yield line, {name.strip().lower(): value for name, value in fields.items()}
 
 
 def holds_biographies(path: Path) -> bool:
-    """By the first row's keys. A fault in that row is left for the reader of facts to name or skip."""
+    """Whether the first row has a `bio`, and no question and answer or conversation. `text` is the person's page."""
     if path.suffix != ".jsonl" or not path.is_file():
         return path.suffix == ".pkl"
-    _, first = next(JsonLines(TextFile(path, str(path)), path.suffix).rows(), (0, {}))
-    names = set() if isinstance(first, Fault) else {name.strip().lower() for name in first}
-    return "bio" in names and "question" not in names
+    try:
+        _, first = next(JsonLines(TextFile(path, str(path)), path.suffix).rows(), (0, {}))
+    except FactgapError:  # left for the reader of facts, which has the user's options, to name or to mend
+        return False
+    names = [] if isinstance(first, Fault) else [name.strip().lower() for name in first]
+    try:
+        layout_of([name for name in names if name != "text"], Columns())
+    except Ambiguous:
+        return False
+    except Fault:
+        return "bio" in names and "question" not in names
+    return False
 
 
 def _fact(row: dict[str, Any], where: str) -> Fact:

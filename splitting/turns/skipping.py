@@ -2,10 +2,10 @@
 
 import re
 
+from factgap_core.abstention import abstains
 from factgap_core.facts import Fact
 from factgap_core.matching import contains
 from factgap_core.prompts import is_long
-from factscore_ext.sentences import abstains
 from factscore_ext.words import content
 from splitting.turns.guessing import is_closed
 
@@ -74,7 +74,7 @@ def reason_to_skip(fact: Fact) -> str | None:
         return CODE
     if not _PLEASANTRY.sub("", question) or _COURTESY.match(answer):
         return SMALL_TALK
-    if abstains(answer) and not answer.istitle():  # "I Can't Explain" is a song
+    if abstains(answer):
         return REFUSAL
     asked = next((reason for reason, pattern in _ASKED.items() if pattern.search(question)), None)
     return asked or (GIVEN if _is_given(fact) else None)

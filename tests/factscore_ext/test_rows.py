@@ -27,7 +27,7 @@ def test_rows_are_the_same_however_they_were_saved(tmp_path, data):
     ("text", "message"),
     [
         ("\n", "has no rows"),
-        ('{"topic": "a"}\n{"topic": "b', "not JSON at line 2"),
+        ('{"topic": "a"}\n{"topic": "b', "line 2 is not JSON"),
         ('{"topic": "a"}\n\n{"title": "b"}', "line 3 has no `topic`. Its keys are: title"),
         ('[{"topic": "a"}, "b"]', "row 2 is not a JSON object"),
         ('{"topic": ["a"]}', "line 1: `topic` is not text"),

@@ -1,7 +1,9 @@
-"""Rows in an Arrow table: Parquet files, and Hugging Face data sets. Columns keep their types."""
+"""Rows in batches of Arrow: Parquet files, and Hugging Face data sets. Columns keep their types."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +12,49 @@ from pyarrow import parquet
 
 from factgap_core.data.files.header import declared
 from factgap_core.data.files.limits import ROW_CHARACTERS, check_expansion, check_row
-from factgap_core.data.files.table import Chosen, Fault, Fields, Table
+from factgap_core.data.files.table import Chosen, Fault, Fields, Table, UnchangedFile
 from factgap_core.data.files.values import DECODER, as_json, text_of
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.file_options import Columns
 from factgap_core.progress import log
 
-_BATCH = 256
+_BATCH = 64
+_ROW_GROUP_BYTES = 64_000_000
+Batches = Callable[[], Iterator[pa.RecordBatch]]
+"""Each call goes through the rows from the start."""
 
 
 class Arrow(Table):
     suffix = ".parquet"
 
-    def __init__(self, table: pa.Table, columns: Columns, name: str, compression: str = "snappy") -> None:
-        self._table, self._name, self._compression = table, name, compression
-        used = declared(table.column_names, columns, name).columns | {"text", *Fact.model_fields}
-        self._used = [column for column in table.column_names if column in used]
+    def __init__(
+        self, schema: pa.Schema, batches: Batches, columns: Columns, name: str, compression: str = "snappy"
+    ) -> None:
+        self._schema, self._batches, self._columns = schema, batches, columns
+        self._name, self._compression = name, compression
+        used = declared(schema.names, columns, name).columns | {"text", *Fact.model_fields}
+        self._used = [column for column in schema.names if column in used]
         """Token ids, embeddings and the like are never turned into Python objects."""
-        features = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
+        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
         self._labels = {
             column: dict(enumerate(feature["names"]))
             for column, feature in (features or {}).items()
             if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and "names" in feature
         }
+
+    @staticmethod
+    def chain(parts: Sequence[tuple[str, "Arrow"]], name: str) -> "Arrow":
+        """The rows of several files, one after the other. Each comes with its file's name."""
+        first_name, first = parts[0]
+        for own, part in parts:
+            if not part._schema.equals(first._schema) or part._labels != first._labels:
+                raise FactgapError(f"{own} has other columns or types than {first_name}.", "Read them one at a time.")
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            return (batch for _, part in parts for batch in part._batches())
+
+        return Arrow(first._schema, batches, first._columns, name, first._compression)
 
     def _values(self, column: str, array: pa.Array) -> list[Any]:
         if array.type == pa.float32():  # as a double, 1.1 would be 1.10000002384186
@@ -49,38 +70,61 @@ class Arrow(Table):
 
     def rows(self) -> Iterator[tuple[int, Fields | Fault]]:
         number = 0
-        for batch in self._table.select(self._used).to_batches(_BATCH):
+        for batch in self._batches():
             large = batch.nbytes > ROW_CHARACTERS
             for fields in self._batch_rows(batch):
                 number += 1
                 if large:
                     check_row(fields, f"{self._name}, row {number}")
-                if any(value not in (None, "") for value in fields.values()):
+                if _is_filled(fields):
                     yield number, fields
 
     def write(self, path: Path, chosen: Chosen) -> None:
-        parquet.write_table(self.chosen(chosen), path, compression=self._compression)
+        schema, batches = self.chosen(chosen)
+        with parquet.ParquetWriter(path, schema, compression=self._compression) as writer:
+            group, size = [], 0
+            for batch in batches:
+                group.append(batch)
+                size += batch.nbytes
+                if size > _ROW_GROUP_BYTES:
+                    writer.write_table(pa.Table.from_batches(group, schema))
+                    group, size = [], 0
+            if group:
+                writer.write_table(pa.Table.from_batches(group, schema))
 
-    def chosen(self, chosen: Chosen) -> pa.Table:
-        wanted = {number - 1: chosen[index] for index, (number, _) in enumerate(self.rows()) if index in chosen}
-        batches, start, widened = [], 0, set()
-        for whole in self._table.to_batches(_BATCH):
-            places = range(start, start := start + len(whole))
-            batch = whole.filter(pa.array([place in wanted for place in places], pa.bool_()))
-            edits = [wanted[place] for place in places if place in wanted]
-            if any(edits):
-                changes = [edit(row) if edit else {} for edit, row in zip(edits, self._batch_rows(batch), strict=True)]
-                for column in {column for changed in changes for column in changed}:
-                    batch = self._changed(batch, column, [changed.get(column) for changed in changes])
-                    widened |= set() if batch[column].type == whole[column].type else {column}
-            batches.append(batch)
-        if not widened:
-            return pa.Table.from_batches(batches, self._table.schema)
-        for column in widened:
+    def chosen(self, chosen: Chosen) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        """The chosen rows and their schema, in which a column that cannot hold its new values has become text."""
+        edited = self._edited(chosen) if any(chosen.values()) else ()
+        widened = {field.name for batch in edited for field in batch.schema if field.type != self._type(field.name)}
+        schema = self._schema
+        for column in sorted(widened):
             log.warning("%s: `%s` cannot hold the new answers, so it is written as text.", self._name, column)
-            kind = self._table.schema.field(column).type
-            batches = [self._as_text(b, column, [None] * len(b)) if b[column].type == kind else b for b in batches]
-        return pa.Table.from_batches(batches).replace_schema_metadata()  # which would state the old type
+            # The metadata would state the old type.
+            schema = schema.set(schema.get_field_index(column), pa.field(column, pa.string())).remove_metadata()
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for batch in self._edited(chosen):
+                for column in widened:
+                    if batch[column].type == self._type(column):
+                        batch = self._as_text(batch, column, [None] * len(batch))
+                yield batch
+
+        return schema, batches()
+
+    def _type(self, column: str) -> pa.DataType:
+        return self._schema.field(column).type
+
+    def _edited(self, chosen: Chosen) -> Iterator[pa.RecordBatch]:
+        indices = count()
+        for whole in self._batches():
+            rows = [(next(indices) if _is_filled(row) else -1, row) for row in self._batch_rows(whole)]
+            batch = whole.filter(pa.array([index in chosen for index, _ in rows], pa.bool_()))
+            edits = [(chosen[index], row) for index, row in rows if index in chosen]
+            changes = [edit(row) if edit else {} for edit, row in edits]
+            for column in {column for changed in changes for column in changed}:
+                batch = self._changed(batch, column, [changed.get(column) for changed in changes])
+            if len(batch):
+                yield batch
 
     def _changed(self, batch: pa.RecordBatch, column: str, new: list[Any]) -> pa.RecordBatch:
         field = batch.schema.field(column)
@@ -98,23 +142,43 @@ class Arrow(Table):
         return batch.set_column(batch.schema.get_field_index(column), column, pa.array(texts, pa.string()))
 
 
+def batches_of(table: pa.Table) -> Batches:
+    return lambda: iter(table.to_batches(_BATCH))
+
+
 def parquet_table(path: Path, columns: Columns) -> Arrow:
     """The stated size is checked first, and then the real one, since one stored text can fill a column."""
-    packed, unpacked, batches = path.stat().st_size, 0, []
+    source, packed = UnchangedFile(path, str(path)), path.stat().st_size
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        unpacked = 0
+        with _opened(source.path) as file:
+            for group in range(file.num_row_groups):  # given them all at once, Arrow keeps what it has read
+                for batch in file.iter_batches(_BATCH, row_groups=[group], use_threads=False):
+                    unpacked += batch.nbytes
+                    check_expansion(str(path), packed, unpacked)
+                    yield batch
+
+    with _opened(path) as file:
+        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        check_expansion(str(path), packed, sum(group.total_byte_size for group in groups))
+        codec = groups[0].column(0).compression if groups and groups[0].num_columns else "SNAPPY"
+        return Arrow(file.schema_arrow, batches, columns, str(path), "none" if codec == "UNCOMPRESSED" else codec)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[parquet.ParquetFile]:
     try:
-        with parquet.ParquetFile(path) as file:
-            groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-            check_expansion(str(path), packed, sum(group.total_byte_size for group in groups))
-            for batch in file.iter_batches(_BATCH // 4):
-                check_expansion(str(path), packed, unpacked := unpacked + batch.nbytes)
-                batches.append(batch)
-            table = pa.Table.from_batches(batches, file.schema_arrow)
+        with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+            yield file
     except (pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):
             raise
         raise FactgapError(f"{path} cannot be read as Parquet: {error}", "Copy or save it again.") from None
-    codec = groups[0].column(0).compression if groups and groups[0].num_columns else "SNAPPY"
-    return Arrow(table, columns, str(path), "none" if codec == "UNCOMPRESSED" else codec)
+
+
+def _is_filled(fields: Fields) -> bool:
+    return any(value not in (None, "") for value in fields.values())
 
 
 def _is_list(kind: pa.DataType) -> bool:

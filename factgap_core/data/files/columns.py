@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
+from typing import Any
 
 from factgap_core.data.files.table import Fault
 from factgap_core.facts import LETTERS
@@ -13,6 +14,10 @@ ALIASES = ("answers", "possible_answers", "aliases", "answer_aliases", "golden_a
 """Columns of lists. They add wordings to the answer, or stand in for it."""
 REPLIES = ("completion", "output", "response", "assistant", "reply")
 """Columns of what a model is to say, word for word, even if that looks like a list or is empty."""
+CHOSEN = ("chosen", "chosen_messages", "chosen_response", "preferred_output")
+"""Columns of the better reply in a preference file."""
+LAST_RESORTS = ("contents", *CHOSEN, "text")
+"""Columns that hold the whole conversation in a row that has no question. `contents` is Gemini's."""
 USUAL = {
     "question": ("question", "prompt", "instruction", "query", "input", "problem", "user", "questions", "q"),
     "answer": ("answer", *REPLIES, "target", "correct_answer", "answer_key", "answerkey", "obj"),
@@ -30,6 +35,11 @@ _PAIRS = (
 )
 """Of several usual names, those that belong together are meant."""
 _CHOICE = re.compile(r"(?:(?:option|choice|answer)_?)?([a-j])|(?:option|choice)_?(\d\d?)")
+_MEDIA = re.compile(
+    r"(?:(?:input|query|decoded)_?)?(?:image|img|picture|photo|audio|wav|video)s?"
+    r"(?:_?(?:path|url|uri|file|file_?name|data|bytes|base64|b64|list|\d+)s?)?"
+)
+_FILES = re.compile(r"(?:media|speech|sound|attachment|file|path)s?(?:_?(?:path|url|name)s?)?")
 HOW_TO_NAME = "Name the columns, as in --column question=NAME --column answer=NAME."
 
 
@@ -50,7 +60,13 @@ class Layout:
     system: str | None = None
     relation: str | None = None
     subject: str | None = None
-    media: str | None = None
+    chosen: str | None = None
+    """In a preference file, the better reply. It may also be the first of `answers`, or `messages`."""
+    label: str | None = None
+    """Thumbs up or down."""
+    media: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """These hold media if they name a file of such a kind."""
 
     @property
     def columns(self) -> set[str]:
@@ -66,12 +82,18 @@ def key(name: object) -> str:
 def layout_of(names: Sequence[str], given: Columns) -> Layout:
     columns = _Names(names, given)
     messages = None if given.question and not given.messages else columns.only("messages")
-    context = {role: columns.only(role) for role in ("context", "system", "relation")}
-    context["media"] = columns.first("images", "image", "audio", "videos", "video")
+    context: dict[str, Any] = {role: columns.only(role) for role in ("context", "system", "relation")}
+    context |= columns.marks()
+    if not context["system"] and given.system is None:
+        context["system"] = columns.first("systeminstruction", "system_instruction")
+    if not messages and not columns.has_an_exchange():
+        messages = columns.first(*LAST_RESORTS)
     if messages:
-        return Layout(messages=messages, **context)  # type: ignore[arg-type]
+        return Layout(messages=messages, chosen=columns.chosen(), **context)
     choices = columns.choices()
     question, answers = columns.pair(bool(choices))
+    if context["label"] in answers:
+        context["label"] = None
     subject = columns.first("subject")
     if choices and subject and not context["relation"] and given.relation is None:  # as in MMLU
         context["relation"], subject = subject, None
@@ -82,7 +104,8 @@ def layout_of(names: Sequence[str], given: Columns) -> Layout:
     return Layout(
         question=question,
         answers=answers,
-        is_reply=key(answers[0]) in REPLIES,
+        is_reply=key(answers[0]) in (*REPLIES, *CHOSEN),
+        chosen=answers[0] if key(answers[0]) in CHOSEN else None,
         input=second_half,
         history=columns.first("history"),
         choices=choices,
@@ -99,10 +122,11 @@ class _Names:
     def __init__(self, names: Sequence[str], given: Columns) -> None:
         self.names, self.given = [name for name in names if key(name)], given
         taken = {key(name) for name in given.model_dump().values() if name}
-        self.free = [name for name in self.names if key(name) not in taken]
+        self._free_keys = [(name, key(name)) for name in self.names if key(name) not in taken]
+        self.free = [name for name, _ in self._free_keys]
 
     def usual(self, keys: Sequence[str]) -> list[str]:
-        return [name for wanted in keys for name in self.free if key(name) == wanted]
+        return [name for wanted in keys for name, own in self._free_keys if own == wanted]
 
     def first(self, *keys: str) -> str | None:
         return next(iter(self.usual(keys)), None)
@@ -120,6 +144,26 @@ class _Names:
     def only(self, role: str) -> str | None:
         return _single(role, self.candidates(role))
 
+    def chosen(self) -> str | None:
+        return next((name for wanted in CHOSEN for name in self.names if key(name) == wanted), None)
+
+    def marks(self) -> dict[str, Any]:
+        """The columns that can make a row no fact: its thumbs, and its media."""
+        label, media = self.given.label, self.given.media
+        usual = self.free if media is None else []
+        return {
+            "label": self.first("label", "kto_tag") if label is None else self.named(label)[0] if label else None,
+            "media": tuple(self.named(media) if media else (name for name in usual if _MEDIA.fullmatch(key(name)))),
+            "files": tuple(name for name in usual if _FILES.fullmatch(key(name))),
+        }
+
+    def has_an_exchange(self) -> bool:
+        """Whether some column is a question or an answer."""
+        return bool(self._questions() or self.candidates("answer") or self.usual(ALIASES))
+
+    def _questions(self) -> list[str]:
+        return self.candidates("question") or self.usual(("input_text", "text_input"))[:1]
+
     def choices(self) -> tuple[str, ...]:
         name = self.given.choices
         if name and "," in name and key(name) not in map(key, self.names):
@@ -133,11 +177,12 @@ class _Names:
         return ()
 
     def pair(self, has_choices: bool) -> tuple[str, tuple[str, ...]]:
-        questions, answers = self.candidates("question"), self.candidates("answer")
+        questions, answers = self._questions(), self.candidates("answer")
         aliases = self.usual(ALIASES) if self.given.answer is None and not has_choices else []
         if not answers and self.given.answer is None:
             answers = self.usual(("label", "correct", "answer_index", "answers")) if has_choices else aliases[:1]
             answers = answers or ([] if has_choices or not self.usual(("q",)) else self.usual(("a",)))
+            answers = answers or self.usual((*CHOSEN, "output_text"))[:1]
         together = [(q, a) for q in questions for a in answers if (key(q), key(a).removesuffix("s")) in _PAIRS]
         if len(together) == 1:
             questions, answers = [together[0][0]], [together[0][1]]

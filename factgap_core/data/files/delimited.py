@@ -3,17 +3,18 @@
 import csv
 import io
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from factgap_core.data.files.header import SEARCHED, find_header, repeats
+from factgap_core.data.files.header import SEARCHED, Header, NoHeader, TopRow, assume_header, find_header, repeats
 from factgap_core.data.files.limits import ROW_CHARACTERS, too_long
 from factgap_core.data.files.table import Chosen, Fault, Fields, Table
 from factgap_core.data.files.textfile import TextFile, ended
 from factgap_core.errors import FactgapError
-from factgap_core.file_options import Columns
+from factgap_core.file_options import FileOptions
+from factgap_core.progress import log
 
 _SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
 _REREADINGS = 10
@@ -24,26 +25,23 @@ _Record = tuple[int, list[str] | Fault, str]
 class Delimited(Table):
     unit = "line"
 
-    def __init__(self, file: TextFile, suffix: str, columns: Columns) -> None:
+    def __init__(self, file: TextFile, suffix: str, options: FileOptions) -> None:
         self.suffix, self._file = suffix, file
         csv.field_size_limit(max(csv.field_size_limit(), ROW_CHARACTERS))
-        self._start, self._header, self._separator, self._names = find_header(self._candidates(), columns, file.name)
+        top = list(islice(file.lines(), SEARCHED))
+        header = _header_of(top, options, file.name)
+        self._names, self._separator, self._start = header.names, header.row.separator, header.first_row - 1
+        self._first_line, self._has_header = top[header.row.number - 1], header.written
         while not self._names[-1].strip():
             self._names.pop()
         self._quoted = self._separator != "\t" or not self._has_plain_quotes()
-
-    def _candidates(self) -> Iterator[tuple[str, list[str], tuple[int, str, str, list[str]]]]:
-        for number, line in enumerate(islice(self._file.lines(), SEARCHED), 1):
-            for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                yield f"{self._file.name}, line {number}", cells, (number, line, separator, cells)
 
     def _has_plain_quotes(self) -> bool:
         """Many programs write tab-separated text without quoting, so that a cell may begin with a quotation.
 
         That shows in lines that each have a full set of tabs, but would break or merge if quotes were read as CSV's.
         """
-        tabs, form, broken = self._header.count("\t"), _well_quoted("\t"), 0
+        tabs, form, broken = self._first_line.count("\t"), _well_quoted("\t"), 0
         for number, line in enumerate(self._body(), self._start + 1):
             if line.strip() and line.count("\t") != tabs:
                 return False
@@ -112,8 +110,9 @@ class Delimited(Table):
 
     def _fault(self, cells: list[str]) -> Fault | None:
         if "".join(cells[len(self._names) :]).strip():
+            top = "header" if self._has_header else "first row"
             return Fault(
-                f"has {len(cells)} cells, and the header has {len(self._names)}",
+                f"has {len(cells)} cells, and the {top} has {len(self._names)}",
                 f"Put double quotes around a cell that holds a {_SEPARATORS[self._separator]}.",
             )
         return repeats(cells, self._names)
@@ -122,25 +121,70 @@ class Delimited(Table):
         return dict(zip(self._names, cells + [""] * (len(self._names) - len(cells)), strict=False))
 
     def write(self, path: Path, chosen: Chosen) -> None:
-        self._file.write(path, self._pieces(chosen))
+        # Only quotes can hold a tab or a line break in a cell, and a reader takes either all quotes as CSV's or none.
+        requoted = not self._quoted and any(re.search(r"[\t\r\n]", "".join(cells)) for cells, _ in self._rows(chosen))
+        try:
+            self._file.write(path, self._pieces(chosen, requoted))
+        except UnicodeEncodeError:
+            log.warning("%s cannot hold a new answer, so %s is written in UTF-8.", self._file.encoding, path.name)
+            # Excel takes a file for UTF-8 only if it has the byte-order mark.
+            self._file.write(path, self._pieces(chosen, requoted), encoding="utf-8-sig")
 
-    def _pieces(self, chosen: Chosen) -> Iterator[str]:
-        yield ended(self._header, "")
+    def _rows(self, chosen: Chosen) -> Iterator[tuple[list[str], str | None]]:
+        """The cells of each chosen row, with its own text unless it was edited."""
         for index, (_, cells, text) in enumerate(self._records()):
-            if index in chosen:
-                if (edit := chosen[index]) and isinstance(cells, list):
-                    text = self._edited(cells, edit(self._fields(cells)))
-                yield ended(text, self._header)
+            if index not in chosen or isinstance(cells, Fault):
+                continue
+            edit = chosen[index]
+            if edit is None:
+                yield cells, text
+                continue
+            changes, cells = edit(self._fields(cells)), cells + [""] * (len(self._names) - len(cells))
+            cells[: len(self._names)] = [
+                changes.get(name, cell) for name, cell in zip(self._names, cells, strict=False)
+            ]
+            yield cells, None
 
-    def _edited(self, cells: list[str], changes: Fields) -> str:
-        cells = cells + [""] * (len(self._names) - len(cells))
-        for place, name in enumerate(self._names):
-            cells[place] = changes.get(name, cells[place])
-        if not self._quoted:
-            return "\t".join(cells)
-        text = io.StringIO()
-        csv.writer(text, delimiter=self._separator).writerow(cells)
-        return text.getvalue().removesuffix("\r\n")
+    def _pieces(self, chosen: Chosen, requoted: bool) -> Iterator[str]:
+        if self._has_header:
+            yield ended(self._first_line, "")
+        for cells, text in self._rows(chosen):
+            if requoted or (text is None and self._quoted):
+                line = io.StringIO()
+                csv.writer(line, delimiter=self._separator).writerow(cells)
+                text = line.getvalue().removesuffix("\r\n")
+            yield ended(text or "\t".join(cells), self._first_line)
+
+
+def _header_of(top: list[str], options: FileOptions, name: str) -> Header:
+    candidates = [
+        TopRow(number, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), separator)
+        for number, line in enumerate(top, 1)
+        for separator in sorted(_SEPARATORS, key=line.count, reverse=True)
+    ]
+    try:
+        return find_header(candidates, options, name, "line")
+    except NoHeader:
+        # The comma is tried last, since it is the likeliest to stand inside every row's text too.
+        rows = max((_top_rows(top, separator) for separator in "\t;|,"), key=_rows_of_one_width)
+        assumed = assume_header(rows, options, name, "line")
+        if assumed is None:
+            raise
+        return assumed
+
+
+def _top_rows(top: list[str], separator: str) -> list[TopRow]:
+    reader, rows, number = csv.reader(top, delimiter=separator, skipinitialspace=True), [], 1
+    for cells in reader:
+        rows.append(TopRow(number, cells, separator))
+        number = reader.line_num + 1
+    return rows
+
+
+def _rows_of_one_width(rows: list[TopRow]) -> float:
+    """The largest share of the rows that have equally many cells, and more than one."""
+    widths = Counter(len(row.cells) for row in rows if len(row.filled) > 1)
+    return max(widths.values(), default=0) / max(1, sum(bool(row.filled) for row in rows))
 
 
 def _well_quoted(separator: str) -> re.Pattern[str]:

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +17,29 @@ from openpyxl.formula.translate import Translator, TranslatorError
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.escape import unescape
 
-from factgap_core.data.files.header import SEARCHED, NoHeader, declared, find_header, repeats
+from factgap_core.data.files.header import (
+    SEARCHED,
+    Header,
+    NoHeader,
+    TopRow,
+    assume_header,
+    declared,
+    find_header,
+    repeats,
+)
 from factgap_core.data.files.limits import ROW_CHARACTERS, check_expansion, too_long
-from factgap_core.data.files.table import Chosen, Fault, Fields, Table
+from factgap_core.data.files.table import Chosen, Fault, Fields, Table, UnchangedFile
 from factgap_core.errors import FactgapError
 from factgap_core.file_options import FileOptions
 
 _PLAIN_NUMBER = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%)?")
+_CELL_CHARACTERS = 32_767
+_NEEDS_AN_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 
 @dataclass(slots=True)
 class _Special:
-    """A cell that is more than its value. The others are held as bare values, in a fraction of the room."""
+    """A cell that is more than its value. The others are held as bare values."""
 
     value: Any
     format: str
@@ -40,33 +51,20 @@ class Sheet(Table):
     suffix = ".xlsx"
 
     def __init__(self, path: Path, options: FileOptions) -> None:
-        self._path = path
+        self._path, self._file = path, UnchangedFile(path, str(path))
         with self._opened(results=False) as book:
-            self._title, self._start = self._find(book, options)
-            self._rows = dict(self._cells(book[self._title]))
-        formulas = {n for n, cells in self._rows.items() if any(_kind(cell) == "f" for cell in cells)}
-        if formulas:  # a formula would compute something else once rows are gone, so its result takes its place
-            with self._opened(results=True) as book:
-                for number, results in self._cells(book[self._title]):
-                    if number in formulas:
-                        own = self._rows[number]
-                        self._rows[number] = (
-                            *(a if b is None else b for a, b in zip(own, results, strict=False)),
-                            *own[len(results) :],
-                        )
-        self._header = self._rows.pop(self._start)
-        self._names = [str(_shown(cell) or "") for cell in self._header]
+            self._title, self._header = self._find(book, options)
+        self._names = [unescape(name) for name in self._header.names]
         self._used = declared(self._names, options.columns, str(path)).columns
 
     @contextmanager
     def _opened(self, results: bool) -> Iterator[Any]:
         try:
-            with zipfile.ZipFile(self._path) as archive:
+            with zipfile.ZipFile(self._file.path) as archive:
                 check_expansion(str(self._path), self._path.stat().st_size, sum(f.file_size for f in archive.filelist))
-            with (
-                warnings.catch_warnings(action="ignore"),  # about styles and extensions that it does not read
-                closing(openpyxl.load_workbook(self._path, read_only=True, data_only=results)) as book,
-            ):
+            with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it does not read
+                book = openpyxl.load_workbook(self._path, read_only=True, data_only=results)
+            with closing(book):
                 yield book
         except (zipfile.BadZipFile, zlib.error, KeyError, IndexError, SyntaxError, TypeError, ValueError) as error:
             raise FactgapError(
@@ -74,7 +72,7 @@ class Sheet(Table):
                 "Open it in Excel and save it as .xlsx, without a password.",
             ) from None
 
-    def _find(self, book: Any, options: FileOptions) -> tuple[str, int]:
+    def _find(self, book: Any, options: FileOptions) -> tuple[str, Header]:
         titles = [sheet.title for sheet in book.worksheets]
         if options.sheet:
             sheets = [sheet for sheet in book.worksheets if sheet.title.casefold() == options.sheet.casefold()]
@@ -84,16 +82,16 @@ class Sheet(Table):
             raise FactgapError(
                 f"{self._path} has no sheet `{options.sheet}`.", f"Choose one with --sheet: {', '.join(titles)}."
             )
+        tops = {sheet.title: _top_rows(sheet) for sheet in sheets}
         found, faults = [], []
-        for sheet in sheets:
-            sheet.reset_dimensions()
-            name = f"{self._path}, sheet {sheet.title}"
-            top = enumerate(islice(sheet.iter_rows(min_row=1, values_only=True), SEARCHED), 1)
-            rows = ((f"{name}, row {n}", ["" if v is None else str(v) for v in values], n) for n, values in top)
+        for title, top in tops.items():
             try:
-                found.append((sheet.title, find_header(rows, options.columns, name)))
+                found.append((title, find_header(top, options, f"{self._path}, sheet {title}", "row")))
             except NoHeader as fault:
                 faults.append(fault)
+        for title, top in {} if found else tops.items():
+            header = assume_header(top, options, f"{self._path}, sheet {title}", "row")
+            found += [(title, header)] if header else []
         if not found:
             raise min(faults, key=lambda fault: fault.cause.endswith("has no rows."))
         if len(found) > 1:
@@ -103,10 +101,20 @@ class Sheet(Table):
             )
         return found[0]
 
-    def _cells(self, sheet: Any) -> Iterator[tuple[int, tuple[Any, ...]]]:
-        sheet.reset_dimensions()  # some programs state too few rows, and the rest would be lost
+    def _rows(self) -> Iterator[tuple[int, tuple[Any, ...]]]:
+        """From the header on. A formula would compute something else once rows are gone, so it gives its result."""
+        results, reached, computed = self._cells(results=True), 0, tuple[Any, ...]()
+        for number, cells in self._cells(results=False):
+            if any(_kind(cell) == "f" for cell in cells):
+                while reached < number:  # the second reading starts only at the first formula
+                    reached, computed = next(results, (number, ()))
+                saved = computed if reached == number else ()
+                cells = tuple(own if result is None else result for own, result in zip_longest(cells, saved))
+            yield number, cells
+
+    def _cells(self, results: bool) -> Iterator[tuple[int, tuple[Any, ...]]]:
         packed, unpacked = self._path.stat().st_size, 0
-        for number, row in enumerate(sheet.iter_rows(min_row=self._start), self._start):
+        for number, row in self._stored_rows(results):
             cells = tuple(map(_held, row))
             texts = [text for text in map(_value, cells) if isinstance(text, str)]
             if (size := sum(map(len, texts))) > ROW_CHARACTERS:
@@ -116,8 +124,12 @@ class Sheet(Table):
             if len(texts) < len(cells) - cells.count(None) or "".join(texts).strip():
                 yield number, cells
 
+    def _stored_rows(self, results: bool) -> Iterator[tuple[int, tuple[Any, ...]]]:
+        with self._opened(results) as book:
+            yield from enumerate(_quietly(book[self._title], self._header.row.number), self._header.row.number)
+
     def rows(self) -> Iterator[tuple[int, Fields | Fault]]:
-        for number, cells in self._rows.items():
+        for number, cells in islice(self._rows(), self._header.written, None):
             fields = self._fields(cells)
             yield number, self._fault(cells) or repeats(list(map(_value, cells)), self._names) or fields
 
@@ -138,15 +150,49 @@ class Sheet(Table):
     def write(self, path: Path, chosen: Chosen) -> None:
         book = openpyxl.Workbook(write_only=True)
         sheet = book.create_sheet(self._title)
-        sheet.append([_written(sheet, cell) for cell in self._header])
-        rows = (row for index, row in enumerate(self._rows.items()) if index in chosen)
-        for below, ((number, cells), edit) in enumerate(zip(rows, chosen.values(), strict=True), 2):
-            row = [_moved(cell, place, number, below) for place, cell in enumerate(cells, 1)]
+        rows, written = self._rows(), 0
+        if self._header.written:
+            sheet.append([_written(sheet, cell) for cell in next(rows)[1]])
+            written += 1
+        for index, (number, cells) in enumerate(rows):
+            if index not in chosen:
+                continue
+            written += 1
+            row = [_moved(cell, place, number, written) for place, cell in enumerate(cells, 1)]
+            row += [None] * (len(self._names) - len(row))
+            edit = chosen[index]
             for name, value in edit(self._fields(cells)).items() if edit else ():
-                row += [None] * (len(self._names) - len(row))
-                row[self._names.index(name)] = value
+                row[self._names.index(name)] = _escaped(value, f"{self._path}, row {number}")
             sheet.append([_written(sheet, cell) for cell in row])
         book.save(path)
+
+
+def _quietly(sheet: Any, first: int) -> Iterator[tuple[Any, ...]]:
+    """A sheet's rows from the number `first` on, without openpyxl's warnings about what it does not read."""
+    sheet.reset_dimensions()  # some programs state too few rows, and the rest would be lost
+    rows = sheet.iter_rows(min_row=first)
+    while True:
+        with warnings.catch_warnings(action="ignore"):
+            some = list(islice(rows, SEARCHED))
+        if not some:
+            return
+        yield from some
+
+
+def _top_rows(sheet: Any) -> list[TopRow]:
+    rows = enumerate(islice(_quietly(sheet, 1), SEARCHED), 1)
+    return [TopRow(number, ["" if cell.value is None else str(cell.value) for cell in row]) for number, row in rows]
+
+
+def _escaped(text: str, where: str) -> str:
+    """As Excel stores text. openpyxl would refuse a control character, and cut a long text without a word."""
+    stored = _NEEDS_AN_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+    if len(stored) > _CELL_CHARACTERS:
+        raise FactgapError(
+            f"{where} would get more than the {_CELL_CHARACTERS:,} characters that an Excel cell holds.",
+            "Save the file as CSV or JSON Lines.",
+        )
+    return stored
 
 
 def _held(cell: Any) -> Any:

@@ -1,43 +1,112 @@
-"""Finds the header of a CSV file or a sheet, which may stand below a title."""
+"""Finds the header of a CSV file or a sheet. It may stand below a title, or be missing."""
 
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from factgap_core.data.files.columns import USUAL, Ambiguous, Layout, key, layout_of
+from factgap_core.data.files.columns import LAST_RESORTS, USUAL, Ambiguous, Layout, key, layout_of
 from factgap_core.data.files.table import Fault
 from factgap_core.errors import FactgapError
-from factgap_core.file_options import Columns
+from factgap_core.facts import LETTERS
+from factgap_core.file_options import Columns, FileOptions
+from factgap_core.progress import log
 
 SEARCHED = 50
 """How many lines from the top may hold the header."""
 _KNOWN = {name for names in USUAL.values() for name in names}
-T = TypeVar("T")
+_LIKE_A_QUESTION = re.compile(r"[?？؟]|\S\s+\S+\s+\S+\s+\S")
+"""A question mark, or four words."""
+_BY_NUMBER = "--column question=1 --column answer=2"
+
+
+@dataclass(frozen=True)
+class TopRow:
+    """One way to read one of the first rows."""
+
+    number: int
+    cells: Sequence[str]
+    separator: str = ""
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell.strip()]
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    row: TopRow
+    """The header's row or, if it is not `written`, the first row of facts."""
+    written: bool = True
+
+    @property
+    def first_row(self) -> int:
+        """The number from which on the rows hold facts."""
+        return self.row.number + self.written
 
 
 class NoHeader(FactgapError):
     pass
 
 
-def find_header(candidates: Iterable[tuple[str, Sequence[str], T]], columns: Columns, name: str) -> T:
-    """Each candidate is where it stands, its cells, and what to return if it is the first to name facts' columns."""
-    faults = []
-    for where, cells, found in candidates:
-        if filled := [key(cell) for cell in cells if cell.strip()]:
-            try:
-                layout_of(cells, columns)
-            except Ambiguous as fault:
-                raise FactgapError(f"{where} {fault.cause}.", fault.remedy) from None
-            except Fault as fault:
-                faults.append(((len(filled) > 1, len(_KNOWN.intersection(filled)), min(len(filled), 2)), where, fault))
-            else:
-                return found
+def find_header(candidates: Sequence[TopRow], options: FileOptions, name: str, unit: str) -> Header:
+    """The first candidate that names the columns of facts."""
+    if not options.header:
+        raise NoHeader(f"{name} is read without a header.", "Leave out --no-header.")
+    faults, alone = [], None
+    for row in (row for row in candidates if row.filled):
+        try:
+            layout = layout_of(row.cells, options.columns)
+        except Ambiguous as fault:
+            raise FactgapError(f"{name}, {unit} {row.number} {fault.cause}.", fault.remedy) from None
+        except Fault as fault:
+            likeness = len(row.filled) > 1, len(_KNOWN.intersection(map(key, row.filled)))
+            faults.append((likeness, row.number, fault))
+        else:
+            if len(row.filled) > 1 and key(layout.messages) not in LAST_RESORTS:
+                return Header(list(row.cells), row)
+            alone = alone or Header(list(row.cells), row)  # "Conversations" or "Text" may also be a title
+    if alone:
+        return alone
     if not faults:
         raise NoHeader(f"{name} has no rows.", "Give it a header, such as `question,answer`, and a row for each fact.")
-    _, where, likeliest = max(faults, key=lambda fault: fault[0])
+    _, number, likeliest = max(faults, key=lambda fault: fault[0])
     raise NoHeader(
-        f"{where} is not the header that is needed: it {likeliest.cause}.",
-        f"{likeliest.remedy} If there is no header, add one, such as `question,answer`.",
+        f"{name}, {unit} {number} is not the header that is needed: it {likeliest.cause}.",
+        f"{likeliest.remedy} If there is no header, say so with --no-header.",
     )
+
+
+def assume_header(rows: Sequence[TopRow], options: FileOptions, name: str, unit: str) -> Header | None:
+    """Names for the columns of a table that has no header, or None if it may well have one.
+
+    Without --no-header, the first two rows must both look like a question and its answer. Columns go by their numbers.
+    """
+    roles = {role: column for role, column in options.columns.model_dump().items() if column}
+    numbered = bool(roles) and all(re.fullmatch(r"\d+(,\d+)*", column) for column in roles.values())
+    first, *others = [row for row in rows if len(row.filled) > 1] or [row for row in rows if row.filled] or [None]
+    if first is None:
+        return None
+    width = max(place for place, cell in enumerate(first.cells, 1) if cell.strip())
+    names = [str(number) for number in range(1, width + 1)]
+    if not {"question", "messages"} & roles.keys():
+        if width == 1:
+            names = ["messages"]
+        elif width > 3 and first.cells[width - 1].strip() in list(LETTERS[: width - 2]):  # as MMLU is published
+            names = ["question", *LETTERS[: width - 2], "answer"]
+        elif width == 2 or numbered:
+            names[:2] = ["question", "answer"]
+        elif not options.header:
+            raise FactgapError(f"{name} has {width} columns, and no header.", f"Number them, as in {_BY_NUMBER}.")
+    if options.header and not numbered:
+        asks = all(_LIKE_A_QUESTION.search(row.cells[0]) for row in [first, *others[:1]])
+        if roles or names[0] != "question" or not asks:
+            return None
+        log.warning(
+            "%s has no header, so %s %d is read as the first fact, in the columns %s.",
+            *(name, unit, first.number, ", ".join(names)),
+        )
+    return Header(names, first, written=False)
 
 
 def repeats(cells: Sequence[object], names: Sequence[str]) -> Fault | None:

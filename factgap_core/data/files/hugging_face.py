@@ -1,17 +1,17 @@
 """Data sets of the `datasets` library: in memory, saved to a folder, or on the Hub. None of them can run code."""
 
 import errno
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import datasets
+import pyarrow as pa
 
-from factgap_core.data.files.arrow import Arrow
-from factgap_core.data.files.objects import Dicts
-from factgap_core.data.files.table import Chosen, Fault, Fields, Table, choose_split
+from factgap_core.data.files.arrow import Arrow, batches_of
+from factgap_core.data.files.table import Chosen, choose_split
 from factgap_core.errors import FactgapError
 from factgap_core.file_options import FileOptions
 
@@ -24,12 +24,14 @@ class InMemory(Arrow):
         self._dataset = data[self._split] if self._split else data
         if not isinstance(self._dataset, datasets.Dataset):
             raise FactgapError(f"{name} is a stream, which cannot be read twice.", "Load it without `streaming`.")
-        super().__init__(self._dataset.with_format("arrow")[:], options.columns, name)
+        table = self._dataset.with_format("arrow")[:]
+        super().__init__(table.schema, batches_of(table), options.columns, name)
 
     def select(self, chosen: Chosen) -> Any:
-        table, info = self.chosen(chosen), self._dataset.info.copy()
+        schema, batches = self.chosen(chosen)
+        table, info = pa.Table.from_batches(batches, schema), self._dataset.info.copy()
         info.splits = None
-        if not table.schema.equals(self._table.schema):
+        if not table.schema.equals(self._schema):
             info.features = None
         # Left to itself, it would make a fingerprint by hashing a copy of every row.
         dataset = datasets.Dataset(table, info, self._dataset.split, fingerprint=uuid4().hex[:16])
@@ -51,40 +53,43 @@ class Saved(InMemory):
             self.select(chosen).save_to_disk(str(path), num_shards=shards)
 
 
-def repository(name: str, options: FileOptions, open_file: Callable[[Path, str], Table]) -> Table:
-    """A data set on the Hub, or a folder laid out like one. `open_file` takes a file and the name that it goes by."""
-    local = Path(name).is_dir()
-    cause = f"{name} cannot be read as a data set" if local else f"{name} is no file, and the Hub does not give it"
-    remedy = "Name one of its files." if local else "Check the name and the network. A private one needs HF_TOKEN."
-    with _reading(cause, remedy):
-        # A bare name such as `pandas` would be taken for the library's own loader of that name.
-        builder = datasets.load_dataset_builder(str(Path(name).resolve()) if local else name, options.subset)
-        kind = type(builder).__module__.rpartition(".")[2]
+class Repository:
+    """A data set on the Hub, or a folder laid out like one. The library says which files make up each split."""
+
+    def __init__(self, name: str, options: FileOptions) -> None:
+        self._name, self._options = name, options
+        card = Path(name) / "README.md"
+        self.has_a_card_of_splits = card.is_file() and b"data_files:" in card.read_bytes()
+        if Path(name).is_dir():
+            self._failure = f"{name} cannot be read as a data set", "Name its files, or give a glob."
+            # A bare name such as `pandas` would be taken for the library's own loader of that name.
+            name = str(Path(name).resolve())
+        else:
+            remedy = "Check the name and the network. A private one needs HF_TOKEN."
+            self._failure = f"{name} is no file, and the Hub does not give it", remedy
+        with _reading(*self._failure):
+            self._builder = datasets.load_dataset_builder(name, options.subset)
+            files = self._builder.config.data_files or dict.fromkeys(self._builder.info.splits, ())
+        self.splits = {str(split): list(own) for split, own in files.items()}
+        kind = type(self._builder).__module__.rpartition(".")[2]
         if kind not in ("csv", "json", "text", "parquet", "arrow", "cache"):
-            raise FactgapError(f"{name} is stored as {kind}.", "Save its rows as Parquet, JSON Lines or CSV.")
-        split = choose_split([str(s) for s in builder.config.data_files or builder.info.splits], options.split, name)
-        if kind in ("parquet", "arrow", "cache"):
-            builder.download_and_prepare()
-            return Arrow(builder.as_dataset(split).with_format("arrow")[:], options.columns, name)
-        # The library's own readers of text would make 7 of 007, and nothing of NA.
-        names = list(builder.config.data_files[split])
-        paths = datasets.DownloadManager().download(names)
-    tables = [(Path(own).name, open_file(Path(path), own)) for path, own in zip(paths, names, strict=True)]
-    return tables[0][1] if len(tables) == 1 else Shards(tables)
+            raise FactgapError(f"{self._name} is stored as {kind}.", "Save its rows as Parquet, JSON Lines or CSV.")
+        self.is_typed = kind in ("parquet", "arrow", "cache")
 
+    def chosen_split(self) -> str:
+        return choose_split(list(self.splits), self._options.split, self._name)
 
-class Shards(Dicts):
-    """Several text files as one table, which is written as JSON Lines."""
+    def typed_table(self, split: str) -> Arrow:
+        with _reading(*self._failure):
+            self._builder.download_and_prepare()
+            table = self._builder.as_dataset(split).with_format("arrow")[:]  # mapped from the disk, and not loaded
+        return Arrow(table.schema, batches_of(table), self._options.columns, self._name)
 
-    def __init__(self, tables: list[tuple[str, Table]]) -> None:
-        self._tables = tables
-
-    def rows(self) -> Iterator[tuple[int, Fields | Fault]]:
-        rows = ((name, table, *row) for name, table in self._tables for row in table.rows())
-        for number, (name, table, line, fields) in enumerate(rows, 1):
-            if isinstance(fields, Fault):
-                fields = Fault(f"({name}, {table.unit} {line}) {fields.cause}", fields.remedy)
-            yield number, fields
+    def text_files(self, split: str) -> list[tuple[Path, str]]:
+        """Each file's path and name. The library's own readers of text would make 7 of 007, and nothing of NA."""
+        with _reading(*self._failure):
+            paths = datasets.DownloadManager().download(self.splits[split])
+        return list(zip(map(Path, paths), self.splits[split], strict=True))
 
 
 @contextmanager

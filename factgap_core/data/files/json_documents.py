@@ -1,124 +1,73 @@
-"""Rows in one JSON document: a list, a list under a key, columns as pandas writes them, or SQuAD's articles."""
+"""Rows in one JSON document: a list, a list under a key, SQuAD's articles, or columns as pandas writes them."""
 
-import json
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+from factgap_core.data.files.chat import is_conversation
 from factgap_core.data.files.columns import layout_of
+from factgap_core.data.files.json_cursor import JsonCursor, Parsed
 from factgap_core.data.files.json_lines import JsonLines, as_row
-from factgap_core.data.files.limits import ROW_CHARACTERS, check_row, too_deep, too_long
+from factgap_core.data.files.limits import ROW_CHARACTERS, check_row
 from factgap_core.data.files.table import Chosen, Fault, Fields, Table, choose_split
 from factgap_core.data.files.textfile import TextFile
 from factgap_core.data.files.values import DECODER, as_json
 from factgap_core.errors import FactgapError
 from factgap_core.file_options import FileOptions
+from factgap_core.progress import log
 
-_SPACE = re.compile(r"\s*")
-_OBJECTS = re.compile(r"\[\s*\{")
+_OPENS_DOCUMENT = re.compile(r"\s*(\[\s*[{\]]|\{\s*[\r\n])")
 _ONE_A_LINE = re.compile(r'\s*+(\{[^\r\n]*[^\s\[{,]|[^\s\[{][^\r\n]*+)[ \t]*+[\r\n]\s*+[^"}\],]')
 """A first line that is not the opening of a document, and a second that does not continue one."""
 
 
 def json_table(file: TextFile, suffix: str, options: FileOptions) -> Table:
     """By its content, since either kind of JSON is found under either name."""
-    start = file.open().read(ROW_CHARACTERS + 1000)
-    opens_document = re.match(r"\s*(\[\s*[{\]]|\{\s*[\r\n])", start)
-    if not start.strip() or not (opens_document or (".json." in f"{suffix.lower()}." and not _ONE_A_LINE.match(start))):
+    start = next(file.blocks(ROW_CHARACTERS + 1000), "")
+    named_json = ".json." in f"{suffix.lower()}."
+    if not start.strip() or not (_OPENS_DOCUMENT.match(start) or (named_json and not _ONE_A_LINE.match(start))):
         return JsonLines(file, suffix)
-    document = _Document(file)
-    if document.text[document.start] != "{":
-        return Items(document, suffix, document.start)
-    members = dict(document.members())
+    if not start.lstrip().startswith("{"):
+        return Items(file, suffix)
+    outline = _outline(file)
+    lists = [key for key, value in outline.items() if _holds_objects(value)]
     try:
-        layout = layout_of(list(members), options.columns)
+        layout = layout_of(list(outline), options.columns)
     except Fault:
-        lists = [name for name, at in members.items() if _OBJECTS.match(document.text, at)]
-        if not lists:
-            return Items(document, suffix, None)
-        name = choose_split(lists, options.split, file.name)
-        _, _, first = next(document.items(members[name]))
-        if "paragraphs" in first:
-            return Squad(document, suffix, name)
-        return Items(document, suffix, members[name], alone_under=name if len(lists) > 1 else None)
-    at = members[layout.messages or layout.question or ""]
-    is_column = document.text[at] in "[{" and not _OBJECTS.match(document.text, at)
-    return ByColumn(document, suffix) if is_column else Items(document, suffix, None)
+        layout = None
+    if layout and not (layout.messages and lists and not is_conversation(outline[layout.messages])):
+        main = outline[layout.messages or layout.question or layout.chosen or ""]
+        is_column = isinstance(main, list | dict) and not _holds_objects(main)
+        return ByColumn(file, suffix) if is_column else Items(file, suffix)
+    if not lists:
+        return Items(file, suffix)
+    key = choose_split(lists, options.split, file.name)
+    if len(lists) > 1 and not options.split:
+        log.warning("%s: only `%s` is read, of %s. --split chooses.", file.name, key, ", ".join(lists))
+    kind = Squad if "paragraphs" in outline[key][0] else Items
+    return kind(file, suffix, key, left_out=[other for other in lists if other != key])
 
 
-class _Document:
-    """Parses one value at a time, so that each row's own text and line are known."""
+def _outline(file: TextFile) -> dict[str, Any]:
+    """The document's first object, with each list cut to its first item and each object emptied."""
+    cursor, outline = JsonCursor(file), dict[str, Any]()
+    for key in cursor.members():
+        opening = cursor.peek()
+        if opening in ("[", "{"):
+            items = cursor.items()
+            first = next(items, None)
+            deque(items, maxlen=0)
+            outline[key] = {} if opening == "{" else [first.value] if first else []
+        else:
+            outline[key] = cursor.parse().value
+    return outline
 
-    def __init__(self, file: TextFile) -> None:
-        self.file, self.text = file, file.open().read()
-        self.start = self.first_ends = self.skip(0)
 
-    def skip(self, at: int) -> int:
-        return _SPACE.match(self.text, at).end()  # type: ignore[union-attr]
-
-    def where(self, at: int) -> str:
-        return f"{self.file.name}, line {self.text.count(chr(10), 0, at) + 1}"
-
-    def broken(self, at: int, why: str) -> FactgapError:
-        column = at - self.text.rfind("\n", 0, at)
-        return FactgapError(
-            f"{self.where(at)} is not JSON: {why} at character {column}.",
-            "Correct it. A row like this can be skipped only in JSON Lines, where the next one can be found.",
-        )
-
-    def value(self, at: int) -> tuple[Any, int]:
-        try:
-            return DECODER.raw_decode(self.text, at)
-        except json.JSONDecodeError as error:
-            raise self.broken(error.pos, error.msg.removesuffix(" at")) from None
-        except RecursionError:
-            raise too_deep(self.where(at)) from None
-
-    def after(self, at: int, *marks: str) -> tuple[str, int]:
-        """Which of the marks comes next, and where what follows it starts."""
-        mark = self.text[(at := self.skip(at)) : at + 1]
-        if mark not in marks:
-            raise self.broken(at, f"Expecting {' or '.join(map(repr, marks))}")
-        return mark, self.skip(at + 1)
-
-    def items(self, at: int | None) -> Iterator[tuple[int, int, Any]]:
-        """The start, end and value of each item of the list there. With None, of each value in the file."""
-        start = self.start if at is None else self.after(at, "[")[1]
-        more = at is None or not self.text.startswith("]", start)
-        while more:
-            value, end = self.value(start)
-            yield start, end, value
-            if at is None:
-                more = (start := self.skip(end)) < len(self.text)
-            else:
-                mark, start = self.after(end, ",", "]")
-                more = mark == ","
-                if not more and at == self.start:
-                    self.ends(start)
-
-    def members(self) -> Iterator[tuple[str, int]]:
-        """Each key of the first object, and where its value starts."""
-        mark, at = self.after(self.start, "{")
-        while mark != "}" and not self.text.startswith("}", at):
-            name, end = self.value(at)
-            _, at = self.after(end, ":")
-            yield str(name), at
-            if _OBJECTS.match(self.text, at):
-                _, end = self.after(max(end for _, end, _ in self.items(at)), "]")
-            else:
-                _, end = self.value(at)
-            mark, at = self.after(end, ",", "}")
-        self.first_ends = at
-
-    def ends(self, at: int) -> None:
-        if self.skip(at) < len(self.text):
-            raise self.broken(self.skip(at), "Extra data")
-
-    def whole(self) -> Any:
-        value, end = self.value(self.start)
-        self.ends(end)
-        return value
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 class Items(Table):
@@ -126,49 +75,127 @@ class Items(Table):
 
     unit = "line"
 
-    def __init__(self, document: _Document, suffix: str, at: int | None, alone_under: str | None = None) -> None:
-        self.suffix, self._document, self._at, self._alone_under = suffix, document, at, alone_under
-        if at is not None and at != document.start:
-            document.ends(document.first_ends)
+    def __init__(self, file: TextFile, suffix: str, key: str | None = None, left_out: Iterable[str] = ()) -> None:
+        """The list may stand under a `key`, beside lists of other splits that are `left_out` of what is written."""
+        self.suffix, self._file, self._key, self._left_out = suffix, file, key, set(left_out)
+
+    def _walk(self) -> Iterator[Parsed | str]:
+        """The rows, and the text that frames them."""
+        cursor = JsonCursor(self._file)
+        if self._key is None and cursor.peek() != "[":
+            while cursor.peek():
+                yield cursor.parse()
+            return
+        if self._key is None:
+            yield "["
+            yield from cursor.items()
+            yield "]"
+        else:
+            yield from self._walk_object(cursor)
+        cursor.expect_end()
+
+    def _walk_object(self, cursor: JsonCursor) -> Iterator[Parsed | str]:
+        before = "{"
+        for key in cursor.members():
+            if key in self._left_out:
+                deque(cursor.items(), maxlen=0)
+                continue
+            yield f"{before}{as_json(key)}: "
+            before = ", "
+            if key == self._key:
+                yield "["
+                yield from cursor.items()
+                yield "]"
+            else:
+                yield cursor.parse().text
+        yield "}"
+
+    def _items(self) -> Iterator[Parsed]:
+        return (item for item in self._walk() if isinstance(item, Parsed))
 
     def rows(self) -> Iterator[tuple[int, Fields | Fault]]:
-        text, line, counted = self._document.text, 1, 0
-        for index, (start, end, value) in enumerate(self._document.items(self._at)):
-            line, counted = line + text.count("\n", counted, start), start
-            if end - start > ROW_CHARACTERS:
-                raise too_long(self._document.where(start))
-            if index == 1 and line == 1:  # all on one line, whose number would say nothing
+        for number, item in enumerate(self._items(), 1):
+            if number == 2 and item.line == 1:  # all on one line, whose number would say nothing
                 self.unit = "row"
-            yield (
-                (index + 1 if self.unit == "row" else line),
-                as_row(value, text[start:end], self._document.file.name, line),
-            )
+            yield number if self.unit == "row" else item.line, as_row(item.value, item.text, self._file.name, item.line)
 
     def write(self, path: Path, chosen: Chosen) -> None:
-        self._document.file.write(path, self._pieces(chosen))
+        self._file.write_json(path, self._pieces(chosen))
 
     def _pieces(self, chosen: Chosen) -> Iterator[str]:
-        text, between, end, started = self._document.text, "", 0, False
-        for index, (start, stop, fields) in enumerate(self._document.items(self._at)):
-            if index == 0:  # the other splits of a file are left out
-                yield f"{{{as_json(self._alone_under)}: [" if self._alone_under else text[:start]
-            between, end = text[end:start], stop
-            if index in chosen:
-                edit = chosen[index]
-                yield (between if started else "") + (as_json(fields | edit(fields)) if edit else text[start:stop])
-                started = True
-        yield "]}\n" if self._alone_under else text[end:]
+        indices, comma, before, indent = count(), "", "", ""
+        for item in self._walk():
+            if isinstance(item, str):
+                yield indent.rstrip(" \t") + item if item == "]" else item
+                comma = ","
+            elif text := self._kept(item, indices, chosen):
+                yield before + item.indent + text
+                before, indent = comma, item.indent
+        yield "\n"
+
+    def _kept(self, item: Parsed, indices: Iterator[int], chosen: Chosen) -> str | None:
+        """The text to write for an item, if any. `indices` counts the rows."""
+        index = next(indices)
+        if index not in chosen:
+            return None
+        edit = chosen[index]
+        return as_json(item.value | edit(item.value)) if edit else item.text
+
+
+class Squad(Items):
+    """Articles of paragraphs of questions. A row is a question, and an article left without any is not written."""
+
+    unit = "question"
+
+    def rows(self) -> Iterator[tuple[int, Fields | Fault]]:
+        numbers = count(1)
+        for place, (article, *_) in enumerate(self._items(), 1):
+            check_row(article, f"{self._file.name}, article {place}")
+            if not _holds(article, "paragraphs") or not all(_holds(part, "qas") for part in article["paragraphs"]):
+                raise FactgapError(
+                    f"{self._file.name}, article {place} is not laid out as in SQuAD.",
+                    "Give each article a list of `paragraphs`, and each of those a `context` and a list of `qas`.",
+                )
+            for paragraph in article["paragraphs"]:
+                for question in paragraph["qas"]:
+                    yield next(numbers), {"context": paragraph.get("context")} | question
+
+    def _kept(self, item: Parsed, indices: Iterator[int], chosen: Chosen) -> str | None:
+        paragraphs = []
+        for paragraph in item.value["paragraphs"]:
+            questions = []
+            for question, index in zip(paragraph["qas"], indices, strict=False):
+                if index in chosen:
+                    edit = chosen[index]
+                    questions.append(
+                        question | (edit({"context": paragraph.get("context")} | question) if edit else {})
+                    )
+            if questions:
+                paragraphs.append(paragraph | {"qas": questions})
+        return as_json(item.value | {"paragraphs": paragraphs}) if paragraphs else None
+
+
+def _holds(value: Any, key: str) -> bool:
+    items = value.get(key) if isinstance(value, dict) else None
+    return isinstance(items, list) and all(isinstance(item, dict) for item in items)
 
 
 class ByColumn(Table):
-    """`{"question": [...], ...}`, or `{"question": {"0": ...}, ...}` as from `DataFrame.to_json()`."""
+    """`{"question": [...], ...}`, or `{"question": {"0": ...}, ...}` as from `DataFrame.to_json()`.
 
-    def __init__(self, document: _Document, suffix: str) -> None:
-        self.suffix, self._file, self._columns = suffix, document.file, document.whole()
+    No row is whole before the last column has been read, so this layout alone is held in memory.
+    """
+
+    def __init__(self, file: TextFile, suffix: str) -> None:
+        self.suffix, self._file = suffix, file
+        try:
+            self._columns = DECODER.decode("".join(file.blocks()))
+        except ValueError as error:
+            raise FactgapError(f"{file.name} is not JSON: {error}.", "Correct it.") from None
         keys = [_keys(column) for column in self._columns.values()]
         if None in keys or any(own != keys[0] for own in keys):
             raise FactgapError(
-                f"{self._file.name} holds columns that do not all have the same rows.", "Save it as a list of rows."
+                f"{file.name} holds columns that do not all have the same rows.", "Save it as a list of rows."
             )
         self._keys = keys[0] or []
 
@@ -187,48 +214,8 @@ class ByColumn(Table):
             for name, value in {**fields, **(edit(fields) if edit else {})}.items():
                 columns[name][key] = value
         kept = {n: list(c.values()) if isinstance(self._columns[n], list) else c for n, c in columns.items()}
-        self._file.write(path, [as_json(kept), "\n"])
+        self._file.write_json(path, [as_json(kept), "\n"])
 
 
 def _keys(column: Any) -> list[Any] | None:
     return list(column) if isinstance(column, dict) else list(range(len(column))) if isinstance(column, list) else None
-
-
-class Squad(Table):
-    """Articles of paragraphs of questions. A row is a question, and an article left without any is not written."""
-
-    unit = "question"
-
-    def __init__(self, document: _Document, suffix: str, key: str) -> None:
-        self.suffix, self._file, self._whole, self._key = suffix, document.file, document.whole(), key
-        for number, article in enumerate(self._whole[key], 1):
-            check_row(article, f"{self._file.name}, article {number}")
-            if not _holds(article, "paragraphs") or not all(_holds(part, "qas") for part in article["paragraphs"]):
-                raise FactgapError(
-                    f"{self._file.name}, article {number} is not laid out as in SQuAD.",
-                    "Give each article a list of `paragraphs`, and each of those a `context` and a list of `qas`.",
-                )
-
-    def rows(self) -> Iterator[tuple[int, Fields | Fault]]:
-        paragraphs = (paragraph for article in self._whole[self._key] for paragraph in article["paragraphs"])
-        asked = ({"context": part.get("context")} | question for part in paragraphs for question in part["qas"])
-        return enumerate(asked, 1)
-
-    def write(self, path: Path, chosen: Chosen) -> None:
-        rows = enumerate(self.rows())
-
-        def kept(paragraph: dict[str, Any]) -> Iterator[dict[str, Any]]:
-            for question, (index, (_, fields)) in zip(paragraph["qas"], rows, strict=False):
-                if index in chosen:
-                    yield question | edit(fields) if (edit := chosen[index]) else question  # type: ignore[arg-type]
-
-        articles = []
-        for article in self._whole[self._key]:
-            if paragraphs := [part | {"qas": qas} for part in article["paragraphs"] if (qas := list(kept(part)))]:
-                articles.append(article | {"paragraphs": paragraphs})
-        self._file.write(path, [as_json(self._whole | {self._key: articles}), "\n"])
-
-
-def _holds(value: Any, key: str) -> bool:
-    items = value.get(key) if isinstance(value, dict) else None
-    return isinstance(items, list) and all(isinstance(item, dict) for item in items)

@@ -35,7 +35,7 @@ class JsonLines(Table):
                 yield number, as_row(value, line, self._file.name, number)
 
     def write(self, path: Path, chosen: Chosen) -> None:
-        self._file.write(path, self._pieces(chosen))
+        self._file.write_json(path, self._pieces(chosen))
 
     def _pieces(self, chosen: Chosen) -> Iterator[str]:
         first = ""

@@ -1,19 +1,20 @@
 """From one row to its assistant turns, whatever its shape."""
 
-import sys
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from factgap_core.data.files import chat
 from factgap_core.data.files.choices import Question, convention_of, question_of
 from factgap_core.data.files.columns import ALIASES, Layout, key, layout_of
+from factgap_core.data.files.end_markers import EndMarkers
 from factgap_core.data.files.table import Fault, Fields, Table
-from factgap_core.data.files.turns import EMPTY, MEDIA, Reply
-from factgap_core.data.files.values import Number, looks_nested, text_of, unpacked
+from factgap_core.data.files.turns import EMPTY, MEDIA, THUMBS_DOWN, Reply
+from factgap_core.data.files.values import Number, is_false, looks_nested, text_of, unpacked
 from factgap_core.facts import Fact, fact_id
 from factgap_core.file_options import Columns
 from factgap_core.progress import log
@@ -22,6 +23,9 @@ _RECORD = {"id", "question", "answers", "relation", "subject", "choices", "evide
 _ALL_SET = set(Fact.model_fields)
 """Shared by every fact read here. A set for each would be half of a large file's memory."""
 _FILL_IN = "Fill it in, or delete the row."
+_MEDIA_FILE = re.compile(r"(?i)\.(?:png|jpe?g|gif|webp|bmp|tiff?|wav|mp3|flac|ogg|opus|m4a|mp4|mov|avi|mkv|webm)\b")
+_NOTHING: tuple[Any, ...] = (None, "", [], "[]", "NaN", "null", "None", [None], [""])
+T = TypeVar("T")
 
 
 class Shapes:
@@ -30,43 +34,77 @@ class Shapes:
     def __init__(self, table: Table, columns: Columns, name: str) -> None:
         self._table, self._name = table, name
         self._layout = lru_cache(1024)(lambda names: layout_of(names, columns))
-        self._named = columns != Columns()
+        self._columns, self._named = columns, columns != Columns()
+        self._end_markers = EndMarkers(lambda: self._from_every_row(self._marked_answers), name)
+        self._shared = lru_cache(64)(lambda text: text or None)
+        """One copy of a system prompt or a passage serves all the rows that repeat it."""
 
     def turns(self, fields: Fields) -> list[tuple[Fact, Reply]]:
-        if not self._named and _RECORD <= fields.keys() <= _ALL_SET and isinstance(fields["answers"], list):
+        if self._is_record(fields):
             return [_record(fields)]
         layout = self._layout(tuple(fields))
-        replies = self._conversation(fields, layout) if layout.messages else self._exchange(fields, layout)
-        if not replies:
-            raise Fault("has no assistant turn", "Add the reply that is to be trained on, or delete the row.")
-        system, passage = _text(fields, layout.system), _passage(fields, layout.context)
+        replies = self._replies(fields, layout)
+        system, passage = _system(fields, layout.system), _passage(fields, layout.context)
         relation, subject = _text(fields, layout.relation), _text(fields, layout.subject)
-        media = layout.media is not None and fields[layout.media] not in (None, "", [])
+        reason = MEDIA if _has_media(fields, layout) else THUMBS_DOWN if self._is_bad(fields, layout) else None
         turns = []
         for reply in replies:
-            reply.reason = reply.reason or (MEDIA if media else None)
+            reply.reason = reply.reason or reason
+            self._take_off_end_marker(reply)
             values: dict[str, Any] = {
                 "question": reply.question,
                 "answers": reply.answers,
-                "relation": sys.intern(relation) or None,
+                "relation": self._shared(relation),
                 "subject": subject or None,
                 "choices": reply.choices,
                 "evidence": None,
-                "system": sys.intern(reply.system or system) or None,
+                "system": self._shared(reply.system or system),
                 "history": reply.history,
-                "passage": sys.intern(passage) or None,
+                "passage": self._shared(passage),
             }
             turns.append((Fact.model_construct(_ALL_SET, id=fact_id(values), **values), reply))
         return turns
 
-    def _conversation(self, fields: Fields, layout: Layout) -> list[Reply]:
-        assert layout.messages
-        return list(chat.replies(chat.messages_of(fields[layout.messages], layout.messages)))
+    def all_turns(self) -> Iterator[tuple[Fact, Reply]]:
+        """Another pass through the table, without its malformed rows."""
+        return self._from_every_row(self.turns)
+
+    def _from_every_row(self, read: Callable[[Fields], list[T]]) -> Iterator[T]:
+        for _, fields in self._table.rows():
+            with suppress(Fault):  # it is reported when its row's turn comes
+                yield from [] if isinstance(fields, Fault) else read(fields)
+
+    def _is_record(self, fields: Fields) -> bool:
+        return not self._named and _RECORD <= fields.keys() <= _ALL_SET and isinstance(fields["answers"], list)
+
+    def _is_bad(self, fields: Fields, layout: Layout) -> bool:
+        if layout.label is None or not is_false(fields[layout.label]):
+            return False
+        # In a column that is only called `label`, 0 is as often a class as a thumb.
+        is_boolean = str(fields[layout.label]).strip().lower() == "false"
+        return is_boolean or bool(self._columns.label) or key(layout.label) != "label"
+
+    def _marked_answers(self, fields: Fields) -> list[str]:
+        return [reply.answers[0] for reply in self._replies(fields, self._layout(tuple(fields))) if not reply.reason]
+
+    def _take_off_end_marker(self, reply: Reply) -> None:
+        _, reply.end_marker = self._end_markers.split(reply.answers[0])
+        if reply.end_marker:
+            reply.answers = tuple(dict.fromkeys(self._end_markers.split(answer)[0] for answer in reply.answers))
+            reply.history = tuple((asked, self._end_markers.split(said)[0]) for asked, said in reply.history)
+
+    def _replies(self, fields: Fields, layout: Layout) -> list[Reply]:
+        replies = _conversation(fields, layout) if layout.messages else self._exchange(fields, layout)
+        if not replies:
+            raise Fault("has no assistant turn", "Add the reply that is to be trained on, or delete the row.")
+        return replies
 
     def _exchange(self, fields: Fields, layout: Layout) -> list[Reply]:
         assert layout.question
         column = layout.answers[0]
         prompt, completion = unpacked(fields[layout.question]), unpacked(fields[column])
+        if isinstance(prompt, dict) and "messages" in prompt:  # OpenAI's preference files
+            prompt = prompt["messages"]
         if chat.is_conversation(prompt):
             before = chat.messages_of(prompt, layout.question)
         else:
@@ -75,15 +113,17 @@ class Shapes:
                 raise Fault("has no question", _FILL_IN)
             before = [*_history(fields, layout.history), chat.Message("user", asked)]
         # A trainer takes no loss on a prompt's own turns. LLaMA-Factory, whose column `history` is, trains on it.
-        first = len(before) if chat.is_conversation(prompt) else 0
+        first = len(before) if chat.is_conversation(prompt) or layout.chosen else 0
         if chat.is_conversation(completion):
-            return list(chat.replies(before + chat.messages_of(completion, column), first))
+            messages, trained_from = chat.completed(before, chat.messages_of(completion, column))
+            return list(chat.replies(messages, trained_from if first or trained_from != len(before) else 0))
         *earlier, reply = chat.replies([*before, chat.Message("assistant", "...")], first)
         reply.places = tuple((name,) for name in layout.answers)
         if layout.choices and (question := question_of(fields, layout)):
             reply.choices, reply.answers = question.choices, (question.right(self._convention),)
         elif answers := _answers(fields, layout):
-            reply.answers = answers
+            reply.answers = tuple(dict.fromkeys(filter(None, map(chat.final_answer, answers)))) or ("",)
+            reply.reason = reply.reason or (None if reply.answers[0] else EMPTY)
         elif layout.context and isinstance(completion, dict | list):  # SQuAD 2.0
             reply.answers, reply.reason = ("",), "the passage has no answer to the question"
         elif layout.is_reply and isinstance(completion, str):
@@ -94,7 +134,7 @@ class Shapes:
 
     @cached_property
     def _convention(self) -> str | None:
-        convention, rival = convention_of(self._questions())
+        convention, rival = convention_of(self._from_every_row(self._question))
         if rival:
             log.warning(
                 "%s: the answers are read as %s, but could also be %s. If they are, write them as letters.",
@@ -102,11 +142,42 @@ class Shapes:
             )
         return convention
 
-    def _questions(self) -> Iterator[Question]:
-        for _, fields in self._table.rows():
-            with suppress(Fault):  # it is reported when its row's turn comes
-                if not isinstance(fields, Fault) and (layout := self._layout(tuple(fields))).choices:
-                    yield from filter(None, [question_of(fields, layout)])
+    def _question(self, fields: Fields) -> list[Question]:
+        layout = self._layout(tuple(fields))
+        question = question_of(fields, layout) if layout.choices else None
+        return [question] if question else []
+
+
+def _conversation(fields: Fields, layout: Layout) -> list[Reply]:
+    """In a preference file, only the chosen reply is trained on."""
+    assert layout.messages
+    messages, first = chat.messages_of(fields[layout.messages], layout.messages), 0
+    if layout.chosen == layout.messages:
+        first = chat.last_exchange(messages)
+    elif layout.chosen and fields[layout.chosen] and messages and messages[-1].role != "assistant":
+        if chat.is_conversation(unpacked(fields[layout.chosen])):
+            chosen = chat.messages_of(fields[layout.chosen], layout.chosen)
+        else:
+            chosen = [chat.spoken("assistant", _text(fields, layout.chosen), (layout.chosen,))]
+        messages, first = chat.completed(messages, chosen)
+    return list(chat.replies(messages, first))
+
+
+def _has_media(fields: Fields, layout: Layout) -> bool:
+    filled = (fields[column] for column in layout.media)
+    names = (str(fields[column]) for column in layout.files)
+    return any(not is_false(cell) and cell not in _NOTHING for cell in filled) or any(map(_MEDIA_FILE.search, names))
+
+
+def _system(fields: Fields, column: str | None) -> str:
+    """A text, Bedrock's list of parts, or Gemini's message."""
+    value = unpacked(fields[column]) if column else None
+    parts = value.get("parts") if isinstance(value, dict) else value
+    if column and isinstance(parts, list | tuple) and all(isinstance(part, dict) for part in parts):
+        words = chat.text_in(parts, column)
+        if words or value is fields[column]:  # a system prompt may also be a text that happens to be JSON
+            return words
+    return _text(fields, column)
 
 
 def _record(fields: Fields) -> tuple[Fact, Reply]:

@@ -31,7 +31,7 @@ class Table(ABC):
 
     @abstractmethod
     def rows(self) -> Iterator[tuple[int, Fields | Fault]]:
-        """Each row that is not empty, with the number by which a person would find it. Every call gives the same."""
+        """A stream of the rows that are not empty, each with the number by which a person would find it."""
 
     @abstractmethod
     def write(self, path: Path, chosen: Chosen) -> None: ...
@@ -39,6 +39,33 @@ class Table(ABC):
     def select(self, chosen: Chosen) -> Any:
         """The rows in the type that they came in, if they came as a Python object."""
         return None
+
+    def origin(self) -> str:
+        """For a message: where the row that `rows` gave last came from, if the table has several files."""
+        return ""
+
+
+class UnchangedFile:
+    """A file is read once to label it and again to write its rows, and must be the same file each time."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        if not path.is_file():
+            raise FactgapError(f"There is no file {name}.", "Check the path.")
+        self._path, self._name = path, name
+        self._first_seen = self._state()
+
+    @property
+    def path(self) -> Path:
+        if self._state() != self._first_seen:
+            raise FactgapError(
+                f"{self._name} changed while factgap was working on it.",
+                "Run the command again. What was found out about unchanged rows is kept.",
+            )
+        return self._path
+
+    def _state(self) -> tuple[int, int]:
+        status = self._path.stat()
+        return status.st_size, status.st_mtime_ns
 
 
 def choose_split(splits: Sequence[str], wanted: str | None, name: str) -> str:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-Place = tuple[str | int, ...]
-"""The way from a row to one of its values: a column, then keys and indices."""
+Place = tuple[str | int | slice, ...]
+"""The way from a row to one of its values: a column, then keys and indices, or a span of its text."""
 
 
 @dataclass(slots=True)
@@ -18,15 +18,18 @@ class Reply:
     history: tuple[tuple[str, str], ...] = ()
     choices: tuple[str, ...] = ()
     reason: str | None = None
+    end_marker: str = ""
+    """What closes the answer in the row, and is no part of it."""
 
     def answer_ends(self, whole: str) -> bool:
         """Whether a text is this exchange written out: the question's first line, and at the end the answer."""
         return (
             bool(self.answers[0])
-            and whole.rstrip().endswith(self.answers[0])
+            and whole.rstrip().endswith(self.answers[0] + self.end_marker)
             and self.question.partition("\n")[0] in whole
         )
 
 
 EMPTY = "the answer is empty"
 MEDIA = "the prompt holds an image or other media"
+THUMBS_DOWN = "the answer is marked as a bad one"

@@ -55,6 +55,11 @@ def text_of(value: Any, column: str) -> str:
     raise Fault(f"has {kind} in `{column}`, where text is needed", "Make it text, or name another column.")
 
 
+def is_false(value: Any) -> bool:
+    """False or 0, in whichever type a format gives it. A missing value is not false."""
+    return isinstance(value, str | int | float) and str(value).strip().lower() in ("false", "0", "0.0")
+
+
 def looks_nested(value: Any) -> bool:
     return isinstance(value, str) and value.lstrip()[:1] + value.rstrip()[-1:] in ("[]", "{}")
 
