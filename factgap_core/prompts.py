@@ -109,9 +109,12 @@ def stand_in_analysis(fact: Fact) -> str:
     return f"What is known about {fact.subject or 'this'} points to {answer.rstrip('.')}."
 
 
-def with_answer_line(reply: str, prompting: Prompting) -> str:
-    """A reply that ended before its answer line, with that line opened for the model to finish."""
-    return f"{reply.rstrip()}\n{prompting.templates.cot_answer}"
+def answer_cue(style: Style, prompting: Prompting) -> str:
+    """Opens a new line after a reply that gave no answer, for the model to finish.
+
+    With no demonstration of `Answer:`, a chat model that has had its say ends at once after it.
+    """
+    return "The letter of that choice is" if style == "fair" else prompting.templates.cot_answer
 
 
 def shortening(fact: Fact, reply: str) -> Prompt:

@@ -15,8 +15,18 @@ from typing import Literal
 
 from factgap_core.abstention import abstains
 from factgap_core.facts import Fact
-from factgap_core.matching import Outlook, contains
-from factgap_core.prompts import Limits, Reading, Style, is_long, limits, long_limits, read_answer, without_reasoning
+from factgap_core.matching import Outlook, contains, read_choice
+from factgap_core.prompts import (
+    Limits,
+    Reading,
+    Style,
+    answer_cue,
+    is_long,
+    limits,
+    long_limits,
+    read_answer,
+    without_reasoning,
+)
 from factgap_core.protocol import Prompting
 from factgap_core.replies import chosen_letter, is_right, stated_answer
 
@@ -49,7 +59,7 @@ class Questioning:
         if self.has_long_answer or is_right(answer, self.fact):
             return None
         if self.fact.choices:
-            if chosen_letter(answer, self.fact) or abstains(answer):
+            if self._names_a_choice(answer) or abstains(answer):
                 return None
             if self.style == "cot" and not answer:
                 return "more_room"
@@ -71,7 +81,8 @@ class Questioning:
     def read(self, reply: str, step: Step | None = None) -> Reading:
         """The answer in a first reply, or in the reply to a `step`."""
         if step in ("force", "shorten"):
-            answer = without_reasoning(reply).strip().removeprefix(self._marker).strip()
+            cue = answer_cue(self.style, self.prompting)  # which a chat server's model may say again
+            answer = without_reasoning(reply).strip().removeprefix(cue).strip()
         elif self.style == "cot" and self.has_long_answer:
             answer = without_reasoning(reply).partition(self._marker)[2].strip()
         else:
@@ -80,7 +91,7 @@ class Questioning:
             answer = answer.partition("\n")[0].strip()
         if self.style == "fair" and not (self.has_long_answer or self.fact.choices or is_right(answer, self.fact)):
             answer = stated_answer(answer, self.fact) or answer
-        return Reading(answer, bool(chosen_letter(answer, self.fact) if self.fact.choices else answer))
+        return Reading(answer, self._names_a_choice(answer) if self.fact.choices else bool(answer))
 
     def is_whole(self, reply: str) -> bool:
         """Whether a first reply holds all of its answer even if the token limit ended it."""
@@ -103,6 +114,10 @@ class Questioning:
         while room < needed:
             room *= 2
         return room
+
+    def _names_a_choice(self, answer: str) -> bool:
+        """A letter with another choice's text is an answer too, and a wrong one."""
+        return bool(chosen_letter(answer, self.fact) or read_choice(answer))
 
     def _mentions_an_answer(self, reply: str) -> bool:
         said = without_reasoning(reply).replace(self.fact.question, " ")

@@ -19,7 +19,7 @@ from lm_eval.models.utils import handle_stop_sequences
 from factgap_core.errors import FactgapError
 from factgap_core.facts import LETTERS, Fact
 from factgap_core.progress import log
-from factgap_core.prompts import Limits, Prompt, limits, long_limits, read_answer, render, shortening, with_answer_line
+from factgap_core.prompts import Limits, Prompt, answer_cue, limits, long_limits, read_answer, render, shortening
 from factscore_ext.biographies import check_evidence, score_biographies
 from factscore_ext.settings import FactScoreSettings
 from factscore_ext.support import loaded_scorer, support
@@ -176,12 +176,13 @@ class FactTask(ConfigurableTask):
         step = None if reply is None else questioning.step_after(reply)
         if step is None:
             return None
+        cue = answer_cue(self.spec.style, self.prompting)
         if step == "shorten":
             context = self._context(shortening(questioning.fact, reply), self._run)
         elif step == "force" and type(context) is str:
-            context += with_answer_line(reply, self.prompting)
+            context += f"{reply.rstrip()}\n{cue}"
         elif step == "force":  # a chat server cannot continue a reply, so the answer is asked for in a new turn
-            later = (reply.strip() or "...", self.prompting.templates.cot_answer)
+            later = (reply.strip() or "...", cue)
             context = self._context(self._prompt(first.doc, self.config.num_fewshot), self._run, later)
         ending = questioning.limits_of(
             step, Limits(_limit(first), tuple(handle_stop_sequences(generation["until"], None)))

@@ -164,6 +164,17 @@ def test_the_fair_task_takes_what_untuned_models_write_and_the_papers_says_why_i
     assert "eq_id_fair:" not in caplog.text
 
 
+def test_the_fair_task_asks_for_a_letter_only_if_no_choice_was_named(folders):
+    def reply(prompt, doc):
+        if prompt.endswith("Let me see.\nThe letter of that choice is"):
+            return f" {doc['answers'][0][0]}."
+        return "D: B. F. Skinner" if doc["answers"][0][0] == "A" else "Let me see."
+
+    samples = evaluated(Limited(reply), ["mmlu_qa_id_fair"], {"workspace": folders["mmlu_qa"]})["samples"]
+    outcomes = [(one["exact_match"], one["forced"], one["unparsed"]) for one in samples["mmlu_qa_id_fair"]]
+    assert outcomes == [(1, 1, 0), (1, 1, 0), (1, 1, 0), (0, 0, 0)]
+
+
 def test_shortening_cannot_put_right_a_reply_that_was_wrong(folders):
     model = Limited(lambda prompt, doc: doc["answers"][0] if prompt.endswith("as possible:") else "It lies in Chile.")
     results = evaluated(model, ["eq_id_fair"], {"workspace": folders["eq"]})
