@@ -76,7 +76,8 @@ class Layout:
 
 def key(name: object) -> str:
     """A name without its letter case, stray spaces and choice of `_`, `-` or space."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", str(name)).strip().casefold())
+    start = str(name).strip()[:200]  # the search for a header also tries rows of long answers
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", start).strip().casefold())
 
 
 def layout_of(names: Sequence[str], given: Columns) -> Layout:

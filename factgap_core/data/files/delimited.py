@@ -17,6 +17,7 @@ from factgap_core.file_options import FileOptions
 from factgap_core.progress import log
 
 _SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
+_ALL_QUOTED = re.compile(r'(?:"(?:[^"]++|"")*+"[\t\r\n]*+)++')
 _REREADINGS = 10
 _Record = tuple[int, list[str] | Fault, str]
 """A row's first line, its cells, and its text."""
@@ -47,13 +48,19 @@ class Delimited(Table):
                 return False
             if not broken and '"' in line and not form.fullmatch(line):
                 broken = number
-        rows = (cells for _, cells, text in self._parsed() if text.strip())
-        if broken and all(isinstance(cells, list) and len(cells) == tabs + 1 for cells in rows):
+        if not broken:
+            return False
+        doubtful = False
+        for _, cells, text in self._parsed():
+            if text.strip() and (isinstance(cells, Fault) or len(cells) != tabs + 1):
+                return True
+            doubtful |= _spans_lines(text) and not _ALL_QUOTED.fullmatch(text)
+        if doubtful:
             raise FactgapError(
                 f"{self._file.name}, line {broken} has a double quote that may be text or open a multi-line cell.",
                 "Save the file as CSV or JSON Lines, where that is clear.",
             )
-        return bool(broken)
+        return False
 
     def _body(self) -> Iterator[str]:
         return islice(self._file.lines(), self._start, None)
@@ -150,10 +157,16 @@ class Delimited(Table):
             yield ended(self._first_line, "")
         for cells, text in self._rows(chosen):
             if requoted or (text is None and self._quoted):
-                line = io.StringIO()
-                csv.writer(line, delimiter=self._separator).writerow(cells)
+                # With every cell quoted, a row of several lines cannot be taken for unquoted rows.
+                is_doubtful = self._separator == "\t" and any(map(_spans_lines, cells))
+                line, quoting = io.StringIO(), csv.QUOTE_ALL if is_doubtful else csv.QUOTE_MINIMAL
+                csv.writer(line, delimiter=self._separator, quoting=quoting).writerow(cells)
                 text = line.getvalue().removesuffix("\r\n")
             yield ended(text or "\t".join(cells), self._first_line)
+
+
+def _spans_lines(text: str) -> bool:
+    return re.search(r"[\r\n][^\r\n]", text) is not None
 
 
 def _header_of(top: list[str], options: FileOptions, name: str) -> Header:

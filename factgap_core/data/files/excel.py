@@ -149,7 +149,11 @@ class Sheet(Table):
 
     def write(self, path: Path, chosen: Chosen) -> None:
         book = openpyxl.Workbook(write_only=True)
-        sheet = book.create_sheet(self._title)
+        with closing(book.create_sheet(self._title)) as sheet:
+            self._fill(sheet, chosen)
+        book.save(path)
+
+    def _fill(self, sheet: Any, chosen: Chosen) -> None:
         rows, written = self._rows(), 0
         if self._header.written:
             sheet.append([_written(sheet, cell) for cell in next(rows)[1]])
@@ -164,7 +168,6 @@ class Sheet(Table):
             for name, value in edit(self._fields(cells)).items() if edit else ():
                 row[self._names.index(name)] = _escaped(value, f"{self._path}, row {number}")
             sheet.append([_written(sheet, cell) for cell in row])
-        book.save(path)
 
 
 def _quietly(sheet: Any, first: int) -> Iterator[tuple[Any, ...]]:
