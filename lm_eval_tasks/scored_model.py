@@ -6,6 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from huggingface_hub import hf_hub_download, snapshot_download
+
 from factgap_core.errors import FactgapError
 from factgap_core.models.loading import load_config, load_tokenizer
 from factgap_core.models.tokens import Tokens
@@ -19,7 +21,9 @@ class ScoredModel:
     def __init__(self, arguments: dict[str, Any]) -> None:
         self.arguments = arguments
         self.pretrained = self._named("pretrained")
-        self.folder = self._named("peft") or self._named("lora_local_path") or self.pretrained
+        name = self._named("peft") or self._named("lora_local_path") or self.pretrained
+        self.folder = _folder_of(name, arguments.get("revision")) if name else None
+        """Where to look for the split that a checkpoint of ours carries."""
 
     def _named(self, key: str) -> str | None:
         return value if isinstance(value := self.arguments.get(key), str) else None
@@ -65,6 +69,20 @@ class ScoredModel:
                     f"which is more than the model's context of {context}.",
                     "Raise max_length in --model_args, lower --num_fewshot, or use a model with a longer context.",
                 )
+
+
+def _folder_of(name: str, revision: object) -> str | None:
+    return name if Path(name).is_dir() else _carried_on_the_hub(name, None if revision is None else str(revision))
+
+
+@lru_cache(maxsize=4)
+def _carried_on_the_hub(name: str, revision: str | None) -> str | None:
+    """A back end fetches only weights and a tokenizer, and `factgap export --push` uploads the split beside them."""
+    try:
+        hf_hub_download(name, "factgap/workspace.json", revision=revision)
+        return snapshot_download(name, revision=revision, allow_patterns="factgap/*")
+    except (OSError, ValueError):  # not one of ours, or no repository at all: a back end may mean anything by it
+        return None
 
 
 @lru_cache(maxsize=4)

@@ -262,6 +262,19 @@ def test_several_workspaces_serve_one_call(folders, monkeypatch, tmp_path):
         models(workspace=[folders["eq"], folders["custom"]])
 
 
+def test_a_checkpoint_on_the_hub_brings_its_split(folders, tmp_path, monkeypatch):
+    repository, commit = tmp_path / "models--someone--tuned", "a" * 40
+    Workspace.open(Path(folders["custom"])).carry_to(repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    task = manager(peft="someone/tuned").load(["custom_known"])["tasks"]["custom_known"]
+    assert task.config.metadata["split_from"] == "the checkpoint"
+    with pytest.raises(FactgapError, match="none is named"):
+        manager(peft="someone/else").load(["custom_known"])
+
+
 def test_chain_of_thought_runs_on_a_checkpoint_whose_study_wrote_no_analyses(folders, tmp_path, caplog):
     Workspace.open(Path(folders["eq"])).carry_to(tmp_path)
     results = evaluated(Limited(tuned), ["eq_unknown_cot"], {"peft": str(tmp_path)})
