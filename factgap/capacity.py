@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from math import ceil
+from os.path import commonpath
 from pathlib import Path
 
 from factgap.needs import MemoryNeed, Workload, disk_need, memory_needs
@@ -50,7 +51,7 @@ def shortfall(cells: Sequence[Remaining]) -> FactgapError | None:
             log.warning("The size of %s is not known, so its memory and disk are not checked.", cell.plan.study.model)
     if not workloads:
         return None
-    root = cells[0].plan.workspace.root
+    root = Path(commonpath([cell.plan.workspace.root for cell in cells]))
     return _Fit(workloads, Devices.here(), free_bytes(root)).fault(root)
 
 

@@ -35,10 +35,11 @@ def install(tmp_path, monkeypatch):
     return write
 
 
-def test_two_nodes_through_accelerate_launch_agree_with_one_process(tmp_path, tiny_llama, monkeypatch, install):
+def test_two_nodes_through_accelerate_launch_agree_with_one_process(
+    tmp_path, tiny_llama, unbroken, monkeypatch, install
+):
     """Both nodes are this machine, and the working directory has a `training` package of its own."""
-    alone, job = small_job(tmp_path, tiny_llama, out="alone"), small_job(tmp_path, tiny_llama, out="it's $HOME")
-    train(alone)
+    job = small_job(tmp_path, tiny_llama, out="it's $HOME")
     install("srun", 'while [[ $1 == --* ]]; do shift; done\nSLURM_NODEID=1 "$@" &\nSLURM_NODEID=0 "$@" && wait $!')
     (tmp_path / "training").mkdir()
     (tmp_path / "training" / "__init__.py").touch()
@@ -48,7 +49,7 @@ def test_two_nodes_through_accelerate_launch_agree_with_one_process(tmp_path, ti
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(launch, "fine_tune", None)
     train(job)
-    assert_same_run(job, alone, tolerance=1e-4)
+    assert_same_run(job, unbroken, tolerance=1e-4)
 
 
 @pytest.mark.parametrize(

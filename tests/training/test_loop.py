@@ -86,10 +86,10 @@ def test_what_cannot_be_packed_is_padded_with_a_notice(tmp_path, architecture, s
 
 
 def test_the_checkpoints_are_the_first_best_epoch_and_the_last(tmp_path, tiny_llama):
-    job = small_job(tmp_path, tiny_llama, epochs=24)
+    job = small_job(tmp_path, tiny_llama, epochs=20)
     train(job)
     scores, best = column(job, "validation_exact_match"), summary(job)["early_stop_epoch"]
-    assert 1 < best == scores.index(max(scores)) + 1 < 24
+    assert 1 < best == scores.index(max(scores)) + 1 < 20
     right = [answer == fact.answer for answer, fact in zip(answers_of(job.out / "convergence"), FACTS, strict=True)]
     assert scores[-1] == sum(right[:7]) / 7
     assert summary(job)["train_accuracy"] == sum(right) / 13

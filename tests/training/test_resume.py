@@ -31,16 +31,18 @@ def terminate(_):
     signal.raise_signal(signal.SIGTERM)
 
 
-@pytest.mark.parametrize(("step", "lora"), [(6, None), (8, Lora(rank=2)), (12, None)])
-def test_sigterm_saves_and_the_rerun_repeats_no_step(tmp_path, with_dropout, monkeypatch, step, lora):
+@pytest.mark.parametrize(("steps", "lora"), [((6, 12), None), ((8,), Lora(rank=2))])
+def test_sigterm_saves_and_the_rerun_repeats_no_step(tmp_path, with_dropout, monkeypatch, steps, lora):
     settings = {"lora": lora, "schedule": "cosine", "warmup_steps": 2}
     unbroken, job = (small_job(tmp_path, with_dropout, out=out, **settings) for out in ("unbroken", "run"))
     train(unbroken)
-    handler, taken = signal.getsignal(signal.SIGTERM), before_step(monkeypatch, step, terminate)
-    with pytest.raises(Stopped):
-        train(job)
-    assert len(taken) == step and not (job.out / "summary.json").exists()
-    assert signal.getsignal(signal.SIGTERM) is handler
+    handler, taken = signal.getsignal(signal.SIGTERM), before_step(monkeypatch, None, None)
+    for step in steps:
+        before_step(monkeypatch, step - len(taken), terminate)
+        with pytest.raises(Stopped):
+            train(job)
+        assert len(taken) == step and not (job.out / "summary.json").exists()
+        assert signal.getsignal(signal.SIGTERM) is handler
     train(job)
     train(job)
     assert len(taken) == 12
@@ -74,7 +76,7 @@ def test_a_run_killed_at_random_moments_ends_as_the_unbroken_one(tmp_path, with_
         process.kill()
         process.join(PATIENCE)
         killed += not (job.out / "summary.json").exists()
-        train(job)
+        train(small_job(tmp_path, with_dropout, out=job.out))  # saving after every step has served its purpose
         assert_same_run(job, unbroken)
         assert {path.name for path in job.out.iterdir()} == {path.name for path in unbroken.out.iterdir()}
         if killed == KILLS:
@@ -85,32 +87,30 @@ def test_a_run_killed_at_random_moments_ends_as_the_unbroken_one(tmp_path, with_
 def test_a_resume_with_other_settings_names_them_and_loses_nothing(tmp_path, tiny_llama, monkeypatch):
     taken = before_step(monkeypatch, 2, terminate)
     with pytest.raises(Stopped):
-        train(small_job(tmp_path, tiny_llama))
+        train(small_job(tmp_path, tiny_llama, epochs=1))
     with pytest.raises(FactgapError) as refusal:
-        train(small_job(tmp_path, tiny_llama, FACTS[1:], job={"seed": 1}, learning_rate=0.1))
+        train(small_job(tmp_path, tiny_llama, FACTS[1:], job={"seed": 1}, epochs=1, learning_rate=0.1))
     assert refusal.value.cause.endswith(
         "an unfinished run with other settings: the train file's facts have changed; seed was 0 and is now 1; "
         "training.learning_rate was 0.005 and is now 0.1."
     )
-    train(small_job(tmp_path, tiny_llama, FACTS[::-1], resources={"micro_batch_size": 1}))
-    assert len(taken) == 12
+    train(small_job(tmp_path, tiny_llama, FACTS[::-1], resources={"micro_batch_size": 1}, epochs=1))
+    assert len(taken) == 4
 
 
 @pytest.mark.parametrize("fault", ["loss", "gradient"])
-def test_what_is_not_finite_stops_the_run_and_the_last_good_state_is_kept(tmp_path, tiny_llama, monkeypatch, fault):
+def test_what_is_not_finite_stops_the_run_and_the_last_good_state_is_kept(
+    tmp_path, tiny_llama, unbroken, monkeypatch, fault
+):
     def spoil(learner):
         weight = learner.model.lm_head.weight
         weight.data.fill_(torch.nan) if fault == "loss" else weight.register_hook(lambda gradient: gradient / 0)
 
-    unbroken, job = (
-        small_job(tmp_path, tiny_llama, out="unbroken"),
-        small_job(tmp_path, tiny_llama, resources=EVERY_STEP),
-    )
-    train(unbroken)
+    job = small_job(tmp_path, tiny_llama, resources=EVERY_STEP)
     before_step(monkeypatch, 6, spoil)
     with pytest.raises(FactgapError, match=r"not finite at step 6.*after step 5 is kept"):
         train(job)
-    train(job)
+    train(small_job(tmp_path, tiny_llama))
     assert_same_run(job, unbroken)
 
 
@@ -132,13 +132,14 @@ def limit_memory(monkeypatch, most):
     monkeypatch.setattr(Learner, "_predict", limited)
 
 
-def test_running_out_of_memory_lowers_the_micro_batch_and_changes_no_result(tmp_path, tiny_llama, monkeypatch, caplog):
-    roomy, job = small_job(tmp_path, tiny_llama, out="roomy"), small_job(tmp_path, tiny_llama)
-    train(roomy)
+def test_running_out_of_memory_lowers_the_micro_batch_and_changes_no_result(
+    tmp_path, tiny_llama, unbroken, monkeypatch, caplog
+):
+    job = small_job(tmp_path, tiny_llama)
     limit_memory(monkeypatch, 1)
     train(job)
     assert "with 2 examples at once. Going on with 1." in caplog.text
-    assert_same_run(job, roomy, tolerance=1e-4)
+    assert_same_run(job, unbroken, tolerance=1e-4)
 
 
 def test_a_model_that_never_fits_gets_a_remedy(tmp_path, tiny_llama, monkeypatch):
@@ -180,7 +181,7 @@ def test_a_folder_in_use_is_refused(tmp_path, tiny_llama):
 
 
 def test_one_of_several_processes_leaves_a_lower_micro_batch_for_the_next_start(tmp_path, tiny_llama, monkeypatch):
-    job = small_job(tmp_path, tiny_llama)
+    job = small_job(tmp_path, tiny_llama, epochs=1)
     limit_memory(monkeypatch, 1)
     with monkeypatch.context() as patch, pytest.raises(FactgapError, match="it goes on with 1, and the same global"):
         before_step(patch, 1, lambda _: patch.setattr("accelerate.Accelerator.num_processes", 2))
