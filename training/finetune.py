@@ -9,6 +9,7 @@ import typer
 from pydantic import ValidationError
 
 from factgap_core.errors import FactgapError
+from factgap_core.file_options import Columns
 from factgap_core.progress import log
 from factgap_core.protocol import Prompting
 from factgap_core.workspace import Workspace
@@ -18,6 +19,8 @@ from training.settings import Job, Resources, Training
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 _TRAINING, _RESOURCES = Training(), Resources()
+_GROUPS = ("training", "resources", "reading")
+"""The parts of a job whose names are no part of their flags."""
 
 
 def _like(field: str) -> typer.models.OptionInfo:
@@ -30,6 +33,14 @@ def finetune(
     train: Annotated[Path, typer.Option(help="The facts to learn, in any file that `factgap data show` reads.")],
     validation: Annotated[Path, typer.Option(help="The facts that choose the early stop.")],
     out: Annotated[Path, typer.Option(help="The run's folder. An unfinished run in it is resumed.")],
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROLE=NAME", help="Name a column of both files, as in question=Frage. May repeat."),
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet of both workbooks.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="The encoding of both files, such as cp1250.")] = None,
+    no_header: Annotated[bool, typer.Option("--no-header", help="Neither table has a header.")] = False,
+    skip_malformed: Annotated[bool, typer.Option("--skip-malformed", help="Leave out malformed rows.")] = False,
     epochs: Annotated[int, _like("epochs")] = _TRAINING.epochs,
     batch_size: Annotated[int, _like("batch_size")] = _TRAINING.batch_size,
     learning_rate: Annotated[float, _like("learning_rate")] = _TRAINING.learning_rate,
@@ -73,15 +84,30 @@ def finetune(
         "trackers": trackers or (),
     }
     paths = {"model": model, "train": train, "validation": validation, "out": out, "workspace": workspace}
+    reading = {"sheet": sheet, "encoding": encoding, "header": not no_header, "skip_malformed": skip_malformed}
     try:
         settings = {"seed": seed, "precision": precision, "prompting": _prompting(workspace, chat_template)}
+        groups = {"training": training, "resources": resources, "reading": reading | {"columns": _columns(column)}}
         with writing_to(out):
-            _run(_job(paths | settings | {"training": training, "resources": resources}))
+            _run(_job(paths | settings | groups))
     except FactgapError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from None
     if os.environ.get("RANK", "0") == "0":
         typer.echo((out / "summary.json").read_text(encoding="utf-8"), nl=False)
+
+
+def _columns(assignments: list[str] | None) -> dict[str, str]:
+    columns = {}
+    for assignment in assignments or []:
+        role, equals, name = assignment.partition("=")
+        if not equals or role not in Columns.model_fields:
+            raise FactgapError(
+                f"--column cannot be {assignment}.",
+                f"Write it as in --column question=Frage. The roles are {', '.join(Columns.model_fields)}.",
+            )
+        columns[role] = name
+    return columns
 
 
 def _prompting(workspace: Path | None, chat_template: bool) -> Prompting:
@@ -98,9 +124,11 @@ def _job(fields: dict[str, object]) -> Job:
         return Job.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
-        names = [name for name in first["loc"] if isinstance(name, str) and name not in ("training", "resources")]
+        names = [name for name in first["loc"] if isinstance(name, str) and name not in _GROUPS]
         flag = "-".join(names).replace("_", "-").replace("trackers", "tracker")
-        raise FactgapError(f"--{flag} cannot be {first['input']}.", f"{first['msg']}.") from None
+        raise FactgapError(
+            f"--{flag} cannot be {first['input']}.", f"{first['msg'].removeprefix('Value error, ')}."
+        ) from None
 
 
 def _run(job: Job) -> None:

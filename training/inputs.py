@@ -35,7 +35,7 @@ class Inputs:
 
     @classmethod
     def read(cls, job: Job) -> "Inputs":
-        train, validation = load_facts(str(job.train)), load_facts(str(job.validation))
+        train, validation = (load_facts(str(file), **job.reading.model_dump()) for file in (job.train, job.validation))
         settings = RunSettings(
             model=recorded_name(job.model),
             train=_identify(train),

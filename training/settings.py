@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from factgap_core.file_options import FileOptions
 from factgap_core.protocol import Precision, Prompting
 from factgap_core.storage import Record
 
@@ -68,6 +69,8 @@ class Job(Record):
     """A file of facts."""
     validation: Path
     out: Path
+    reading: FileOptions = FileOptions()
+    """How both files are read."""
     seed: NonNegativeInt = 0
     precision: Precision = "auto"
     prompting: Prompting = Prompting()

@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,7 @@ from tests.training.runs import (
 )
 from training.launch import train
 from training.loop import learning_rate
-from training.settings import Lora, Training
+from training.settings import Job, Lora, Training
 
 
 def labelled(tokenizer, facts):
@@ -201,9 +202,30 @@ def test_the_script_trains_on_a_csv_file_as_the_runner_would(tmp_path, tiny_llam
 
 
 @pytest.mark.parametrize(
-    "flag", [("--batch-size", "0"), ("--schedule", "linear"), ("--lora-rank", "-1"), ("--tracker", "mlflow")], ids=str
+    "flag",
+    [
+        ("--batch-size", "0"),
+        ("--schedule", "linear"),
+        ("--lora-rank", "-1"),
+        ("--tracker", "mlflow"),
+        ("--encoding", "polish"),
+        ("--column", "query=1"),
+    ],
+    ids=str,
 )
 def test_the_script_names_a_bad_flag(tmp_path, flag):
     result = run_script("--model", "m", "--train", "t", "--validation", "v", "--out", tmp_path, *flag)
     assert result.exit_code == 1
     assert result.stderr.startswith(f"{flag[0]} cannot be {flag[1]}.")
+
+
+def test_the_script_reads_both_files_as_its_flags_say(tmp_path, tiny_llama, monkeypatch):
+    table, read = tmp_path / "towns.csv", []
+    table.write_bytes("Łódź,Gdzie?\nKraków,Dokąd?\n".encode("cp1250"))
+    monkeypatch.setattr("training.loop.fine_tune", lambda inputs: read.append(inputs) or sys.exit())
+    files = ("--model", tiny_llama, "--train", table, "--validation", table, "--out", tmp_path / "run")
+    run_script(*files, "--encoding", "cp1250", "--no-header", "--column", "question=2", "--column", "answer=1")
+    (inputs,) = read
+    for examples in (inputs.train, inputs.validation):
+        assert sorted((f.question, f.answer) for f in examples.facts) == [("Dokąd?", "Kraków"), ("Gdzie?", "Łódź")]
+    assert Job.model_validate_json(inputs.job.model_dump_json()) == inputs.job  # as it is sent to other processes
