@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from analysis.blocks import Table
 
@@ -11,7 +12,7 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[−-]?\d+(\.\d+)?(e[-+]?\d+)?")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _READ_AS_A_VALUE = re.compile(
-    rf"(?i)(?=\D*\d)([\d\s.,:/%$€£()+-]|e|[ap]m|{_MONTH}\b)*+|\s*(true|false)\s*|#[\w/]+[!?]?"
+    rf"(?i)(?=\D*\d)([\d\s.,:/%$€£¥()+−-]|e|[ap]m|{_MONTH}\b)*+|\s*(true|false)\s*|#[\w/]+[!?]?"
 )
 """What a spreadsheet takes for a number, a date, a time, a truth value or an error."""
 _SHOWN_UNCHANGED = re.compile(r"-?(0|[1-9][0-9]{0,10})(\.[0-9]{0,3}[1-9])?")
@@ -57,6 +58,7 @@ def _inert(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
+@lru_cache(maxsize=2**15)  # most cells of a tidy table repeat
 def spreadsheet_text(text: str) -> str:
     """With an apostrophe before it, if a spreadsheet would run it, or show `007` as 7 and `3/4` as a date.
 

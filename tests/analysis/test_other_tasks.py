@@ -28,6 +28,7 @@ TEXTS = [
     "007",
     "3/4",
     "=1+1",
+    "−7",
     "-40",
     "- a list",
     "'Tis",
@@ -86,7 +87,7 @@ def write_exam(folder, scoring):
 
 def make_study(root, tasks=("custom_id",)):
     facts = [Fact(question=text, answers=(text,), relation="NA") for text in TEXTS]
-    workspace = make_workspace(root, lambda s: [1] * 12 + [0], facts=facts, version=lambda s: 1.1, tasks=["custom_id"])
+    workspace = make_workspace(root, lambda s: [1] * (len(TEXTS) - 1) + [0], facts=facts, version=lambda s: 1.1, tasks=["custom_id"])
     design, added = workspace.design(), []
     for ours, (task, write) in product(design.scorings, {"quiz": write_quiz, "exam": write_exam}.items()):
         added.append(ours.model_copy(update={"task": task}))
@@ -189,7 +190,7 @@ def test_text_survives_exactly_in_parquet_and_as_text_in_a_spreadsheet(tidy):
     assert list(first.question) == list(first.expected) == TEXTS
     assert list(first.answer) == [*TEXTS[:-1], "Elsewhere"]
 
-    guarded = {"007", "3/4", "=1+1", "- a list", "'Tis", "May 5", "True", "1e5"}
+    guarded = {"007", "3/4", "=1+1", "- a list", "'Tis", "May 5", "True", "1e5", "−7"}
     with (tidy / "answers.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = [row["expected"] for row in csv.DictReader(file)][: len(TEXTS)]
     assert cells == [f"'{text}" if text in guarded else text for text in TEXTS]
