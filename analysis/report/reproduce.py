@@ -32,7 +32,7 @@ def recipe(cell: Cell, folder: Path) -> Recipe:
         "Probe": f"{split.probe.sets} prompt sets, greedy and {split.probe.samples} samples, in {split.precision}",
         "Seeds": ", ".join(map(str, cell.seeds)) or "none scored",
         "Scored with": ", ".join(sorted(cell.libraries)) or "nothing yet",
-        "Task versions": _task_versions(cell) or "none scored",
+        "Task versions": _task_versions(cell) or "none",
         "Reported by": f"factgap {version('factgap')}",
     }
     command = f"factgap run {shlex.quote(file.relative_to(folder).as_posix())} --out rerun" if study else ""
@@ -40,9 +40,9 @@ def recipe(cell: Cell, folder: Path) -> Recipe:
 
 
 def _task_versions(cell: Cell) -> str:
-    """Of what the study names. A group's tasks have theirs in its table."""
-    named = dict.fromkeys(scoring.task for scoring in (*cell.answers, *cell.others))
-    versions = {task: [version or "unknown" for version in cell.scored_by.get(task, [None])] for task in named}
+    """Of what the study names. A group's tasks, and a tag's, have theirs in its table."""
+    named = dict.fromkeys(scoring.task for scoring in (*cell.answers, *cell.others) if scoring.task in cell.scored_by)
+    versions = {task: [version or "unknown" for version in cell.scored_by[task]] for task in named}
     return ", ".join(f"{task} {listed(own)}" for task, own in versions.items())
 
 

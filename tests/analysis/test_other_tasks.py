@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from itertools import product
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy import stats
 from analysis.cell import Cell
 from analysis.claims import judge
 from analysis.gaps import measure_gaps, unpaired_figures
-from analysis.report import answer, forgetting
+from analysis.report import answer, build_report, forgetting
 from analysis.report.document import task_versions
 from analysis.tidy import write_tidy_tables
 from factgap_core.facts import Fact
@@ -87,7 +88,9 @@ def write_exam(folder, scoring):
 
 def make_study(root, tasks=("custom_id",)):
     facts = [Fact(question=text, answers=(text,), relation="NA") for text in TEXTS]
-    workspace = make_workspace(root, lambda s: [1] * (len(TEXTS) - 1) + [0], facts=facts, version=lambda s: 1.1, tasks=["custom_id"])
+    workspace = make_workspace(
+        root, lambda s: [1] * (len(TEXTS) - 1) + [0], facts=facts, version=lambda s: 1.1, tasks=["custom_id"]
+    )
     design, added = workspace.design(), []
     for ours, (task, write) in product(design.scorings, {"quiz": write_quiz, "exam": write_exam}.items()):
         added.append(ours.model_copy(update={"task": task}))
@@ -166,6 +169,21 @@ def test_other_tasks_decide_no_claim_and_other_questions_or_versions_are_not_pai
     cell = Cell.read(cell.workspace)
     assert {gap.task for gap in measure_gaps(cell)} == {"exam", "balanced", *SIZES}
     assert "did not see the same questions" in next(forgetting.other_task_tables(cell)).cautions[0]
+
+
+def test_a_grid_whose_only_pair_has_the_untuned_model_is_reported_whole(tmp_path):
+    for name, tasks in (("with_ours", ("custom_id",)), ("without", ())):
+        workspace = make_study(tmp_path / name / "towns", tasks)
+        design = workspace.design().model_copy(update={"model": name, "comparisons": (("untuned", "known"),)})
+        write_json(workspace.design_file, design)
+        shutil.rmtree(workspace.root / "checkpoints")  # their curves take long to draw
+    page = build_report(tmp_path).page
+    written = json.loads(page.with_suffix(".json").read_text())
+    pairs = {(gap["arm_a"], gap["arm_b"]) for gap in written["gaps"] if gap["task"] == "quiz"}
+    assert pairs == {("untuned", "known"), ("unknown", "untuned")}
+    assert {row["metric"] for row in written["unpaired"]} == {"bleu,strict", "bleu,loose"}
+    assert "without on towns: every model on exam, 55 questions" in page.read_text()
+    assert set(pd.read_parquet(tmp_path / "report-files/scores.parquet").model) == {"with_ours", "without"}
 
 
 @pytest.mark.parametrize("read", [pd.read_parquet, pd.read_csv], ids=["parquet", "csv"])
