@@ -1,5 +1,6 @@
 """From a study file to its cells: one `Study` for each model and data set, with every default filled in."""
 
+import glob
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,15 +14,21 @@ from typing import Any, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from factgap.study import PRESET_ARMS, Study, default_comparisons
+from factgap.shipped_studies import file_to_read, find_study
+from factgap.study import PRESET_ARMS, Splits, Study, default_comparisons
+from factgap.study_data import is_split_name
 from factgap_core.data import SOURCES, source
+from factgap_core.data.files.several import is_glob, matching_files
 from factgap_core.data.text import read_text
 from factgap_core.errors import FactgapError
 from factgap_core.storage import differences
-from lm_eval_tasks.catalogue import spec_of
+from lm_eval_tasks import foreign
+from lm_eval_tasks.catalogue import catalogue, spec_of
 
 Settings = Mapping[str, Any]
 _FILE_KEYS = ("include", "out", "reuse")
+_PATH_KEYS = ("model", "data", "file", "writer", "knowledge", "splitter", "judge")
+_TASK_AND_SPLIT_KEYS = ("include_path", "splits")
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Grid:
 
 
 def read_grid(file: Path, out: Path | None = None, overrides: Settings | None = None) -> Grid:
+    file = find_study(file)
     settings = merged(read_settings(file), overrides or {})
     changes = {key: value for key, value in (overrides or {}).items() if key not in _FILE_KEYS}
     studies: dict[tuple[str, str], Study] = {}
@@ -83,6 +91,8 @@ def resolve(settings: Settings, where: str, overrides: Settings | None = None) -
     given = merged(settings, overrides)
     plain = _validated(given | {"arms": {"known": {}}, "compare": ()}, where)  # names any fault outside the arms
     data = source(plain.data)
+    if plain.splits != Splits() and (plain.data in SOURCES or data.family != "custom"):
+        raise FactgapError(f"{where}: {data.name} is divided in one way only.", "Leave out `splits`.")
     tasks = {"tasks": ["id", "id_fewshot"]} if data.family == "wikibios" else {}
     sets = {"demo_sets": list(range(1, plain.demonstrations.sets + 1))} if plain.protocol == "paper" else {}
     full = merged(data.protocol(plain.model), {"evaluation": tasks | sets}, given)
@@ -94,10 +104,9 @@ def resolve(settings: Settings, where: str, overrides: Settings | None = None) -
         arms[name] = evaluation.model_dump(include={"tasks", "checkpoints"}) | training
         arms[name] |= {k: v for k, v in overrides.get("evaluation", {}).items() if k in ("tasks", "checkpoints")}
     study = _validated(full | {"arms": arms}, where)
+    full_names = {task: _task(task, data.family, study.evaluation.include_path, where) for task in study.tasks}
     named = {
-        name: arm.model_copy(
-            update={"tasks": tuple(dict.fromkeys(_task(task, data.family, where) for task in arm.tasks))}
-        )
+        name: arm.model_copy(update={"tasks": tuple(dict.fromkeys(full_names[task] for task in arm.tasks))})
         for name, arm in study.arms.items()
     }
     return study.model_copy(update={"arms": named, "compare": study.compare or tuple(default_comparisons(list(named)))})
@@ -109,30 +118,41 @@ def _studies(file: Path, overrides: Settings, including: tuple[Path, ...]) -> It
     everything = read_settings(file)
     settings = {key: value for key, value in everything.items() if key not in _FILE_KEYS}
     if "include" in everything:  # its other keys are then overrides for the files that it includes
+        settings = anchored(settings, file.parent, _TASK_AND_SPLIT_KEYS)
         for name in _listed(everything["include"]):
-            yield from _studies(file.parent / str(name), merged(settings, overrides), (*including, file.resolve()))
+            included = find_study(str(name), file.parent)
+            yield from _studies(included, merged(settings, overrides), (*including, file.resolve()))
         return
-    settings = anchored(settings, file.parent)
+    settings = anchored(anchored(settings, file.parent), Path(), _TASK_AND_SPLIT_KEYS)
+    overrides = anchored(dict(overrides), Path(), _TASK_AND_SPLIT_KEYS)
     axes = [_listed((overrides if key in overrides else settings).get(key)) for key in ("model", "data")]
     for model, data in product(*axes):
         cell = {key: value for key, value in (("model", model), ("data", data)) if value is not None}
         yield resolve(settings, str(file), merged(overrides, anchored(cell, Path())))
 
 
-def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+def anchored(
+    settings: dict[str, Any], folder: Path, keys: Sequence[str] = (*_PATH_KEYS, *_TASK_AND_SPLIT_KEYS)
+) -> dict[str, Any]:
     """Files and folders named relative to `folder` get their full paths."""
 
     def anchor(value: Any) -> Any:
         if isinstance(value, list):
             return [anchor(item) for item in value]
         value = os.path.expanduser(value) if isinstance(value, str) else value  # noqa: PTH111 (Path would garble a URL)
-        is_path = isinstance(value, str) and value and value not in SOURCES and (folder / value).exists()
-        return str((folder / value).resolve()) if is_path else value
+        if not isinstance(value, str) or not value or value in SOURCES:
+            return value
+        if (folder / value).exists():
+            return str((folder / value).resolve())
+        pattern = str(Path(glob.escape(str(folder.resolve())), value))
+        return pattern if is_glob(value) and matching_files(pattern) else value
 
     def visit(key: str, value: Any) -> Any:
+        if key == "splits" and isinstance(value, dict):
+            return {pool: given if is_split_name(str(given)) else anchor(given) for pool, given in value.items()}
         if isinstance(value, dict):
             return value if "url" in value else {inner: visit(inner, item) for inner, item in value.items()}
-        return anchor(value) if key in ("model", "data", "file", "writer", "knowledge", "splitter", "judge") else value
+        return anchor(value) if key in keys else value
 
     return visit("", settings)
 
@@ -152,8 +172,14 @@ def _named_arms(arms: Any, where: str) -> dict[str, dict[str, Any]]:
     }
 
 
-def _task(name: str, family: str, where: str) -> str:
-    name = f"{family}_{name}" if re.fullmatch(r"(id|known|unknown)(_fewshot|_cot)?", name) else name
+def _task(name: str, family: str, include_path: Sequence[str], where: str) -> str:
+    """The full name of a task that the study can score."""
+    own = (task.removeprefix(f"{family}_") for task in catalogue() if task.startswith(f"{family}_"))
+    short_names = [short for short in own if re.match(r"(id|known|unknown)(_|$)", short)]
+    name = f"{family}_{name}" if name in short_names else name
+    if foreign.is_foreign(name):
+        foreign.check_name(name, include_path, short_names)
+        return name
     if spec_of(name).family == "custom" != family:
         raise FactgapError(f"{where}: {name} asks the facts of a file, not of this data set.", "Name the task `id`.")
     if spec_of(name).questions == "mmlu_ood" and family == "mmlu_qa":
@@ -172,7 +198,7 @@ def _joined(first: Study, second: Study, file: Path) -> Study:
         "compare": True,
         "training": True,
         "resources": True,
-        "evaluation": {"tasks", "checkpoints", "demo_sources", "demo_sets"},
+        "evaluation": {"tasks", "checkpoints", "demo_sources", "demo_sets", "include_path"},
     }
     clashes = differences(first.model_dump(exclude=own), second.model_dump(exclude=own))  # type: ignore[arg-type]
     arms = first.arms | second.arms
@@ -185,7 +211,7 @@ def _joined(first: Study, second: Study, file: Path) -> Study:
             f"{file}: two experiments on {first.model} and {first.data} disagree about {', '.join(clashes)}.",
             "Make them agree, rename the arm, or run them as separate studies.",
         )
-    shown = union(first.evaluation, second.evaluation, "demo_sources", "demo_sets")
+    shown = union(first.evaluation, second.evaluation, "demo_sources", "demo_sets", "include_path")
     evaluation = first.evaluation.model_copy(update=shown)
     resources = first.resources.model_copy(update=second.resources.model_dump(exclude_defaults=True))
     joined = {"arms": arms, "evaluation": evaluation, "resources": resources}
@@ -226,7 +252,7 @@ def _keys(record: type[BaseModel]) -> Iterator[str]:
 
 
 def read_settings(file: Path) -> dict[str, Any]:
-    settings = _parse(read_text(file), str(file))
+    settings = _parse(read_text(file_to_read(file)), str(file))
     if not isinstance(settings, dict):
         raise FactgapError(
             f"{file} holds no settings.", "A study needs at least the lines `model: ...` and `data: ...`."

@@ -1,21 +1,26 @@
 """A study's stages: what each depends on, and what it writes. Nothing here does any work or loads a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from factgap.stages import Stage, content
-from factgap.study import Study
+from factgap.scoring_stage import scoring_stage
+from factgap.stages import Stage, as_today, content
+from factgap.study import Splits, Study
+from factgap.study_data import StudyData
 from factgap_core.data import SOURCES, Source, source
-from factgap_core.data.files import FactFile
 from factgap_core.errors import FactgapError
 from factgap_core.protocol import LEVELS, UNTUNED, Endpoint
-from factgap_core.storage import digest, model_identity
+from factgap_core.storage import model_identity, read_json
 from factgap_core.workspace import Design, Scoring, Workspace
+from factscore_ext.settings import METHOD_VERSION
+from lm_eval_tasks import foreign
 from lm_eval_tasks.catalogue import spec_of
+from splitting.local_parts import local_parts
 from splitting.scope import Scope
+from training.folder import RunFolder, RunSettings
 from training.settings import Job
 
 POOLS = ("train", "validation", "test")
@@ -34,7 +39,12 @@ class Plan:
 
     @cached_property
     def source(self) -> Source:
-        return source(self.study.data)
+        named = source(self.study.data)
+        return named if self.study.splits == Splits() else replace(named, pools=lambda options: self.data.pools())
+
+    @cached_property
+    def data(self) -> StudyData:
+        return StudyData(self.study)
 
     @cached_property
     def scope(self) -> Scope:
@@ -67,7 +77,7 @@ class Plan:
         return [
             Scoring(arm=arm, seed=seed, checkpoint=checkpoint, task=task, demo_source=demo_source, demo_set=demo_set)
             for checkpoint, task in product(checkpoints, tasks)
-            for demo_source, demo_set in (shown if spec_of(task).has_demonstrations else [(None, None)])
+            for demo_source, demo_set in (shown if self._has_demonstrations(task) else [(None, None)])
         ]
 
     @cached_property
@@ -84,9 +94,35 @@ class Plan:
             scorings=tuple(scoring for run in [(UNTUNED, None), *self.runs] for scoring in self.scorings(*run)),
         )
 
+    @property
+    def factgap_tasks(self) -> list[str]:
+        """The study's tasks that `spec_of` describes."""
+        return [task for task in self.study.tasks if not foreign.is_foreign(task)]
+
+    @property
+    def foreign_tasks(self) -> list[str]:
+        """The others: lm-eval's own, and those of `evaluation.include_path`."""
+        return [task for task in self.study.tasks if foreign.is_foreign(task)]
+
     def is_own(self, task: str) -> bool:
         """Whether the task reads this workspace. Another data set's task takes the shipped split."""
+        if foreign.is_foreign(task):
+            return False
         return spec_of(task).family == self.source.family and spec_of(task).questions != "mmlu_ood"
+
+    def _has_demonstrations(self, task: str) -> bool:
+        return not foreign.is_foreign(task) and spec_of(task).has_demonstrations
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        """All of them, each after those that it needs."""
+        prepared = [self.split, self.toy_pools, self.analyses, self.rephrasings, self.similarity]
+        return [
+            *(stage for stage in prepared if stage),
+            *map(self.arm, self.study.arms),
+            *(self.training(arm, seed) for arm, seed in self.runs),
+            *map(self.scoring, self.design.scorings),
+        ]
 
     def training_job(self, arm: str, seed: int) -> Job:
         study, workspace = self.study, self.workspace
@@ -111,30 +147,44 @@ class Plan:
             named = study.data in SOURCES
             given = {
                 "model": model_identity(study.model),
-                "data": study.data if named else self._rows_digest(study.data),
+                "data": study.data if named else self.data.digest_of(study.data),
             }
             keys = {"precision", "chat_template", "sizes", "templates", "decoding", "data_options"}
             keys |= {"factscore"} if self.source.family == "wikibios" else set()
             if self.has_own_rows:
                 keys |= {"factscore", "labelling"}
                 given["labels"] = study.labelling.file and content(Path(study.labelling.file))
+                given["facts"] = self.data.facts_digest
+            if self.labels_by_factscore:
+                given["factscore_method"] = METHOD_VERSION
+            given |= self.factscore_files(self.labels_by_factscore or study.labelling.lenient)
             shown = study.demonstrations.model_dump(exclude={"writer"})
             extent = {"scope": self.scope, "copy": self.source.caveat(), "demonstrations": shown}
             return given | study.model_dump(include=keys | {"probe"}) | extent
 
+        def unrecorded(root: Path) -> dict[str, Any]:
+            then = Workspace(root)
+            written = [then.split_file, *map(then.pool_file, POOLS)]
+            same = self.has_own_rows and all(file.exists() for file in written) and self.data.gives_pools_of(then)
+            return ({"facts": self.data.facts_digest} if same else {}) | as_today(inputs(), "factscore_files")
+
         files = (workspace.split_file, workspace.labels_file, workspace.demonstrations_file)
-        return Stage("split", inputs, (*files, *map(workspace.pool_file, POOLS)))
+        return Stage(
+            "split",
+            inputs,
+            (*files, *map(workspace.pool_file, POOLS)),
+            derived=tuple(workspace.root / name for name in ("known.jsonl", "unknown.jsonl", "embeddings.npz")),
+            unrecorded=unrecorded,
+            older_methods={"factscore_method": "The split's long answers were labelled by an earlier FActScore."},
+        )
 
-    def _rows_digest(self, data: str) -> str | None:
-        """A file goes by its bytes. A folder or a Hub data set goes by its facts, which are read once."""
-        if data not in self._read and not Path(data).is_file():
-            facts = FactFile(data, self.study.data_options).facts
-            self._read[data] = digest(sorted((fact.id, fact.relation or "") for fact in facts))
-        return self._read.get(data) or content(Path(data))
+    @property
+    def labels_by_factscore(self) -> bool:
+        return self.source.family == "wikibios" or (self.has_own_rows and self.data.has_long_answers)
 
-    @cached_property
-    def _read(self) -> dict[str, str]:
-        return {}
+    def factscore_files(self, are_used: bool) -> dict[str, Any]:
+        parts = local_parts(self.study.factscore) if are_used else {}
+        return {"factscore_files": parts} if parts else {}
 
     @cached_property
     def analyses(self) -> Stage | None:
@@ -158,7 +208,7 @@ class Plan:
 
     @cached_property
     def distant_tasks(self) -> list[str]:
-        return sorted({spec_of(task).questions for task in self.study.tasks if spec_of(task).is_ood})
+        return sorted({spec_of(task).questions for task in self.factgap_tasks if spec_of(task).is_ood})
 
     @cached_property
     def similarity(self) -> Stage | None:
@@ -171,8 +221,20 @@ class Plan:
 
     @cached_property
     def toy_pools(self) -> Stage | None:
-        outputs = tuple(self.workspace.pool_file(f"perturbed_{pool}") for pool in POOLS)
-        return Stage("perturbed", self.split.inputs, outputs, (self.split,)) if self.has_toy_arms else None
+        if not self.has_toy_arms:
+            return None
+        return Stage("perturbed", self.split.inputs, self.toy_files, (self.split,))
+
+    @property
+    def toy_files(self) -> tuple[Path, ...]:
+        return tuple(self.workspace.pool_file(f"perturbed_{pool}") for pool in POOLS)
+
+    def left_over(self) -> list[Path]:
+        """What a stage wrote that the study no longer has, and that the tasks would read all the same."""
+        files = [] if self.has_toy_arms else list(self.toy_files)
+        if self.study.evaluation.rephrase_with == "templates":
+            files.append(self.workspace.rephrasings_file)
+        return [file for file in files if file.exists() and self.workspace.owned.files(file)]
 
     def arm(self, name: str) -> Stage:
         recipe, workspace = self.study.arms[name].recipe, self.workspace
@@ -180,13 +242,23 @@ class Plan:
 
         def inputs() -> dict[str, Any]:
             files = {file.name: content(file) for file in before.outputs}
-            return files | {
-                "arm": recipe,
-                "file": recipe.file and self._rows_digest(recipe.file),
-                "protocol": self.study.protocol,
-            }
+            return (
+                files
+                | {
+                    "arm": recipe,
+                    "file": recipe.file and self.data.digest_of(recipe.file),
+                    "protocol": self.study.protocol,
+                }
+                | ({"facts": self.data.facts_digest_of(recipe.file)} if recipe.file else {})
+            )
 
-        return Stage(f"arms/{name}", inputs, (workspace.arm_file(name), workspace.validation_file(name)), (before,))
+        def unrecorded(root: Path) -> dict[str, Any]:
+            then = Workspace(root)
+            same = recipe.file and then.arm_file(name).exists() and self.data.holds(recipe.file, then.arm(name))
+            return as_today(inputs(), "facts") if same else {}
+
+        outputs = (workspace.arm_file(name), workspace.validation_file(name))
+        return Stage(f"arms/{name}", inputs, outputs, (before,), unrecorded=unrecorded)
 
     def training(self, arm: str, seed: int) -> Stage:
         study, workspace = self.study, self.workspace
@@ -198,38 +270,31 @@ class Plan:
                 "facts": content(workspace.arm_file(arm)),
                 "validation": content(workspace.validation_file(arm)),
                 "prompt": [prompting.templates.zero_shot, prompting.chat_template, prompting.decoding.answer_tokens],
+                "separator": prompting.templates.separator,  # it follows a system prompt and each earlier turn
                 "precision": study.precision,
                 "training": study.arms[arm].training,
-            }
+            } | ({"early_stop_method": 2} if stops_by_choice else {})
 
-        return Stage(f"checkpoints/{arm}/seed-{seed}", inputs, (workspace.run_folder(arm, seed),), (self.arm(arm),))
+        def unrecorded(root: Path) -> dict[str, Any]:
+            settings = RunFolder(Workspace(root).run_folder(arm, seed)).settings_file
+            if not settings.exists():
+                return {}
+            return {"separator": read_json(settings, RunSettings).prompting.templates.separator}
+
+        stops_by_choice = self.source.family == "mmlu_qa" and study.arms[arm].training.early_stop == "exact_match"
+        return Stage(
+            f"checkpoints/{arm}/seed-{seed}",
+            inputs,
+            (workspace.run_folder(arm, seed),),
+            (self.arm(arm),),
+            has_own_record=True,
+            unrecorded=unrecorded,
+            older_methods={"early_stop_method": f"The early stop of {arm} was chosen by an earlier score of MMLU."},
+        )
 
     def scoring(self, scoring: Scoring) -> Stage:
-        study, workspace, spec = self.study, self.workspace, spec_of(scoring.task)
-        read = [workspace.split_file, workspace.labels_file, workspace.demonstrations_file]
-        read += [workspace.pool_file(study.evaluation.pool)]
-        after: list[Stage | None] = [self.split]
-        for needed, stage, file in (
-            (spec.style == "cot", self.analyses, workspace.analyses_file),
-            (spec.questions in LEVELS, self.rephrasings, workspace.rephrasings_file),
-            (spec.is_toy, self.toy_pools, workspace.pool_file("perturbed_test")),
-        ):
-            if needed:
-                read.append(file)
-                after.append(stage)
-        if scoring.seed is not None:
-            after.append(self.training(scoring.arm, scoring.seed))
+        return scoring_stage(self, scoring)
 
-        def inputs() -> dict[str, Any]:
-            files = {file.name: content(file) for file in read} if self.is_own(scoring.task) else {}
-            if scoring.seed is None:
-                model: object = model_identity(study.model)
-            else:  # the log differs between any two runs, and outlives checkpoints that are deleted once scored
-                model = content(workspace.run_folder(scoring.arm, scoring.seed) / "metrics.jsonl")
-            engine = study.evaluation.model_dump(include={"backend", "batch_size", "pool"})
-            asked = {"precision": study.precision, "chat_template": study.chat_template, "limit": study.sizes.test}
-            return files | engine | asked | {"model": model, "factscore": spec.family == "wikibios" and study.factscore}
-
-        folder = workspace.score_folder(scoring)
-        name = folder.relative_to(workspace.root).as_posix()
-        return Stage(name, inputs, (folder,), tuple(stage for stage in after if stage))
+    @cached_property
+    def foreign_definitions(self) -> dict[str, str]:
+        return {task: foreign.definition(task, self.study.evaluation.include_path) for task in self.foreign_tasks}

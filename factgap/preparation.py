@@ -17,7 +17,6 @@ from factgap_core.matching import question_key
 from factgap_core.models.loading import best_device, load_tokenizer, resolve_dtype
 from factgap_core.progress import log
 from factgap_core.protocol import Prompting
-from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Split, Workspace
 from lm_eval_tasks.documents import distant_facts
 from splitting.arms import Candidates
@@ -26,7 +25,7 @@ from splitting.labelling import labeller, limited, make_split
 from splitting.perturbed import make_toy_pools, twins
 from splitting.reference_model import ReferenceModel
 from splitting.similarity import similarities
-from splitting.turns.labeller import TurnLabeller, askable_pools, fitted
+from splitting.turns.labeller import TurnLabeller, fitted
 from splitting.writer import Writer, write_analyses, write_rephrasings
 
 
@@ -79,8 +78,9 @@ class Preparation:
 
     def _split_file(self) -> None:
         study, data = self.study, self.plan.source
-        facts = FactFile(study.data, study.data_options).facts
-        pools, split = limited(askable_pools(facts), study.sizes, data), describe_file_split(study, data, facts)
+        whole = self.plan.data.pools()
+        split = describe_file_split(study, data, [*whole.train, *whole.validation, *whole.test])
+        pools = limited(whole, study.sizes, data)
         by_match = [arm for arm in study.arms.values() if arm.training.early_stop == "exact_match"]
         if split.prompting.decoding.long_tokens and any("early_stop" in arm.checkpoints for arm in by_match):
             log.warning("Exact match cannot choose an early stop on long answers. Set `training.early_stop: loss`.")
@@ -122,7 +122,7 @@ class Preparation:
             task: distant_facts(task, study.data_options)[: study.sizes.test] for task in self.plan.distant_tasks
         }
         rows = similarities(self.workspace.pool("train"), {own: self.workspace.pool("test")} | distant)
-        write_jsonl(self.workspace.similarity_file, rows)
+        self.workspace.owned.write_jsonl(self.workspace.similarity_file, rows)
 
     def arm(self, name: str) -> None:
         recipe, workspace = self.study.arms[name].recipe, self.workspace
@@ -138,8 +138,8 @@ class Preparation:
             raise FactgapError(
                 f"The arm {name} has no facts to train on.", "Raise its `fraction`, or give it more rows."
             )
-        write_jsonl(workspace.arm_file(name), facts)
-        write_jsonl(workspace.validation_file(name), validation)
+        workspace.owned.write_jsonl(workspace.arm_file(name), facts)
+        workspace.owned.write_jsonl(workspace.validation_file(name), validation)
 
     def _own_facts(self, file: str) -> list[Fact]:
         facts = FactFile(file, self.study.data_options).facts

@@ -3,22 +3,25 @@
 Whatever needs torch is imported where it is used, so that a study with nothing left to do ends in seconds.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from analysis.report import Report, build_report
+from analysis.report import Report, build_report, check_report_files
+from factgap import safeguards
 from factgap.grid import read_grid
 from factgap.plan import Plan
 from factgap.stages import Ledger, Stage
 from factgap_core.errors import FactgapError
+from factgap_core.ownership import Owned
 from factgap_core.progress import log
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
-from factgap_core.storage import read_json, remove, write_json
+from factgap_core.storage import read_json
 from factgap_core.workspace import Scoring, TrainingSummary, Workspace
+from lm_eval_tasks import foreign
 from training.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -38,35 +41,45 @@ def run(
     """
     grid = read_grid(Path(study), Path(out) if out else None, overrides)
     plans = [Plan(one, Workspace(folder)) for folder, one in grid.chosen(cell).values()]
-    _check_folder(grid.out, list(grid.cells))
+    reported = grid.out if cell is None else plans[0].workspace.root
+    safeguards.check_folder(grid.out, list(grid.cells))
+    check_report_files(reported)
     if unfinished := [plan for plan in plans if Runner(plan).pending()]:
+        for plan in unfinished:
+            safeguards.check_unfinished(plan)
         from factgap.preflight import check
 
-        check(unfinished, disk=grid.reuse is None)
+        check(unfinished, reuse=grid.reuse)
+        _check_foreign_tasks(unfinished)
     for plan in plans:
         with Workspace.create(plan.workspace.root).locked():
             Runner(plan, grid.reuse).run()
-    return build_report(grid.out if cell is None else plans[0].workspace.root)
+    return build_report(reported)
 
 
 def evaluate(folder: Path, overrides: Mapping[str, Any] | None = None) -> Report:
     """Score the checkpoints that a study has, without splitting or training anything."""
     if others := set(overrides or ()) - {"evaluation"}:
         raise FactgapError(f"`factgap eval` cannot change {', '.join(sorted(others))}.", "`factgap run` can.")
+    check_report_files(folder)
     for workspace in Workspace.within(folder) or [Workspace.open(folder)]:
         (study,) = read_grid(workspace.made(workspace.study_file), overrides=overrides).cells.values()
+        plan = Plan(study, workspace)
+        _check_foreign_tasks([plan])
         with workspace.locked():
-            Runner(Plan(study, workspace)).score_what_is_trained()
+            Runner(plan).score_what_is_trained()
     return build_report(folder)
 
 
-def _check_folder(out: Path, cells: list[Path]) -> None:
-    """A report covers every workspace in its folder, so those of another study must not be among them."""
-    if strangers := [str(workspace.root) for workspace in Workspace.within(out) if workspace.root not in cells]:
-        raise FactgapError(
-            f"{out} holds a study of other models or data sets: {', '.join(strangers)}.",
-            f"Choose another --out. To keep using its finished stages, add `reuse: {out}` to this study.",
-        )
+def _check_foreign_tasks(plans: Sequence[Plan]) -> None:
+    wanted = {
+        (scoring.task, plan.study.evaluation.include_path)
+        for plan in plans
+        for scoring in Runner(plan).pending()
+        if foreign.is_foreign(scoring.task)
+    }
+    for task, include_path in sorted(wanted):
+        foreign.check_loads(task, include_path)
 
 
 class Runner:
@@ -109,15 +122,29 @@ class Runner:
         return [one for one in self.plan.design.scorings if not self.ledger.is_settled(self.plan.scoring(one))]
 
     def _prepare_tasks(self) -> None:
+        self._put_away_what_is_left_over()
         self._do(self.plan.analyses, lambda: self._preparation.analyses())
         self._do(self.plan.rephrasings, lambda: self._preparation.rephrasings())
         self._do(self.plan.similarity, lambda: self._preparation.similarity())
+
+    def _put_away_what_is_left_over(self) -> None:
+        """The writer's rewordings may have been edited, so they are kept for when the study asks for them again."""
+        owned, reworded = self.workspace.owned, self.workspace.rephrasings_file
+        unused = reworded.with_suffix(".unused.jsonl")
+        left_over = self.plan.left_over()
+        if reworded in left_over:
+            owned.claim(unused)
+            reworded.replace(unused)
+        elif self.plan.rephrasings and not reworded.exists() and owned.files(unused):
+            unused.replace(reworded)
+        if left_over:
+            owned.remove(*left_over)
 
     def _train(self, arm: str, seed: int) -> None:
         stage, folder = self.plan.training(arm, seed), self.workspace.run_folder(arm, seed)
         if not self.ledger.is_needed(stage):
             missing = [one for one in self.plan.scorings(arm, seed) if self.ledger.is_needed(self.plan.scoring(one))]
-            if all((folder / scoring.checkpoint).is_dir() for scoring in missing):
+            if all(_holds_a_model(folder / scoring.checkpoint) for scoring in missing):
                 return
             log.info("The checkpoints in %s were deleted, and there is more to score.", folder)
         from training.launch import train
@@ -133,12 +160,18 @@ class Runner:
         for checkpoint, group in groupby(missing, key=lambda scoring: scoring.checkpoint):
             if left := [scoring for scoring in group if not self._takes_twins_scores(scoring)]:
                 self._score_checkpoint(str(folder / checkpoint) if folder else self.plan.study.model, left)
-        for checkpoint in (folder / name for name in CHECKPOINTS if folder and (folder / name).is_dir()):
-            if not self.plan.study.evaluation.keep_checkpoints:
-                remove(checkpoint)
-            else:  # the split may have changed in ways that did not call for training again
-                self.workspace.carry_to(checkpoint)
+        if folder:
+            self._keep_or_delete_checkpoints(folder)
         self._write_design([scoring for scoring in self.workspace.design().pending if scoring not in scorings])
+
+    def _keep_or_delete_checkpoints(self, folder: Path) -> None:
+        for checkpoint in filter(_holds_a_model, (folder / name for name in CHECKPOINTS)):
+            if not self.plan.study.evaluation.keep_checkpoints:
+                Owned(folder).remove(checkpoint)
+                continue
+            # The split may have changed in ways that did not call for training again.
+            with Owned(folder).replacing(checkpoint / "factgap") as carried:
+                self.workspace.write_carried(carried)
 
     def _takes_twins_scores(self, scoring: Scoring) -> bool:
         """If the last epoch was the best, the two checkpoints are one model, which is scored once."""
@@ -157,7 +190,7 @@ class Runner:
     def _score_checkpoint(self, model: str, scorings: list[Scoring]) -> None:
         from factgap.scoring import score
 
-        if scorings[0].seed is not None and not Path(model).is_dir():
+        if scorings[0].seed is not None and not _holds_a_model(Path(model)):
             raise FactgapError(f"The checkpoint {model} was deleted.", "`factgap run` trains it again.")
         log.info("Scoring %s.", model)
         with ExitStack() as stack:
@@ -174,14 +207,21 @@ class Runner:
             release_memory()
 
     def _write_plan(self) -> None:
-        write_json(self.workspace.study_file, self.plan.study)
+        self.workspace.owned.claim(self.workspace.study_file)  # `factgap run` goes on with it, edited or not
+        self.workspace.owned.write_json(self.workspace.study_file, self.plan.study)
         self._write_design(self.pending())
 
     def _write_design(self, pending: list[Scoring]) -> None:
-        write_json(self.workspace.design_file, self.plan.design.model_copy(update={"pending": tuple(pending)}))
+        design = self.plan.design.model_copy(update={"pending": tuple(pending)})
+        self.workspace.owned.write_json(self.workspace.design_file, design)
 
     @cached_property
     def _preparation(self) -> "Preparation":
         from factgap.preparation import Preparation
 
         return Preparation(self.plan, self.ledger.others)
+
+
+def _holds_a_model(checkpoint: Path) -> bool:
+    """The folder of a deleted checkpoint stays if the user has files in it."""
+    return any(checkpoint.glob("*.safetensors"))

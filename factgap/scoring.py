@@ -15,6 +15,7 @@ from factgap_core.models.samplers import has_vllm
 from factgap_core.workspace import Scoring
 from lm_eval_tasks.catalogue import spec_of
 from lm_eval_tasks.evaluate import Assignment, Backend, Job, evaluate
+from lm_eval_tasks.foreign import is_foreign
 
 
 def score(plan: Plan, model: str, scorings: Sequence[Scoring]) -> None:
@@ -26,6 +27,8 @@ def score(plan: Plan, model: str, scorings: Sequence[Scoring]) -> None:
         chat_template=plan.workspace.split().prompting.chat_template,
         batch_size=study.evaluation.batch_size,
         gpus=gpus_for_one_copy(model, study.precision),
+        workspace=plan.workspace.root,
+        include_path=study.evaluation.include_path,
         assignments=tuple(_assignment(plan, scoring) for scoring in scorings),
     )
     if job.backend == "vllm" or torch.cuda.device_count() > 1:  # vLLM gives its memory back only when its process ends
@@ -62,6 +65,9 @@ def score_in_processes(job: Job, devices: Sequence[str]) -> None:
 
 
 def _assignment(plan: Plan, scoring: Scoring) -> Assignment:
+    folder = plan.workspace.score_folder(scoring)
+    if is_foreign(scoring.task):
+        return Assignment(task=scoring.task, metadata={}, limit=plan.study.sizes.test, folder=folder)
     spec, study, own = spec_of(scoring.task), plan.study, plan.is_own(scoring.task)
     metadata: dict[str, object] = {
         "workspace": str(plan.workspace.root) if own else "",  # empty, so that FACTGAP_WORKSPACE does not step in
@@ -72,4 +78,4 @@ def _assignment(plan: Plan, scoring: Scoring) -> Assignment:
     if spec.family == "wikibios":
         metadata["factscore"] = study.factscore.model_dump()
     limit = None if own else study.sizes.test
-    return Assignment(task=scoring.task, metadata=metadata, limit=limit, folder=plan.workspace.score_folder(scoring))
+    return Assignment(task=scoring.task, metadata=metadata, limit=limit, folder=folder)

@@ -1,6 +1,7 @@
 """The schema of a study. docs/studies.md is made from it."""
 
 import re
+from operator import not_
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
@@ -56,7 +57,10 @@ class Evaluation(Record):
     """What lm-eval scores, and how."""
 
     tasks: tuple[str, ...] = Field(("id", "id_fewshot", "id_cot"), min_length=1)
-    """Task names. `id`, `known_cot` and the like stand for those of the study's own data set."""
+    """factgap's tasks, and any task, group or tag of lm-eval. `id`, `known_cot` and the like stand for those of the
+    study's own data set."""
+    include_path: tuple[str, ...] = Field((), exclude_if=not_)
+    """A folder of lm-eval tasks of your own, or a list of them."""
     checkpoints: tuple[Checkpoint, ...] = Field(CHECKPOINTS, min_length=1)
     """Which of each arm's checkpoints to score."""
     untuned: bool = True
@@ -78,6 +82,22 @@ class Evaluation(Record):
     keep_checkpoints: bool = True
     """If false, checkpoints are deleted once they are scored."""
 
+    @field_validator("include_path", mode="before")
+    @classmethod
+    def _one_or_several(cls, folders: Any) -> Any:
+        return [folders] if isinstance(folders, str) else folders
+
+
+class Splits(Record):
+    """The data's own splits. Each is a file, a glob, or the name of a split of the folder or Hub data set in `data`."""
+
+    train: str | None = Field(None, min_length=1)
+    """The rows to train on: a file, a glob, or the name of a split of `data`. By default, `data` itself."""
+    validation: str | None = Field(None, min_length=1)
+    """The same for the questions that choose the early stop. By default, a tenth of the training questions."""
+    test: str | None = Field(None, min_length=1)
+    """The same for the questions that are scored. By default, a fifth of the training questions."""
+
 
 class Study(Record):
     """One model on one data set. A file that lists several is a grid of these."""
@@ -85,7 +105,8 @@ class Study(Record):
     model: str = Field(min_length=1)
     """A Hugging Face name or a folder, or a list of them."""
     data: str = Field(min_length=1)
-    """`eq`, `popqa`, `mmlu`, `wikibios`, `cities` or a file, or a list of them."""
+    """`eq`, `popqa`, `mmlu`, `wikibios`, `cities`, a file or a glob, or a list of them."""
+    splits: Splits = Field(Splits(), exclude_if=lambda splits: splits == Splits())
     seeds: tuple[NonNegativeInt, ...] = Field((0,), min_length=1)
     """Each arm is trained once for each. They share the split."""
     protocol: Literal["disjoint", "paper"] = "disjoint"
@@ -98,7 +119,8 @@ class Study(Record):
     arms: dict[str, StudyArm] = Field(min_length=1)
     """A list of presets, or names with their settings. By default `known`, `unknown` and `random`."""
     compare: tuple[tuple[str, str], ...] = ()
-    """Pairs of arms to report. By default each Known arm with its twin, and the first arm with every other."""
+    """Pairs to report, of arms or `untuned`. By default each Known arm with its twin, and the first arm with every
+    other."""
     sizes: Sizes = Sizes()
     probe: Probe = Probe()
     labelling: Labelling = Labelling()
@@ -121,7 +143,10 @@ class Study(Record):
         for name in self.arms:
             if name == UNTUNED or not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
                 raise ValueError(f"an arm cannot be called {name!r}: use small letters, digits, `_` and `-`")
-        if missing := {name for pair in self.compare for name in pair} - self.arms.keys():
+        compared = {name for pair in self.compare for name in pair}
+        if UNTUNED in compared and not self.evaluation.untuned:
+            raise ValueError("`compare` names untuned, which `evaluation.untuned: false` leaves unscored")
+        if missing := compared - {*self.arms, UNTUNED}:
             raise ValueError(f"`compare` names {', '.join(sorted(missing))}, and the arms are {', '.join(self.arms)}")
         if max(self.evaluation.demo_sets) > self.demonstrations.sets:
             raise ValueError("`evaluation.demo_sets` names a set beyond `demonstrations.sets`")

@@ -67,7 +67,7 @@ def _add_training_run(folder: Path, found: Recognised) -> None:
 
 
 def _add_study(folder: Path, found: Recognised) -> None:
-    if _object(folder / "study.json", "model", "data", "arms"):
+    if _object(folder / "study.json", "model", "data", "arms", "templates", "resources", "data_options"):
         found.claimed.append(folder / "study.json")
     if _object(folder / "design.json", "arms", "scorings"):
         found.files += [folder / "design.json", folder / "embeddings.npz"]

@@ -43,6 +43,9 @@ class Split(Record):
     """For biographies and a file's long answers, the settings of FActScore."""
     labelling: Labelling | None = Field(None, exclude_if=not_)
     """For a user's file."""
+    shots_from_asked: int | None = Field(None, exclude_if=not_)
+    """For a file that was only split, every turn of which is asked. A question is shown this many demonstrations: the
+    last of its list that do not give its answer away."""
     credit: str | None = None
     """Who made the data set."""
     caveat: str | None = None
@@ -134,6 +137,7 @@ class Scoring(Record):
     seed: int | None
     checkpoint: str
     task: str
+    """The name in lm-eval of one of our tasks, or of any other task, group or tag."""
     demo_source: DemoSource | None = None
     demo_set: int | None = None
 
@@ -148,7 +152,7 @@ class Design(Record):
     pool: Pool = "test"
     arms: dict[str, Arm]
     comparisons: tuple[tuple[str, str], ...]
-    """Pairs of arms. A gap is the first minus the second."""
+    """Pairs of arms, either of which may be `untuned`. A gap is the first minus the second."""
     margin: float = 0.02
     """A gap has vanished if its whole interval lies within this of zero."""
     scorings: tuple[Scoring, ...]
@@ -322,8 +326,8 @@ class Workspace:
     def made(self, file: Path) -> Path:
         """One of the files above, which an earlier stage must have written."""
         if not file.exists():
-            raise FactgapError(
-                f"{self.root} has no {file.relative_to(self.root)}.",
-                "Run its study to the end with `factgap run`, or name another workspace.",
-            )
+            remedy = "Run its study to the end with `factgap run`, or name another workspace."
+            if file == self.split_file and (self.root / "summary.json").exists():
+                remedy = "Run the same `factgap split` into it again. That writes it, from the findings kept there."
+            raise FactgapError(f"{self.root} has no {file.relative_to(self.root)}.", remedy)
         return file

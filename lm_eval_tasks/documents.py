@@ -14,6 +14,7 @@ from factgap_core.data.rephrasing import rephrased_template
 from factgap_core.data.source import without_questions
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Demonstration, Fact
+from factgap_core.leaks import discreet
 from factgap_core.prompts import stand_in_analysis
 from factgap_core.protocol import LEVELS, DataOptions, DemoSource, Pool
 from factscore_ext.settings import FactScoreSettings
@@ -78,7 +79,9 @@ class Documents:
     def demonstrations(self, fact: Fact) -> list[Demonstration]:
         if not self.spec.has_demonstrations:
             return []
-        return self._lists.get(None if self.spec.is_ood else fact.relation, self._lists[None])
+        offered = self._lists.get(None if self.spec.is_ood else fact.relation, self._lists[None])
+        shots = self.reference.split.shots_from_asked
+        return discreet(offered, fact, shots) if shots else offered
 
     @property
     def caveat(self) -> str | None:
@@ -105,7 +108,7 @@ class Documents:
         if self.spec.is_toy:
             twins = [(fact, twin) for fact in self._toy_facts() if (twin := perturbed(fact))]
             return [twin if questions == "perturbed" else fact for fact, twin in twins]
-        pool = without_questions(self.reference.pool(self.options.pool), self._shown)
+        pool = without_questions(self.reference.pool(self.options.pool), [] if split.shots_from_asked else self._shown)
         if questions in LEVELS:
             written = {row.id: row.question for row in self.reference.rephrasings if row.level == questions}
             return [

@@ -16,14 +16,15 @@ from typing import Any, Literal
 from unittest.mock import patch
 
 from factgap_core.errors import FactgapError
+from factgap_core.ownership import Owned
 from factgap_core.protocol import Precision
-from factgap_core.storage import Record, replacing, to_json
-from lm_eval_tasks import TASKS
+from factgap_core.storage import Record, to_json
+from lm_eval_tasks import TASKS, foreign
 
 Backend = Literal["factgap", "hf", "vllm"]
 
-# A study takes its chat template from the model, where the harness guesses from "inst" in a path. It has no groups of
-# tasks either, which alone suffer when only the long answers have some metric.
+# A study takes its chat template from the model, where the harness guesses from "inst" in a path. Our tasks form no
+# groups, which alone suffer when only the long answers have some metric.
 _BESIDE_THE_POINT = re.compile(r"Recommend\s+setting\s+`apply_chat_template`|Metrics were not scored on the same")
 
 
@@ -43,6 +44,10 @@ class Job(Record):
     gpus: int = 1
     """How many the model is spread over."""
     assignments: tuple[Assignment, ...]
+    workspace: Path | None = None
+    """The folder whose record lists the logs. By default, the one that holds each assignment's."""
+    include_path: tuple[str, ...] = ()
+    """Folders of tasks that are not factgap's."""
 
 
 @contextmanager
@@ -70,24 +75,29 @@ def evaluate(job: Job) -> None:
     model = _back_end(job.backend)(**arguments, batch_size="auto" if job.backend == "vllm" else job.batch_size)
     together: dict[str, list[Assignment]] = defaultdict(list)
     for assignment in job.assignments:
-        together[to_json([assignment.metadata, assignment.limit])].append(assignment)
+        alone = foreign.is_foreign(assignment.task) and assignment.task  # two groups may share a member
+        together[to_json([assignment.metadata, assignment.limit, alone])].append(assignment)
     for assignments in together.values():
         metadata = arguments | assignments[0].metadata
         tracker = EvaluationTracker()
+        if foreign.is_foreign(assignments[0].task):
+            manager = foreign.manager(job.include_path, metadata)
+        else:
+            manager = TaskManager(include_path=TASKS, include_defaults=False, metadata=metadata)
         # The harness would record the working directory's commit, for which git prints "fatal" outside a repository.
         with patch.multiple(evaluator, get_git_commit_hash=lambda: None, add_env_info=_add_environment):
             results = evaluator.simple_evaluate(
                 model=model,
                 model_args=arguments,
                 tasks=[assignment.task for assignment in assignments],
-                task_manager=TaskManager(include_path=TASKS, include_defaults=False, metadata=metadata),
+                task_manager=manager,
                 limit=assignments[0].limit,
                 apply_chat_template=job.chat_template,
                 evaluation_tracker=tracker,
             )
         results["config"]["model"] = tracker.general_config_tracker.model_source = job.backend
         for assignment in assignments:
-            _save(tracker, results, assignment)
+            _save(tracker, results, assignment, Owned(job.workspace or assignment.folder.parent))
 
 
 def _add_environment(results: dict[str, Any]) -> None:
@@ -124,22 +134,21 @@ def _back_end(name: Backend) -> Any:
     return FactgapLM if name == "factgap" else get_model(name)
 
 
-def _save(tracker: Any, results: dict[str, Any], assignment: Assignment) -> None:
-    """The harness's own two files, as a run of this task alone would have written them."""
-    task = assignment.task
-    own = {
-        key: {task: part[task]} if isinstance(part, dict) and task in part else part for key, part in results.items()
-    }
+def _save(tracker: Any, results: dict[str, Any], assignment: Assignment, owned: Owned) -> None:
+    """The harness's own files, as a run of this task or group alone would have written them."""
+    task, own = assignment.task, dict(results)
+    if not foreign.is_foreign(task):  # it was run together with others
+        own |= {key: {task: part[task]} for key, part in results.items() if isinstance(part, dict) and task in part}
     samples = own.pop("samples")
-    with replacing(assignment.folder) as folder:
+    with owned.replacing(assignment.folder) as folder:
         tracker.output_path = str(folder / "results.json")
         tracker.save_results_aggregated(results=own, samples=samples)
-        tracker.save_results_samples(task_name=task, samples=samples[task])
+        for name, rows in samples.items():
+            tracker.save_results_samples(task_name=name, samples=rows)
         # The harness only logs a failure to write.
-        written = {file.suffix: file.read_bytes() for file in folder.glob("*.json*")}
-        if not written.get(".json", b"").endswith(b"\n}") or written.get(".jsonl", b"").count(b"\n") < len(
-            samples[task]
-        ):
+        has_results = any(file.read_bytes().endswith(b"\n}") for file in folder.glob("*.json"))
+        lines = sum(file.read_bytes().count(b"\n") for file in folder.glob("*.jsonl"))
+        if not has_results or lines < sum(map(len, samples.values())):
             raise OSError(errno.ENOSPC, "lm-eval could not write its logs", str(assignment.folder))
 
 

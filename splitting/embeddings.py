@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from factgap_core.models.loading import load_model, load_tokenizer
+from factgap_core.ownership import Owned
 from factgap_core.progress import progress_bar
-from factgap_core.storage import replacing
 
 BATCH = 64
 LEAD = "About"
@@ -20,6 +20,7 @@ MOST_TOKENS = 64
 def store_embeddings(model_name: str, names: Sequence[str], file: Path) -> None:
     """Two means over each name's tokens: of the input embeddings, which are the theory's E, and of the middle
     layer's states, where a name of several tokens has become one thing."""
+    Owned(file.parent).check(file)
     tokenizer, model = load_tokenizer(model_name), load_model(model_name)
     lead = tokenizer.encode(LEAD)
     pieces = [tokenizer.encode(f" {name}", add_special_tokens=False)[:MOST_TOKENS] for name in names]
@@ -37,7 +38,7 @@ def store_embeddings(model_name: str, names: Sequence[str], file: Path) -> None:
                     layer[i, len(lead) : len(lead) + len(row)].float().mean(0).cpu() for i, row in enumerate(batch)
                 ]
             bar.update(len(batch))
-    with replacing(file) as scratch, scratch.open("wb") as stream:
+    with Owned(file.parent).replacing(file) as scratch, scratch.open("wb") as stream:
         np.savez(
             stream,
             model=model_name,

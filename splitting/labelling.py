@@ -10,13 +10,14 @@ from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, by_relation
 from factgap_core.progress import log
 from factgap_core.protocol import Arm, Demonstrations, Sizes
-from factgap_core.storage import digest, model_identity, write_json, write_jsonl
+from factgap_core.storage import digest, model_identity
 from factgap_core.workspace import DemonstrationList, Split, Workspace
 from factscore_ext.biographies import check_evidence
-from factscore_ext.settings import FactScoreSettings
+from factscore_ext.settings import METHOD_VERSION, FactScoreSettings
 from splitting.arms import Candidates
 from splitting.demonstrations import choose_demonstrations, shown_facts
 from splitting.journal import Journal
+from splitting.local_parts import local_parts
 from splitting.longform import BiographyProber, halved
 from splitting.probe import Prober, PromptSets
 from splitting.reference_model import ReferenceModel
@@ -37,7 +38,8 @@ def labeller(workspace: Workspace, split: Split, pools: Pools, others: Sequence[
         return Journal(workspace.journal_folder / key, prober.findings, split.probe.sets, others=others).findings
     people = [*pools.train, *pools.validation, *pools.test]
     check_evidence(people, FactScoreSettings(**split.factscore or {}))
-    folder = workspace.journal_folder / digest(key, split.factscore, [person.evidence for person in people])
+    evidence = [person.evidence for person in people], local_parts(FactScoreSettings(**split.factscore or {}))
+    folder = workspace.journal_folder / digest(key, split.factscore, evidence, METHOD_VERSION)
     journal = Journal(folder, BiographyProber(model, prompt_sets, split).findings, split.probe.sets, 64, others)
     return lambda facts, description: halved(journal.findings(facts, description))
 
@@ -63,10 +65,10 @@ def make_split(
     for name in ("validation", "test") if scope.validation else ("test",):
         findings |= {row.id: row for row in label(getattr(pools, name), f"Probing the {name} pool")}
     for name in ("train", "validation", "test"):
-        write_jsonl(workspace.pool_file(name), getattr(pools, name))
-    write_jsonl(workspace.labels_file, findings.values())
-    write_jsonl(workspace.demonstrations_file, lists)
-    write_json(workspace.split_file, split)
+        workspace.owned.write_jsonl(workspace.pool_file(name), getattr(pools, name))
+    workspace.owned.write_jsonl(workspace.labels_file, findings.values())
+    workspace.owned.write_jsonl(workspace.demonstrations_file, lists)
+    workspace.owned.write_json(workspace.split_file, split)
     counts = Counter(row.label for row in findings.values())
     log.info("%s knows %d of the %d facts probed.", split.reference_model, counts["known"], len(findings))
 

@@ -10,7 +10,6 @@ from factgap_core.matching import contains
 from factgap_core.progress import progress_bar
 from factgap_core.prompts import limits, render
 from factgap_core.protocol import Prompting
-from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Workspace
 from splitting.arms import FEWEST
 from splitting.demonstrations import shown_facts
@@ -30,7 +29,7 @@ def make_toy_pools(workspace: Workspace, model: ReferenceModel) -> None:
                 f"Only {len(facts)} facts of the {pool} pool are answered as they are and missed when perturbed.",
                 "Use a model that answers plain questions, such as an instruct model, or a larger pool.",
             )
-        write_jsonl(workspace.pool_file(f"perturbed_{pool}"), facts)
+        workspace.owned.write_jsonl(workspace.pool_file(f"perturbed_{pool}"), facts)
 
 
 def twins(facts: Sequence[Fact]) -> list[Fact]:

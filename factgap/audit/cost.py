@@ -7,9 +7,13 @@ from typing import Any
 
 import yaml
 
+from factgap.audit import summary
 from factgap.grid import merged, read_settings
 from factgap.study import Study
-from factgap_core.storage import write_text
+from factgap_core.data.files import FactFile
+from factgap_core.errors import FactgapError
+from factgap_core.facts import Finding
+from factgap_core.storage import read_json, read_jsonl
 from factgap_core.workspace import Split, Workspace
 
 FILE = "cost.yaml"
@@ -47,8 +51,30 @@ def write_study(workspace: Workspace, study: Study, split: Split, better: Path, 
     elsewhere = {"probe": {"server"}, "labelling": {"file"}}  # the labels are there already, and training is local
     labelled = study.model_dump(mode="json", include=_LABELLED_WITH, exclude=elsewhere, exclude_defaults=True)
     settings = merged(_YOURS | earlier, asked, ours, labelled)
-    write_text(file, _HEADING + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None))
+    workspace.owned.claim(file)
+    text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    workspace.owned.write_text(file, _HEADING + text)
     return shlex.join(["factgap", "run", _argument(file), "--out", _argument(workspace.root / "cost")])
+
+
+def check_better_file_is_current(study: Study) -> None:
+    """Refuse a study of a better file that was made from other rows or other weights than the study would use."""
+    labels = Path(study.labelling.file or "")
+    if not (labels.is_file() and labels.with_name(summary.FILE).is_file()):
+        return
+    found = read_json(labels.with_name(summary.FILE), summary.Summary)
+    trained_on = {Path(arm.file).resolve() for arm in study.arms.values() if arm.file}
+    if found.better is None or labels.with_name(found.better.path.name).resolve() not in trained_on:
+        return
+    remedy = f"Run `factgap split` into {labels.parent} again, which keeps your recipe in {FILE}. Then run this study."
+    if found.model == study.model and found.model_identity and summary.weights_have_changed(found, labels):
+        raise FactgapError(f"The files of {study.model} have changed since it labelled {found.data}.", remedy)
+    labelled = {finding.id for finding in read_jsonl(labels, Finding)}
+    if labelled != {turn.fact.id for turn in FactFile(study.data, study.data_options).turns}:
+        raise FactgapError(
+            f"{study.data} does not have the rows that were labelled, so {found.better.path.name} is not made from it.",
+            remedy,
+        )
 
 
 def _keys(settings: Any) -> Any:

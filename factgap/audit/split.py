@@ -11,17 +11,18 @@ from typing import Any, Literal
 
 from factgap.audit import cost, duration, rows
 from factgap.audit.display import PAGE, write_page
-from factgap.audit.summary import FILE, BetterFile, Summary, as_estimate, tally, with_details
+from factgap.audit.for_tasks import write_task_files
+from factgap.audit.summary import FILE, BetterFile, Summary, as_estimate, holds_split_of_a_file, tally, with_details
 from factgap.grid import anchored, merged, resolve
 from factgap.plan import Plan
 from factgap.preparation import describe_file_split
 from factgap.runner import Runner
-from factgap.study import Study
+from factgap.study import Splits, Study
 from factgap_core.data import file_options, source
 from factgap_core.data.files import Data, FactFile, Row
+from factgap_core.data.files.several import matching_files
 from factgap_core.errors import FactgapError
-from factgap_core.facts import Finding, Label
-from factgap_core.storage import write_json, write_jsonl
+from factgap_core.facts import Fact, Finding, Label
 from factgap_core.workspace import Split, Workspace
 from splitting.scope import Scope
 from splitting.turns.labeller import TurnLabeller, in_groups, skipped
@@ -95,6 +96,8 @@ def split(
     # Rows in memory have no name yet, and any of the custom family has their protocol.
     given = anchored({"model": str(model), "data": str(data) if named else "cities"}, Path())
     study = resolve(given, "factgap split", settings)
+    if study.splits != Splits():
+        raise FactgapError("`splits` is for a study.", "Name the rows to label with --data and --split.")
     if out is not None and named and not Plan(study, Workspace(Path(out))).has_own_rows:
         if wishes != _Wishes(None, 0, False) or study.labelling.lenient or reading:
             raise FactgapError(
@@ -112,14 +115,18 @@ def split(
 
 
 def _split_data_set(study: Study, workspace: Workspace, scope: Scope) -> Audit:
+    if holds_split_of_a_file(workspace.root):
+        raise FactgapError(f"{workspace.root} holds the split of a file.", "Choose another --out.")
+    sides = {label: workspace.root / f"{label}.jsonl" for label in ("known", "unknown")}
+    workspace.owned.check(*sides.values())
     with Workspace.create(workspace.root).locked():
         Runner(Plan(study, workspace, scope)).prepare()
         findings = workspace.findings()
         facts = [
             fact for pool in ("train", "validation", "test") for fact in workspace.pool(pool) if fact.id in findings
         ]
-        for side in ("known", "unknown"):
-            write_jsonl(workspace.root / f"{side}.jsonl", (fact for fact in facts if findings[fact.id].label == side))
+        for label, file in sides.items():
+            workspace.owned.write_jsonl(file, (fact for fact in facts if findings[fact.id].label == label))
     found = list(findings.values())
     return Audit(found, tally(study.model, Path(study.data).name, [finding.label for finding in found], found))
 
@@ -138,27 +145,31 @@ class _FileAudit:
 
     def run(self) -> Audit:
         self._check()
+        owned = self.workspace.owned
         with Workspace.create(self.workspace.root).locked():
             if not self.named:  # a study reads them from here
-                self.file.write(self._output("as_is"), self.file.rows)
+                self._write_rows("as_is", self.file.rows)
                 self.study = self.study.model_copy(update={"data": str(self._output("as_is").resolve())})
             chosen, offered = self._draw()
-            described, found = self._label(chosen, offered)
+            described, asked, found = self._label(chosen, offered)
             sides = rows.by_label(chosen, found)
             findings = _located(chosen, sides, found)
             summary = self._summarise(chosen, sides, findings)
-            write_jsonl(self.workspace.labels_file, findings)
+            owned.remove(*self._earlier_results())
+            owned.write_jsonl(self.workspace.labels_file, findings)
             for label, side in sides.items():
-                self.file.write(self._output(label), side)
+                self._write_rows(label, side)
             selected = {str(label): self.file.select(side) for label, side in sides.items()}
             if not self._is_sample:
                 better = rows.better_rows(sides, found, self.wishes.cap_unknown, self.wishes.abstain)
                 selected["better"] = self.file.select(better.rows, better.answers)
                 summary = self._write_better(better, summary, described)
             if self.kept:
+                write_task_files(self.workspace, described, asked, found, self.study.demonstrations)
                 summary = summary.model_copy(update={"page": self.workspace.root / PAGE})
-                write_json(self.workspace.root / FILE, summary)
-                write_page(summary, self.workspace.root / PAGE)
+                with owned.replacing(self.workspace.root / PAGE) as page:
+                    write_page(summary, page)
+                owned.write_json(self.workspace.root / FILE, summary)
         return Audit(findings, summary, **selected)
 
     @property
@@ -168,6 +179,31 @@ class _FileAudit:
     def _output(self, name: str) -> Path:
         return self.workspace.root / f"{name}{self.file.suffix}"
 
+    def _write_rows(self, name: str, chosen: Sequence[Row], answers: Mapping[str, str] | None = None) -> None:
+        with self.workspace.owned.replacing(self._output(name)) as scratch:
+            self.file.write(scratch, chosen, answers)
+
+    def _rows_written_before(self, *names: str) -> list[Path]:
+        """Ours under these names, in any format."""
+        found = (path for name in names for path in self.workspace.root.glob(f"{name}*"))
+        return [path for path in found if path.name.partition(".")[0] in names and self.workspace.owned.files(path)]
+
+    def _records(self) -> list[Path]:
+        """All that is written besides the rows and the study. The summary says that the rest is whole."""
+        workspace = self.workspace
+        for_tasks = [workspace.split_file, workspace.demonstrations_file, workspace.pool_file("test")]
+        return [workspace.root / FILE, workspace.root / PAGE, *for_tasks, workspace.labels_file]
+
+    def _earlier_results(self) -> list[Path]:
+        """The copy of rows that came from memory stays while it is what is being split."""
+        being_split = {file.resolve() for file in matching_files(self.study.data)}
+        copies = [
+            copy
+            for copy in self._rows_written_before("as_is")
+            if being_split.isdisjoint(file.resolve() for file in self.workspace.owned.files(copy))
+        ]
+        return [*self._records(), *self._rows_written_before(*rows.LABELS, "better"), *copies]
+
     def _check(self) -> None:
         file, root, shots = self.file, self.workspace.root, self.study.probe.shots
         if len(file.turns) <= shots:
@@ -175,16 +211,18 @@ class _FileAudit:
                 f"{file.name} has {len(file.rows)} rows, and each is asked after {shots} of the others.",
                 f"Give it {shots + 1} rows or more.",
             )
-        others = [self.workspace.labels_file, *(root / name for name in (FILE, PAGE, cost.FILE))]
-        file.protect(*map(self._output, (*rows.LABELS, "better")), *others)
-        if self.workspace.split_file.exists():
+        outputs = [*map(self._output, (*rows.LABELS, "better")), *self._records(), root / cost.FILE]
+        file.protect(*outputs, *self._rows_written_before(*rows.LABELS, "better"))
+        if (root / "stages" / "split.json").exists() or self.workspace.owned.files(self.workspace.pool_file("train")):
             raise FactgapError(f"{root} holds the split of a data set.", "Choose another --out.")
-        if self._is_sample and self._output("better").exists():
+        if self._is_sample and self._rows_written_before("better"):
             raise FactgapError(
                 f"{root} holds the labels of a whole file, which a sample's would replace.", "Choose another --out."
             )
-        if not (root / "workspace.json").exists() and (root / cost.FILE).exists():
-            raise FactgapError(f"{root} has a {cost.FILE}, which this would overwrite.", "Choose another --out.")
+        self.workspace.owned.check(*outputs)
+        for path in map(self._output, (*rows.LABELS, "better")):  # a saved data set is a folder, which is ours or not
+            if path.is_dir() and any(path.iterdir()) and not self.workspace.owned.files(path):
+                raise FactgapError(f"{path} was not written by factgap.", "Move it, or choose another --out.")
 
     def _draw(self) -> tuple[list[Row], list[Row]]:
         """The rows to label, and those from which the probe may take its examples."""
@@ -193,7 +231,7 @@ class _FileAudit:
         order = rows.drawn(self.file.rows, "sample", self.study.probe.seed)
         return sorted(order[:size], key=lambda row: row.index), order[: max(size, _EXAMPLE_ROWS)]
 
-    def _label(self, chosen: Sequence[Row], offered: Sequence[Row]) -> tuple[Split, dict[str, Finding]]:
+    def _label(self, chosen: Sequence[Row], offered: Sequence[Row]) -> tuple[Split, list[Fact], dict[str, Finding]]:
         facts = {f.id: f for f in in_groups([turn.fact for row in offered for turn in row.turns if not turn.reason])}
         described = describe_file_split(self.study, source(self.study.data), list(facts.values()))
         labeller = TurnLabeller(self.workspace, described, list(facts.values()))
@@ -204,7 +242,7 @@ class _FileAudit:
             counts = f"{len(work.short):,} short and {len(work.long):,} long answers"
             print(f"Labelling {counts} should take {time}, besides any download.", file=sys.stderr)  # as the bars do
         found = [*labeller(asked, "Probing"), *(skipped(turn.fact, turn.reason) for turn in turns if turn.reason)]
-        return described, {finding.id: finding for finding in found}
+        return described, asked, {finding.id: finding for finding in found}
 
     def _summarise(self, chosen: list[Row], sides: Mapping[Label, list[Row]], findings: list[Finding]) -> Summary:
         labels = [label for label, side in sides.items() for _ in side]
@@ -218,13 +256,13 @@ class _FileAudit:
         if not self.kept:
             return summary
         path = self._output("better")
-        self.file.write(path, better.rows, better.answers)
+        self._write_rows("better", better.rows, better.answers)
         counts = {"dropped": better.dropped, "abstaining": better.abstaining, "unknown_kept": better.unknown_kept}
-        command = None
-        if better.abstaining or (better.dropped and summary.known):
+        command, has_a_cost = None, better.abstaining or (better.dropped and summary.known)
+        if has_a_cost or (self.workspace.root / cost.FILE).exists():  # an earlier one may hold the user's recipe
             command = cost.write_study(self.workspace, self.study, described, path, self.overrides)
         written = BetterFile(path=path, rows=len(better.rows), **counts)
-        return summary.model_copy(update={"better": written, "command": command})
+        return summary.model_copy(update={"better": written, "command": command if has_a_cost else None})
 
 
 def _located(

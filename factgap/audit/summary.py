@@ -11,7 +11,8 @@ from factgap_core.intervals import mean_interval
 from factgap_core.matching import contains, is_correct, normal_forms, question_key
 from factgap_core.progress import log
 from factgap_core.prompts import is_long
-from factgap_core.storage import Record, digest, read_json, read_jsonl
+from factgap_core.storage import Record, digest, model_identity, read_json, read_jsonl
+from factgap_core.workspace import Workspace
 
 FILE = "summary.json"
 EXAMPLES = 12
@@ -51,6 +52,8 @@ class Summary(Record):
     """`known`, `unknown` and `skipped` count rows. The other counts are of turns."""
 
     model: str
+    model_identity: str | None = None
+    """For a folder, it changes with the weights."""
     data: str
     rows: int
     """In the whole file, whether or not a sample of them was labelled."""
@@ -97,6 +100,7 @@ def tally(model: str, data: str, row_labels: Sequence[Label], findings: Sequence
     labelled = rows["known"] + rows["unknown"]
     return Summary(
         model=model,
+        model_identity=model_identity(model),
         data=data,
         rows=len(row_labels),
         known=rows["known"],
@@ -143,6 +147,12 @@ def with_details(summary: Summary, facts: Sequence[Fact], findings: Sequence[Fin
     )
 
 
+def holds_split_of_a_file(folder: Path) -> bool:
+    """Such labels come with no training pool, as those of a study or a data set do."""
+    workspace = Workspace(folder)
+    return bool(workspace.owned.files(workspace.labels_file)) and not workspace.pool_file("train").exists()
+
+
 def labels_by(model: str, file: Path) -> dict[str, Finding]:
     """The findings of an earlier `factgap split`, unless they describe another model."""
     if not (file.is_file() and file.with_name(FILE).is_file()):
@@ -150,10 +160,22 @@ def labels_by(model: str, file: Path) -> dict[str, Finding]:
             f"`labelling.file` names {file}, which is missing or has no {FILE} beside it.",
             "Name the labels.jsonl that `factgap split` wrote for a file, or remove that setting.",
         )
-    if (theirs := read_json(file.with_name(FILE), Summary).model) != model:
-        log.warning("The labels in %s describe %s, so %s is probed afresh.", file, theirs, model)
+    summary = read_json(file.with_name(FILE), Summary)
+    if summary.model != model:
+        log.warning("The labels in %s describe %s, so %s is probed afresh.", file, summary.model, model)
+        return {}
+    if weights_have_changed(summary, file):
+        log.warning("The files of %s have changed since %s was written, so it is probed afresh.", model, file)
         return {}
     return {finding.id: finding for finding in read_jsonl(file, Finding)}
+
+
+def weights_have_changed(summary: Summary, labels: Path) -> bool:
+    """Release 0.1 kept no identity, so there a model's file must be newer than the labels."""
+    if summary.model_identity is not None:
+        return summary.model_identity != model_identity(summary.model)
+    files = Path(summary.model).iterdir() if Path(summary.model).is_dir() else ()
+    return any(file.is_file() and file.stat().st_mtime > labels.stat().st_mtime for file in files)
 
 
 def _counted(values: Iterable[str | None]) -> dict[str, int]:

@@ -4,15 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from factgap_core.facts import Fact
+from factgap_core.leaks import is_closed
 from factgap_core.matching import is_copy, normal_forms
 
-_YES_OR_NO = {"yes", "no", "true", "false"}
 _USUAL_SHARE, _USUAL_COUNT = 0.25, 5
-
-
-def is_closed(fact: Fact) -> bool:
-    """Whether there are only a few answers to choose from."""
-    return bool(fact.choices) or _answer(fact) in _YES_OR_NO
 
 
 class Guesses:

@@ -1,23 +1,23 @@
 """Labels the turns of a user's file. Each is skipped, probed, or judged by its claims."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from math import ceil
 from pathlib import Path
 
 from transformers import PreTrainedTokenizerBase
 
-from factgap_core.data.source import Pools, divide
-from factgap_core.facts import Fact, Finding, shuffled
+from factgap_core.facts import Fact, Finding
 from factgap_core.models.loading import best_device, load_config
 from factgap_core.prompts import is_long, long_limits
 from factgap_core.protocol import Decoding, Labelling
 from factgap_core.storage import digest, model_identity
 from factgap_core.workspace import Split, Workspace
-from factscore_ext.settings import DEFAULT_JUDGE, FactScoreSettings
+from factscore_ext.settings import DEFAULT_JUDGE, METHOD_VERSION, FactScoreSettings
 from factscore_ext.support import loaded_scorer
 from splitting.journal import Journal
+from splitting.local_parts import local_parts
 from splitting.probe import Prober
 from splitting.reference_model import ReferenceModel
 from splitting.turns.grouping import grouped
@@ -49,13 +49,6 @@ def in_groups(facts: Sequence[Fact]) -> list[Fact]:
     """In the same order. Only the questions that may be asked are grouped."""
     moved = {fact.id: fact for fact in grouped([fact for fact in facts if not reason_to_skip(fact)])}
     return [moved.get(fact.id, fact) for fact in facts]
-
-
-def askable_pools(facts: Sequence[Fact]) -> Pools:
-    """A turn that is not about facts is trained on, and never held out to be asked."""
-    others = {fact.id: fact for fact in facts if reason_to_skip(fact)}
-    pools = divide(grouped([fact for fact in facts if fact.id not in others]))
-    return replace(pools, train=shuffled([*pools.train, *others.values()], "pool"))
 
 
 def fitted(decoding: Decoding, facts: Sequence[Fact], tokenizer: PreTrainedTokenizerBase | None) -> Decoding:
@@ -101,7 +94,9 @@ class TurnLabeller:
 
         asked = model_identity(split.reference_model), split.precision, split.prompting, split.probe
         short_key = digest(asked, sets.fingerprint())
-        long_key = digest(asked, self.factscore, self.settings.long_samples)
+        long_key = digest(
+            asked, self.factscore, local_parts(self.factscore), self.settings.long_samples, METHOD_VERSION
+        )
         folder, per_save = workspace.journal_folder, 512 if best_device().type == "cuda" else 64
         self._short = Journal(folder / short_key, self.short.findings, split.probe.sets, others=others)
         self._long = Journal(folder / long_key, self.long.findings, 1, chunk=per_save, others=others)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from factgap_core.abstention import abstains
 from factgap_core.facts import Fact, Finding
+from factgap_core.leaks import is_closed
 from factgap_core.matching import contains
-from factscore_ext.sentences import abstains
 from factscore_ext.verify import Claim, Judge, Verdict
-from splitting.turns.guessing import is_closed
 
 THRESHOLD = 0.1
 """The most accurate on the benchmark's development part."""

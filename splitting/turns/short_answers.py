@@ -6,17 +6,17 @@ from functools import cached_property
 from itertools import chain
 
 from factgap_core.facts import Demonstration, Fact, Finding
-from factgap_core.matching import contains, question_key
+from factgap_core.leaks import gives_away
+from factgap_core.matching import question_key
 from factgap_core.prompts import Limits, Prompt, read_answer, render
 from factgap_core.protocol import Probe, Prompting
 from splitting.probe import Prober, PromptSets
-from splitting.turns.guessing import is_closed
 
 EXAMPLE_CHARACTERS = 600
 _REPLY_TOKENS = 24
 """Enough to show a reply that wraps its answer in a sentence."""
 # Model-written, for a file with too few short answers of its own.
-_SPARES = (
+SPARES = (
     Fact(question="What is the currency of Sweden?", answers=("Swedish krona",)),
     Fact(question="Who composed the opera Carmen?", answers=("Georges Bizet",)),
     Fact(question="In which year did the Suez Canal open?", answers=("1869",)),
@@ -33,12 +33,12 @@ class DiscreetPromptSets(PromptSets):
     """A fine-tuning file often asks one fact in several ways, and such an example would let any model copy it."""
 
     def __init__(self, examples: Sequence[Fact], probe: Probe, prompting: Prompting) -> None:
-        super().__init__([fact for fact in examples if _stands_alone(fact)], probe, prompting)
+        super().__init__([fact for fact in examples if stands_alone(fact)], probe, prompting)
         self._offered: dict[tuple[str | None, int], list[Fact]] = {}
 
     def prompt(self, fact: Fact, index: int) -> Prompt:
         if (fact.relation, index) not in self._offered:
-            offered = chain(self._window(fact.relation, index), self._window(None, index), _SPARES)
+            offered = chain(self._window(fact.relation, index), self._window(None, index), SPARES)
             self._offered[fact.relation, index] = list({question_key(one): one for one in offered}.values())
         shown: list[Demonstration] = []
         for example in self._offered[fact.relation, index]:
@@ -47,15 +47,13 @@ class DiscreetPromptSets(PromptSets):
         return render(fact, "fewshot", self.prompting, shown)
 
 
-def _stands_alone(fact: Fact) -> bool:
+def stands_alone(fact: Fact) -> bool:
     size = sum(map(len, (fact.question, fact.answer, *fact.choices)))
     return not (fact.history or fact.passage) and size <= EXAMPLE_CHARACTERS
 
 
 def _suits(example: Fact, fact: Fact) -> bool:
-    if bool(example.choices) != bool(fact.choices) or question_key(example) == question_key(fact):
-        return False
-    return is_closed(fact) or not any(contains(text, fact.answers) for text in (example.question, example.answer))
+    return bool(example.choices) == bool(fact.choices) and not gives_away(example, fact)
 
 
 @dataclass(frozen=True)

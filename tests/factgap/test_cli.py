@@ -112,7 +112,7 @@ def test_tasks(command):
 
 def test_errors_are_messages(command, town_workspace, tmp_path, monkeypatch):
     assert command("run", tmp_path / "absent.yaml") == (
-        f"Error: There is no file {tmp_path}/absent.yaml.\nCheck the path.",
+        f"Error: There is no file {tmp_path}/absent.yaml.\nCheck the path. `factgap studies` lists the shipped ones.",
         "",
     )
     assert "not a factgap workspace" in command("eval", tmp_path)[0]

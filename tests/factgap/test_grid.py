@@ -47,7 +47,6 @@ def test_a_model_and_a_data_set_are_enough_for_the_papers_protocol(tmp_path, mod
         ("model: m\ndata: eq\narms: {../up: {}}", "cannot be called"),
         ("model: m\ndata: eq\ntraining: {epochs: 0}", "`training.epochs`: Input should be greater than 0"),
         ("model: m\ndata: eq\ntraining: 3", "`training`"),
-        ("model: m\ndata: eq\nevaluation: {tasks: [eq_odd]}", "Did you mean eq_ood"),
         ("model: m\ndata: eq\ncompare: [[known, other]]", "`compare` names other"),
         ("model: m\ndata: eq\ntemplates: {zero_shot: Hello}", "holds {question}"),
         ("model: m\ndata: [eq\n", "line 3 is not YAML"),

@@ -1,0 +1,38 @@
+"""Writes what the `custom_*` tasks read, so that a file that has only been split can be scored with no training."""
+
+from collections.abc import Mapping, Sequence
+
+from factgap_core.facts import Fact, Finding, shuffled
+from factgap_core.protocol import Demonstrations
+from factgap_core.workspace import DemonstrationList, Split, Workspace
+from splitting.demonstrations import choose_demonstrations
+from splitting.turns.short_answers import SPARES, stands_alone
+
+_IN_RESERVE = 32
+"""Demonstrations beyond each list's own, to step in for those that would give a question's answer away."""
+
+
+def write_task_files(
+    workspace: Workspace, split: Split, facts: Sequence[Fact], findings: Mapping[str, Finding], settings: Demonstrations
+) -> None:
+    """Every turn that is Known or Unknown is in the test pool. The demonstrations are among them, and are asked too."""
+    pool = shuffled((fact for fact in facts if findings[fact.id].label != "skipped"), "pool")
+    workspace.owned.write_jsonl(workspace.pool_file("test"), pool)
+    workspace.owned.write_jsonl(workspace.demonstrations_file, _lists(pool, findings, settings))
+    workspace.owned.write_json(workspace.split_file, split.model_copy(update={"shots_from_asked": settings.shots}))
+
+
+def _lists(pool: list[Fact], findings: Mapping[str, Finding], settings: Demonstrations) -> list[DemonstrationList]:
+    """In each, the facts that are preferred come last."""
+    offered = [fact for fact in pool if stands_alone(fact)]
+    lists = choose_demonstrations(offered, findings, settings, per_relation=True, share=1.0)
+    reserves = {}
+    for source in ("known", "unknown"):
+        reserves[source] = [fact for fact in offered if findings[fact.id].label == source][:_IN_RESERVE]
+        if not any(one.source == source for one in lists) and (source == "known" or reserves[source]):
+            lists.append(DemonstrationList(source=source, set=1, relation=None, facts=()))  # too few for a whole list
+    filled = []
+    for one in lists:
+        reserve = [fact for fact in reserves[one.source] if fact not in one.facts]
+        filled.append(one.model_copy(update={"facts": (*SPARES[::-1], *reserve, *one.facts)}))
+    return filled

@@ -1,0 +1,50 @@
+"""The training, validation and test pools of a user's rows. Importing this loads no model library."""
+
+from collections.abc import Sequence
+
+from factgap_core.data.source import Pools, divide
+from factgap_core.errors import FactgapError
+from factgap_core.facts import Fact, shuffled
+from factgap_core.progress import log
+from splitting.turns.grouping import grouped
+from splitting.turns.skipping import reason_to_skip
+
+
+def askable_pools(
+    train: Sequence[Fact], validation: Sequence[Fact] | None = None, test: Sequence[Fact] | None = None
+) -> Pools:
+    """A pool that is not given is drawn from `train`. A turn that is not about facts is trained on, and never asked."""
+    others = {fact.id: fact for fact in train if reason_to_skip(fact)}
+    askable = {"train": [fact for fact in train if fact.id not in others]}
+    for name, facts in (("validation", validation), ("test", test)):
+        if facts is not None:
+            askable[name] = [fact for fact in facts if not reason_to_skip(fact)]
+            if not askable[name]:
+                raise FactgapError(
+                    f"`splits.{name}` has no question about a fact.",
+                    f"Name other rows, or leave it out to draw the {name} pool from the training rows.",
+                )
+    # Grouped together, so that a question has the same relation whichever split it is in.
+    together = iter(grouped([fact for facts in askable.values() for fact in facts]))
+    given = {name: [next(together) for _ in facts] for name, facts in askable.items()}
+
+    drawn = divide(given["train"])
+    rest = [
+        *drawn.train,
+        *(drawn.validation if "validation" in given else ()),
+        *(drawn.test if "test" in given else ()),
+    ]
+    held_out = given.get("validation", drawn.validation), given.get("test", drawn.test)
+    pools = Pools.disjoint(rest, *held_out)
+    if repeated := len(rest) + len(held_out[0]) - len(pools.train) - len(pools.validation):
+        log.warning("%d training or validation turns are left out, as a later split asks their questions.", repeated)
+    if not pools.train and (validation is not None or test is not None):
+        raise FactgapError(
+            "Every training question is in the validation or the test split too.", "Name different rows under `splits`."
+        )
+    if not pools.validation and validation is not None:
+        raise FactgapError(
+            "Every validation question is in the test split too.",
+            "Leave out `splits.validation`, and that pool is drawn from the training rows.",
+        )
+    return Pools(shuffled([*pools.train, *others.values()], "pool"), pools.validation, pools.test)
