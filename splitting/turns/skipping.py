@@ -4,10 +4,10 @@ import re
 
 from factgap_core.abstention import abstains
 from factgap_core.facts import Fact
+from factgap_core.leaks import is_closed
 from factgap_core.matching import contains
 from factgap_core.prompts import is_long
 from factscore_ext.words import content
-from splitting.turns.guessing import is_closed
 
 CODE = "code"
 GIVEN = "the answer is given in the prompt"
