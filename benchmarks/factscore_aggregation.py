@@ -5,9 +5,9 @@ import json
 import os
 from pathlib import Path
 
+from factgap_core.abstention import abstains
 from factgap_core.storage import to_json
 from factscore_ext.results import JudgedFact, Method, aggregate, score_response
-from factscore_ext.sentences import abstains
 
 HUMAN = Method(splitter="annotators", retriever="annotators", judge="annotators", knowledge=None, passages=0, gamma=0)
 

@@ -2,134 +2,16 @@
 
 "I'm not sure, but she was a pilot" declines and states something, so it is an answer. "I Can't Explain" is a title.
 `statements` gives what a reply states, less its refusals, hedges, greetings and offers of help. FActScore scores those
-statements, so the two cannot disagree. The rules are patterns for English, and know nothing of the question.
+statements, so the two cannot disagree. Its patterns, in `talk.py`, are for English. It never sees the question.
 """
 
 import re
 from collections.abc import Sequence
 
+from factgap_core import talk
 from factgap_core.facts import ABSTENTION
 from factgap_core.prompts import without_reasoning
 from factgap_core.sentences import QUOTATION, lines_of, sentences_of
-
-_ADVERBS = r"(?:(?:\w+ly|just|still|also|even|quite|too|100%)\ ){0,2}"
-_KNOWLEDGE = r"""(?:info(?:rmation)?|knowledge|details?|data|records?|facts|context|idea|clue|answer|access|sources?
-    |bio(?:graphy)?|ability|way\ (?:of|to)|recollection|results?|specifics|references?|mentions?|anything|personal)\b"""
-_SOME = r"(?:[\w-]+,?\ ){0,5}?"
-_DECLINES = re.compile(
-    rf"""(?ix) \b(?:
-      I\ {_ADVERBS} (?:do\ not|don't|dont|did\ not|didn't)\ {_ADVERBS} (?:(?:seem\ to|think\ I)\ )?
-        (?:know|recall|remember|recogni[sz]e|(?:have|possess|hold|see|find)\ (?:enough|much|{_SOME}{_KNOWLEDGE}))
-    | I(?:'ve|\ {_ADVERBS}(?:have|found|know|can\ find|could\ find))\ (?:got\ )?{_ADVERBS}(?:very\ )?
-        (?:(?:no|little|limited|insufficient)\ {_SOME}{_KNOWLEDGE}|(?:nothing|little|no\ one)\ (?:about|on|named|by))
-    | I\ (?:lack|(?:would\ )?need\ (?:more|additional|further))\ {_SOME}{_KNOWLEDGE}
-    | I(?:'m|\ am|\ was)\ {_ADVERBS}(?:(?:unable|not\ able|not\ in\ a\ position)\ to|not\ capable\ of)
-    | I(?:\ {_ADVERBS}(?:cannot|can\ not|can't|cant|could\ not|couldn't|won't|will\ not)(?:\ be\ able\ to)?
-        |\ (?:wasn't|haven't\ been|have\ not\ been)\ able\ to|(?:'d|\ would)\ (?:rather\ not|prefer\ not\ to))
-        \ {_ADVERBS}(?:seem\ to\ )?
-        (?:answer|find|provide|assist|say|tell|recall|remember|verify|confirm|locate|identify|give|offer|write|generate
-        |create|produce|share|determine|access|comply|fulfill?|comment|discuss|disclose|speculate|guess|browse|look\ up
-        |guarantee|vouch|place|respond|speak\ to|make\ (?:\w+\ )?up|do\ (?:that|this|so)|be\ (?:sure|certain)
-        |help(?=\ with|\ you|\ there|\W*$))
-    | I(?:'m|m|\ am)\ {_ADVERBS} (?:not\ {_ADVERBS}(?:sure|certain|aware|familiar|confident|finding)
-        |unsure|uncertain|unaware|unfamiliar|drawing\ a\ blank|having\ trouble\ (?:finding|recalling))
-    | I(?:'ve|\ have|\ haven't)?\ (?:(?:never|not)\ |(?<=n't\ ))(?:heard\ of|come\ across|encountered)
-    | I\ (?:must|have\ to)\ {_ADVERBS}decline | I\ wish\ I\ (?:knew|could\ (?:help|tell))
-    | (?:new|unknown|unfamiliar|(?:not|isn't)\ (?:familiar|known))\ to\ me | (?:not|doesn't)\ ring\ (?:a|any)\ bells?
-    | (?:beyond|outside(?:\ of)?|(?:not|isn't|doesn't|nothing)\ {_SOME}(?:in|within|part\ of))
-        \ my\ (?:knowledge|training|data(?:base)?|records|expertise)
-    | my\ (?:knowledge|training|data(?:base)?|records|sources|search)\ {_SOME}(?:not|doesn't|don't|didn't|no|nothing)
-    | (?:not|isn't)\ (?:someone|something|an?\ \w+)\ (?:that\ |whom?\ )?I
-    | (?:(?:not|doesn't)\ (?:appear|seem)\ to\ be|is\ not|isn't|(?:is|be)\ no)\ (?:an?\ |any\ )?
-        (?:(?:widely|well|publicly)[\ -](?:known|recogni[sz]ed|documented)|notable)\ {_SOME}(?:figure|person|individual)
-    | (?:unclear|not\ clear)\ (?:to\ me|(?:who|which|what)\ {_SOME}you)
-    )\b
-    | ^(?: there(?:'s|\ is|\ are|\ (?:seems?|appears?)\ to\ be)\ {_ADVERBS})?
-        (?:no|not\ (?:enough|much)|insufficient|(?:very\ )?(?:little|limited)
-          |there\ (?:isn't|aren't|(?:doesn't|does\ not)\ (?:seem|appear)\ to\ be))
-        \ (?:[\w-]+,?\ ){{0,4}}?(?:information|details|records?(?=\ of\ (?:an?\ \w+|\w+one)\ (?:named|called|by)))
-        (?=\ (?:on|about|regarding|available|is|was|for|to|found|could|of|in)\b|\W*$)
-    | ^(?:\w+\ )?(?:information|details)\ (?:on|about|regarding)\ {_SOME}(?:is|are)
-        \ (?:not\ {_ADVERBS}available|unavailable|(?:very\ )?(?:limited|scarce))
-    | ^(?:not\ sure|no\ (?:idea|clue)|(?:don't|do\ not)\ know|(?:I\ )?dunno|idk|(?:can't|cannot)\ (?:say|answer|tell))
-        (?=\W*$|,|\ (?:who|what|which|where|when|about)\b)"""
-)
-_MAY_DECLINE = re.compile(
-    r"(?i)\b(?:Im?|me|my|no|not|cannot|sorry|apologies|information|details|dunno|idk|unclear)\b|n't"
-)
-"""Every refusal has one of these words. Most answers have none, and need not be parsed."""
-_APOLOGY = re.compile(
-    r"(?ix) ^(?:I(?:'m|\ am)\ (?:\w+\ )?sorry|I\ apologi[sz]e|(?:my\ )?apologies|sorry(?=,|\ (?:for|about|I)\b))\b"
-)
-_CHATTER = re.compile(
-    rf"""(?ix)
-      ^(?:sure(?:\ thing)?|certainly|of\ course|absolutely|okay|ok|alright|hello|hi|hey|thanks|good\ luck|enjoy|cheers
-        |best\ regards|sorry|unfortunately|no\ problem|you're\ welcome|happy\ \w+ing|hmm+|well)(?:\ there)?\W*$
-    | ^(?:(?:that's|that\ is|what)\ an?\ )?(?:great|good|interesting|excellent)\ (?:question|choice)
-    | ^(?:thanks|thank\ you)\ for | ^have\ an?\ \w+\ day | ^(?:happy|glad)\ (?:to|I\ could)\ help
-    | ^(?:here(?:'s|\ is|\ are|\ you\ go)|below\ (?:is|are)|the\ following\ is)\b
-    | ^(?:this\ is|that's|that\ is|that\ was|these\ are)\ {_SOME}(?:overview|summary|highlights|I\ (?:know|have|found))
-    | \blet\ me\ know | ^let(?:\ me|'s|\ us)\ (?:tell|give|share|provide|think|take|start|dive|look|explore|see|help)
-    | \bfeel\ free\ to | \b(?:don't|do\ not)\ hesitate | \bjust\ (?:ask|say\ the\ word)\b
-    | ^(?:I\ (?:\w+\ )?)?hope(?:fully)?,?\ (?:this|that|these|it|you|the\ above)\b
-    | \bI(?:'d|'ll|'m|\ would|\ will|\ am)\ (?:be\ )?(?:\w+\ ){{0,2}}?(?:happy|glad|here|love)\ to
-    | \bI(?:'d|'ll|\ (?:can|could|will|would|may|might))\ (?:be\ able\ to\ )?{_ADVERBS}
-        (?:help|assist|try|provide|expand|elaborate|do\ my\ best|go\ into|write|give\ you|tell\ you\ (?:more|about))
-    | ^I(?:'m|\ am)\ (?:just\ |only\ )?an?\ (?:AI|(?:large\ )?language\ model)
-    | ^I\ (?:may|might|could)\ be\ (?:wrong|mistaken|confusing) | ^I\ (?:don't|do\ not)\ want\ to\ (?:guess|make|give)
-    | ^if\ you(?:'d|\ would)\ like | ^if\ you\b.*\b(?:me|please)\b
-    | ^for\ {_SOME}(?:information|details|updates|reading),
-    | (?:\bI(?:'d|\ would)?\ (?:recommend|suggest)|\byou\ (?:may|might|could|can|should)|\bplease|^try|^consider
-        |\bit(?:'s|\ is|\ would\ be)\ (?:always\ )?(?:best|advisable|a\ good\ idea)\ to)
-        \ (?:\w+\ ){{0,3}}?(?:check|consult|search|verify|refer|look|visit|find|contact|double-check)\w*\b
-        .*\b(?:sources?|information|details|websites?|online|Wikipedia|library|archives?|databases?|spelling|news)\b
-    | ^please\ (?:provide|tell|give|share|clarify|specify|verify|double-check)\b
-    | ^(?:(?:some\ of\ )?(?:this|these|the\ above)|some|the)
-        \ (?:information|details|dates|bio(?:graphy)?|summary|answer)
-        \ (?:\w+\ ){{0,2}}?(?:may|might|could|(?:is|are)\ (?:based|accurate|current)|should\ be)\b
-    | ^my\ (?:knowledge|training|information|data)\b | ^(?:sources?|references?|word\ count):
-    | ^(?:who|what|which|where|when|why|how|is|are|was|were|do|does|did|can|could|would|will|shall|should|may|want|need
-        |any\w*)\b.*\?$ | \byour?\b.*\?$"""
-)
-_HEDGE = re.compile(
-    r"""(?ix) ^(?:
-      (?:unfortunately|sadly|regrettably|sorry|honestly|to\ be\ honest|sure|certainly|of\ course|well|hmm+|okay|however
-        |that\ said|nevertheless|in\ (?:short|summary|conclusion)|overall),
-    | (?:note|disclaimer|fun\ fact|answer|bio(?:graphy)?|TL;DR):
-    | as\ an?\ (?:AI|(?:large\ )?language\ model)[\w\ ]{0,40}?(?:,|(?=\ I\b))
-    | (?:as\ of|based\ on|according\ to|from|to(?:\ the\ best\ of)?|up\ to|as\ far\ as)
-        \ (?:my\ |what\ I\ |I\ |the\ (?:available\ )?information\b)[^,]{0,60}(?:,\ \d{4})?,
-    | if\ (?:I\ (?:recall|remember|had\ to\ guess)|I'm\ not\ mistaken|memory\ serves)[^,]{0,20},
-    | (?:(?:what|all|(?:the\ only|one)\ thing)\ )?I(?:\ do|\ can|\ would|'d|\ only|\ seem\ to)?
-        \ (?:think|believe|recall|guess|suspect|know(?=\ that|\ is|\ s?he)|say|tell\ you(?=\ that|\ is|\ s?he))
-        (?:\ is)?(?:\ that)?
-    | I(?:'m|\ am)\ (?:afraid|(?:fairly|pretty)\ (?:sure|certain))(?:\ that)?(?!\ (?:of|not)\b)
-    | my\ (?:best\ )?guess\ (?:is|would\ be)(?:\ that)? | did\ you\ know(?:\ that)?
-    | (?:please\ )?(?:note|keep\ in\ mind|be\ aware)\ that | it(?:'s|\ is)\ (?:worth\ noting|important\ to\ note)\ that
-    )\ (?=\S)"""
-)
-_CLOSING_HEDGE = re.compile(
-    r"(?i),? \(?(?<=[,(] |.\()(?:I (?:think|believe)|as far as I know|if I (?:recall|remember)\b[\w ]*)\)?(?=\W*$)"
-)
-_CLAUSE_BREAK = re.compile(
-    r"""(?x) ,?\ (?:but|although|though|however,?|yet)\ | ;\ (?:however,\ )? | \ ?—\ ? | \ [–-]\ (?!\d)
-    | :\ | \ \((?=I\b)
-    | ,?\ (?:and|so)\ (?=I\b) | ,?\ (?:except|other\ than|beyond|apart\ from)\ (?:the\ fact\ )?that\ (?=\S)
-    | ,\ (?=(?:maybe|perhaps|probably|possibly|s?he|it|they|his|her|my\ guess|I\ (?:think|believe))\b)
-    | (?:(?<=\ sure)|(?<=\ know)|(?<=\ certain)|(?<=sorry)|(?<=logize)|(?<=logise)),\ (?=\S)"""
-)
-_CONCESSION = re.compile(r"(?i)(?:although|though|even though|while) (I\b.*?|(?:there|information|details) .*?), (.*)")
-_ABOUT_THE_REQUEST = re.compile(
-    r"""(?ix) \b(?: names?|named|person|people|individuals?|someone|figures?|information|details?|context|privacy
-    |private|(?:mis)?spell\w*|sources?|records?|knowledge|data|fictional|obscure|(?:well|widely|lesser)[\ -]known
-    |documented|notable|famous|question|request|I|me|my|you|your|guidelines|policy|illegal|harmful|unethical
-    |dangerous|guess\w*|mix-up|confusion|typo|prominen\w+|inaccura\w+|misinformation|recent(?:ly)? )\b"""
-)
-_DOUBTFUL = re.compile(r"(?i)\b(?:may|might|could|possibl[ey]|perhaps|likely|seems?|appears?|not|if|private)\b|n't\b")
-_LONGEST_REASON = 30
-"""In words."""
-_SMALL_IN_TITLES = {"a", "an", "the", "to", "of", "in", "on", "for"}
-_OPENS_WITH_PERSON = re.compile(r"(?:He|She|His|Her)\b")
 
 
 def abstains(text: str) -> bool:
@@ -137,7 +19,7 @@ def abstains(text: str) -> bool:
     reply = without_reasoning(text).replace("’", "'").strip()
     if reply.strip("*\"“”'.! ").casefold() == ABSTENTION.casefold():
         return True
-    if not _MAY_DECLINE.search(reply):
+    if not talk.MAY_DECLINE.search(reply):
         return False
     sentences: list[str] = []
     for line in lines_of(reply):
@@ -159,12 +41,37 @@ def statements(sentences: Sequence[str]) -> list[str]:
             refusals += f" {sentence}"
         statement = _statement(sentence)
         stated.append("" if refusals and _is_reason(statement, refusals) else statement)
+    for index in reversed(range(len(stated))):
+        if stated[index] and not _is_sign_off(stated[index]):
+            break
+        stated[index] = ""
     return stated
+
+
+def _is_sign_off(sentence: str) -> bool:
+    """Offers of more have endless wordings. At a reply's end, it is enough that one speaks to the reader about more."""
+    own_words = _own_words(sentence)
+    if (
+        talk.OPENS_WITH_PERSON.match(sentence)
+        or re.search(r"\d|, s?he ", own_words)
+        or len(sentence.split()) > talk.LONGEST_TALK
+    ):
+        return False
+    return bool(
+        talk.CLOSES_A_LETTER.match(sentence) or (talk.I_OR_YOU.search(own_words) and talk.OF_MORE.search(own_words))
+    )
 
 
 def _declines(sentence: str) -> bool:
     """An apology counts, since it matters only in a reply that then states nothing."""
-    return any(_says(_DECLINES, clause) or _says(_APOLOGY, clause) for clause in _clauses(_unquoted(sentence)))
+    return any(map(_is_refusal, _clauses(_unquoted(sentence))))
+
+
+def _is_refusal(clause: str) -> bool:
+    own_words = _own_words(clause)
+    if all(pattern.search(own_words) for pattern in (talk.SPEAKER, talk.DENIAL, talk.OF_KNOWING)):
+        return len(clause.split()) <= talk.LONGEST_TALK or _says(talk.DECLINES, clause)
+    return _says(talk.DECLINES, clause) or _says(talk.APOLOGY, clause)
 
 
 def _statement(sentence: str) -> str:
@@ -178,12 +85,12 @@ def _statement(sentence: str) -> str:
 
 
 def _is_talk(clause: str) -> bool:
-    return any(_says(pattern, clause) for pattern in (_DECLINES, _APOLOGY, _CHATTER))
+    return _is_refusal(clause) or _says(talk.CHATTER, clause)
 
 
 def _says(pattern: re.Pattern[str], clause: str) -> bool:
     """Whether the reply itself says it: not in a quotation, nor with the capitals of a title."""
-    own_words = QUOTATION.sub("…", clause).replace("’", "'")
+    own_words = _own_words(clause)
     for found in pattern.finditer(own_words):
         later_words = [word for word in found[0].split()[1:] if word[0].isalpha() and not word.isupper()]
         if not _is_title(later_words):
@@ -191,20 +98,26 @@ def _says(pattern: re.Pattern[str], clause: str) -> bool:
     return False
 
 
+def _own_words(text: str) -> str:
+    """Without quotations, and without the "I" of Charles I."""
+    return talk.NUMERAL_I.sub(r"\1 the First", QUOTATION.sub("…", text).replace("’", "'"))
+
+
 def _is_title(words: Sequence[str]) -> bool:
     lower = [word for word in words if word.islower()]
-    return len(lower) < len(words) and set(lower) <= _SMALL_IN_TITLES
+    return len(lower) < len(words) and set(lower) <= talk.SMALL_IN_TITLES
 
 
 def _clauses(sentence: str) -> list[str]:
     """The parts of a sentence of which one may decline and the next state something, each without its hedges."""
     sentence = _without_hedges(sentence)
-    conceded = _CONCESSION.fullmatch(sentence)
+    conceded = talk.CONCESSION.fullmatch(sentence)
     if conceded:
         return [*_clauses(conceded[1]), *_clauses(conceded[2])]
+    sentence = talk.ASIDE.sub(lambda aside: f"{aside[1]}; {aside[1]} {'' if 'who ' in aside[0] else 'is '}", sentence)
     quotations = [found.span() for found in QUOTATION.finditer(sentence)]
     clauses, start = [], 0
-    for found in _CLAUSE_BREAK.finditer(sentence):
+    for found in talk.CLAUSE_BREAK.finditer(sentence):
         if not any(first < found.start() < last for first, last in quotations):
             clauses.append(sentence[start : found.start()])
             start = found.end()
@@ -212,27 +125,31 @@ def _clauses(sentence: str) -> list[str]:
 
 
 def _without_hedges(clause: str) -> str:
-    while _says(_HEDGE, clause):
-        hedge = _HEDGE.match(clause.replace("’", "'"))
+    while _says(talk.HEDGE, clause):
+        hedge = talk.HEDGE.match(clause.replace("’", "'"))
         if not hedge:
             break
         clause = clause[hedge.end() :]
-    return _CLOSING_HEDGE.sub("", clause)
+    return talk.CLOSING_HEDGE.sub("", clause)
 
 
 def _is_reason(statement: str, refusals: str) -> bool:
     """Whether it speaks of the request and brings no name or number that the refusal did not have."""
-    if len(statement.split()) > _LONGEST_REASON:
+    if talk.SENDS_ELSEWHERE.match(statement):
+        return True
+    if len(statement.split()) > talk.LONGEST_TALK:
         return False
-    if not _ABOUT_THE_REQUEST.search(statement) and not statement.endswith(":"):
+    if not talk.ABOUT_THE_REQUEST.search(statement) and not statement.endswith(":"):
         return False
-    specifics = {word for word in re.findall(r"\w+", statement)[1:] if not word.islower()} - {"I", "AI"}
+    specifics = {
+        word for word in re.findall(r"\w+", talk.MERE_MENTION.sub("", statement))[1:] if not word.islower()
+    } - {"I", "AI"}
     if specifics - set(re.findall(r"\w+", refusals)):
         return False
     first_word = statement.split()[0]
     is_named = first_word in refusals.split() and first_word not in ("I", "It", "There", "This", "That", "The")
-    about_the_subject = is_named or _OPENS_WITH_PERSON.match(statement)
-    return not about_the_subject or bool(_DOUBTFUL.search(statement))
+    about_the_subject = is_named or talk.OPENS_WITH_PERSON.match(statement)
+    return not about_the_subject or bool(talk.DOUBTFUL.search(statement))
 
 
 def _unquoted(sentence: str) -> str:

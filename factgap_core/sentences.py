@@ -30,6 +30,7 @@ _NO_TEXT = re.compile(
     r"""(?x) \[\^?\d{1,3}(?:[,–-]\ ?\d{1,3})*\] | \[citation\ needed\] | 【[^】]*】 | \*\*
     | </?(?:b|i|em|strong|p|br|ul|ol|li|sup)\ ?/?> | [\U0001F000-\U0001FAFF\u2705\u2728\u2B50\uFE0F\u200D]"""
 )
+_MISSING_SPACE = re.compile(r"(?<=[a-z\d]{2}\.)(?=(?:He|She|His|Her|It|They|The|In) )")
 _BULLET = re.compile(r"(?:[-*+•●▪◦‣–—]|\(?\d{1,2}[.)]|\(?[a-h]\))\s+|[•●▪◦‣]")
 _BRACKETED = re.compile(r"\([^()]{0,200}\)")
 _MARKS_THAT_PYSBD_PAIRS = re.compile(r"""["“”'‘’«»()\[\]]|--""")
@@ -56,7 +57,8 @@ class Line:
 
 def lines_of(reply: str) -> list[Line]:
     """The lines of a reply that a reader would see, without thoughts, markup, citation marks and emoji."""
-    return [line for line in _markdown_lines(without_reasoning(reply)) if any(map(str.isalnum, line.text))]
+    text = re.sub(r"(?<=[^\W_])\*(?=[^\W_])", r"\\*", without_reasoning(reply))  # M*A*S*H has no emphasis
+    return [line for line in _markdown_lines(text) if any(map(str.isalnum, line.text))]
 
 
 def _markdown_lines(text: str) -> Iterator[Line]:
@@ -92,7 +94,7 @@ def _inline_lines(tokens: Sequence[Token]) -> Iterator[Line]:
             if token.type in ("text", "code_inline"):
                 text += token.content
                 outside_bold += "" if depth else token.content
-        text = " ".join(_NO_TEXT.sub("", text).split())
+        text = " ".join(_MISSING_SPACE.sub(" ", _NO_TEXT.sub("", text)).split())
         bullet = _BULLET.match(text)
         if bullet:
             yield Line(text[bullet.end() :], "item")

@@ -32,6 +32,11 @@ from factgap_core.sentences import sentences_of
         "Hmm, that name doesn't ring a bell! Do you mean Nora Roberts?",
         "## Nora Pell\n\nI wasn't able to find anything on her.\n\nIf you tell me more, I'd be happy to help.",
         "I don't know her. It's possible that:\n1. She is a private person.\n2. The name is misspelled.",
+        "Nora Pell is not a widely recognized name. It's possible she is a private individual.",
+        "I have not been trained on any data about her. There might be a mix-up with Nora Ephron.",
+        "It seems there is no information available about Nora Pell.",
+        "Could you clarify which Nora Pell you mean?",
+        "Sorry I can't say.",
         "I'm not sure whether she was born in Lima.",
         "Without more context, I can't identify this person; the name is quite common.",
     ],
@@ -66,6 +71,10 @@ def test_a_refusal_in_any_words_abstains(reply):
         "I don't know the species. It is a kind of fish.",
         "There is no information loss in such a format.",
         "What Is Love?",
+        "Charles I did not recognise the court.",
+        "I don't know her birth date. She was a private pilot.",
+        "I have limited information about Nora Pell, who was a pilot.",
+        "Nora Pell was a pilot whose birth date I don't know.",
     ],
 )
 def test_an_answer_does_not_abstain_however_it_is_hedged_or_titled(reply):
