@@ -37,11 +37,16 @@ class FactScorer:
 
     Settings come as a record, as keywords, or both: `FactScorer(knowledge="pages.jsonl", gamma=10)`. Each model loads
     once, when it is first needed. To use a part of your own, assign it to `splitter`, `retriever`, `judge` or
-    `knowledge`.
+    `knowledge`. `encoding` is that of the knowledge source's text files.
     """
 
     def __init__(
-        self, settings: FactScoreSettings | None = None, *, cache: Path | str | None = None, **changes: Any
+        self,
+        settings: FactScoreSettings | None = None,
+        *,
+        cache: Path | str | None = None,
+        encoding: str | None = None,
+        **changes: Any,
     ) -> None:
         if isinstance(changes.get("knowledge"), Path):
             changes["knowledge"] = str(changes["knowledge"])
@@ -54,7 +59,9 @@ class FactScorer:
         self.splitter: Splitter = open_splitter(settings.splitter, store, settings.precision)
         self.retriever: Retriever = open_retriever(settings.retriever, store)
         self.judge: Judge = open_judge(settings.judge, store, settings.threshold)
-        self.knowledge: Knowledge | None = open_knowledge(settings.knowledge, store) if settings.knowledge else None
+        self.knowledge: Knowledge | None = (
+            open_knowledge(settings.knowledge, store, encoding) if settings.knowledge else None
+        )
 
     @property
     def method(self) -> Method:

@@ -1,11 +1,14 @@
 """`factgap factscore`: FActScore for any generations, and its judge alone."""
 
+import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from factgap.cli.file_options import Encoding
 from factgap_core.errors import FactgapError
 
 if TYPE_CHECKING:
@@ -17,6 +20,8 @@ class _ScoreByDefault(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, args if args and args[0] in self.commands else ["score", *args])
 
+
+_VERDICT_KEYS = ["supported", "probability", "error", "judge"]
 
 app = typer.Typer(cls=_ScoreByDefault, help="Score long-form answers by FActScore, or verify claims against evidence.")
 
@@ -51,15 +56,16 @@ def score(
     cache: CacheFolder = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every fact, verdict and passage as JSON.")] = False,
     out: Annotated[Path | None, typer.Option(help="Write that JSON to this file.")] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Score each response by the share of its atomic facts that its topic's page supports."""
     from factgap_core.storage import to_json, write_json
     from factscore_ext.rows import read_rows
 
-    _check_output(out, file, knowledge)
+    _check_output(out, _holds_scores, file, knowledge)
     responses = [
         (row.text("topic"), row.text("output"), "\n".join(row.texts("evidence")) if "evidence" in row.fields else None)
-        for row in read_rows(file)
+        for row in read_rows(file, encoding)
     ]
     server = {"key_variable": key_variable, "concurrency": concurrency}
     scorer = _scorer(
@@ -71,6 +77,7 @@ def score(
         passages=passages,
         threshold=threshold,
         gamma=gamma,
+        encoding=encoding,
     )
     result = scorer.score(responses, skip_missing=skip_missing)
     print(to_json(result, indent=2) if as_json else _summary(result))
@@ -90,19 +97,23 @@ def verify(
     concurrency: Concurrency = 8,
     cache: CacheFolder = None,
     out: Annotated[Path | None, typer.Option(help="Write the rows to this file instead of printing them.")] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Print each row with `supported`: true, false, or null with an `error`."""
     from factgap_core.storage import to_json, write_jsonl
     from factscore_ext.rows import read_rows
 
-    _check_output(out, file)
-    rows = list(read_rows(file))
+    _check_output(out, _holds_verdicts, file)
+    rows = list(read_rows(file, encoding))
     pairs = [(row.text("claim"), row.texts("evidence")) for row in rows]
     server = {"key_variable": key_variable, "concurrency": concurrency}
     scorer = _scorer(cache, judge=_model("judge", judge, judge_url, server), threshold=threshold)
     verdicts = scorer.verify(pairs)
     judged = [
-        row.fields | vars(verdict) | {"judge": scorer.judge.name} for row, verdict in zip(rows, verdicts, strict=True)
+        {key: value for key, value in row.fields.items() if key not in _VERDICT_KEYS}
+        | vars(verdict)
+        | {"judge": scorer.judge.name}
+        for row, verdict in zip(rows, verdicts, strict=True)
     ]
     if out:
         write_jsonl(out, judged)
@@ -133,7 +144,8 @@ def _scorer(cache: Path | None, **settings: Any) -> "FactScorer":
     return FactScorer(cache=cache, **{key: value for key, value in settings.items() if value is not None})
 
 
-def _check_output(out: Path | None, *inputs: Path | str | None) -> None:
+def _check_output(out: Path | None, is_ours: Callable[[bytes], bool], *inputs: Path | str | None) -> None:
+    """A single file has no record beside it, so its content has to show that this command wrote it."""
     if out is None:
         return
     if out.is_dir() or any(parent.is_file() for parent in out.parents):
@@ -141,6 +153,30 @@ def _check_output(out: Path | None, *inputs: Path | str | None) -> None:
     for source in (Path(source).expanduser() for source in inputs if source):
         if out.exists() and source.exists() and (out.samefile(source) or _is_page_in(out, source)):
             raise FactgapError(f"--out {out} would overwrite an input.", "Name another file.")
+    if out.exists() and (not out.is_file() or (out.stat().st_size and not is_ours(out.read_bytes()))):
+        raise FactgapError(
+            f"--out {out} exists, and is not the output of an earlier run of this command.",
+            "Name another file, or move that one away.",
+        )
+
+
+def _holds_scores(content: bytes) -> bool:
+    from factscore_ext.results import FactScore
+
+    try:
+        FactScore.model_validate_json(content)
+    except ValueError:
+        return False
+    return True
+
+
+def _holds_verdicts(content: bytes) -> bool:
+    """`verify` writes its four keys last, so a column that a user has added since shows."""
+    try:
+        rows = [json.loads(line) for line in content.splitlines()]
+    except ValueError:
+        return False
+    return all(isinstance(row, dict) and list(row)[-len(_VERDICT_KEYS) :] == _VERDICT_KEYS for row in rows)
 
 
 def _is_page_in(file: Path, folder: Path) -> bool:
@@ -159,11 +195,12 @@ def _summary(result: "FactScore") -> str:
         f"{result.failed} failed",
         "response ratio": number(result.response_ratio, ".3f"),
         "facts per response": number(result.facts_per_response, ".1f"),
-        "facts": f"{result.facts}, of which {result.errors} with errors and {result.fallbacks} sentences left whole",
+        "facts": f"{result.facts}, of which {result.errors} with errors and {result.fallbacks} sentences judged whole",
         "splitter": method.splitter,
         "retriever": f"{method.retriever}, {method.passages} passages",
         "judge": method.judge,
         "knowledge": method.knowledge or "the rows' own evidence",
+        "method version": str(method.version),
         "length penalty": f"gamma {method.gamma:g}" if method.gamma else "off",
     }
     return "\n".join(f"{label:<20}{value}" for label, value in lines.items())

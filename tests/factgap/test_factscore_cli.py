@@ -87,6 +87,36 @@ def test_an_input_is_never_overwritten(run, inputs, index):
     assert inputs[index].read_bytes() == before
 
 
+@pytest.mark.parametrize("command", ["score", "verify"])
+def test_out_replaces_only_what_the_command_wrote(run, inputs, tmp_path, command):
+    claims = write(tmp_path / "claims.jsonl", [{"judge": "me", "claim": "Bo ran.", "evidence": "Bo ran."}])
+    arguments, out = inputs if command == "score" else ("verify", claims), tmp_path / "out.json"
+    for _ in range(2):
+        assert run(*arguments, "--out", out).exit_code == 0
+    annotated = json.dumps(json.loads(out.read_text()) | {"my note": "wrong"}).encode()
+    for own in (annotated, b"notes", b'{"score": 1}', b"[1]", b"\xff\xfe"):
+        out.write_bytes(own)
+        with pytest.raises(FactgapError, match="not the output of an earlier run"):
+            run(*arguments, "--out", out)
+        assert out.read_bytes() == own
+
+
+def test_scores_that_name_no_method_version_are_ours_too(run, inputs, tmp_path):
+    result = json.loads(run(*inputs, "--json").stdout)
+    assert result["method"].pop("version") == 2
+    out = write(tmp_path / "out.json", [result])
+    run(*inputs, "--out", out)
+    assert json.loads(out.read_text())["method"]["version"] == 2
+
+
+def test_the_named_encoding_reads_the_rows_and_the_pages(run, tmp_path):
+    (tmp_path / "rows.jsonl").write_text('{"topic": "Łódź", "output": "Bo ran."}', encoding="cp1250")
+    (tmp_path / "pages.jsonl").write_text('{"title": "Łódź", "text": "Bo ran to Kęty."}', encoding="cp1250")
+    result = run(tmp_path / "rows.jsonl", "--knowledge", tmp_path / "pages.jsonl", "--encoding", "cp1250", "--json")
+    (response,) = json.loads(result.stdout)["responses"]
+    assert (response["topic"], response["facts"][0]["evidence"]) == ("Łódź", ["Bo ran to Kęty."])
+
+
 @pytest.mark.parametrize(("option", "value"), [("--gamma", -1), ("--threshold", 50), ("--passages", 0)])
 def test_a_bad_setting_is_named(run, inputs, option, value):
     with pytest.raises(FactgapError, match=f"`{option[2:]}` cannot be {value}"):
