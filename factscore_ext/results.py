@@ -20,7 +20,7 @@ class JudgedFact(Record):
     error: str | None = None
     sentence: str = ""
     fallback: bool = False
-    """The splitter's facts failed their check, so the sentence was judged whole."""
+    """This is the whole sentence, since its other facts, if any, leave out part of it."""
     evidence: tuple[str, ...] = ()
     """The passages retrieved, best first."""
 
@@ -69,7 +69,7 @@ class FactScore(Record):
     errors: int
     """Facts without a verdict."""
     fallbacks: int
-    """Sentences that were judged whole because their split failed its check."""
+    """Sentences that were judged whole because their facts left out part of them."""
     method: Method
     responses: tuple[ResponseScore, ...]
     """In the order given."""

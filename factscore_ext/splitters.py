@@ -9,7 +9,7 @@ from factgap_core.prompts import Limits, Prompt, without_reasoning
 from factgap_core.protocol import Endpoint, Precision
 from factgap_core.storage import model_identity
 from factscore_ext.cache import Cache
-from factscore_ext.descriptions import unpack
+from factscore_ext.clauses import looks_atomic, parts
 from factscore_ext.settings import SENTENCES
 
 if TYPE_CHECKING:
@@ -90,7 +90,11 @@ class WholeSentences:
 
 
 class LocalSplitter:
-    """A Hugging Face language model, which is loaded when the first sentence is not in the cache."""
+    """Rules, and a Hugging Face language model for the sentences that they do not finish.
+
+    A small model is slower and less faithful than the rules where those fit. It leaves many of its facts compound, so
+    the rules are applied to them too. It is loaded when the first such sentence is not in the cache.
+    """
 
     def __init__(self, name: str, cache: Cache, precision: Precision = "auto") -> None:
         self.name = name
@@ -98,12 +102,12 @@ class LocalSplitter:
         self._precision = precision
 
     def split(self, sentences: Sequence[str]) -> list[list[str]]:
+        facts = {sentence: parts(sentence) for sentence in sentences}
+        asked = [sentence for sentence, found in facts.items() if not looks_atomic(found, sentence)]
         context = ["split", model_identity(self.name), self._precision, _REPLY_TOKENS, _prompt("").text()]
-        replies = self._cache.through(context, sentences, self._replies, "Splitting sentences")
-        return [
-            list(dict.fromkeys(part for fact in read_facts(replies[sentence]) for part in unpack(fact)))
-            for sentence in sentences
-        ]
+        for sentence, reply in self._cache.through(context, asked, self._replies, "Splitting sentences").items():
+            facts[sentence] = list(dict.fromkeys(part for fact in read_facts(reply) for part in parts(fact)))
+        return [facts[sentence] for sentence in sentences]
 
     @cached_property
     def _loaded(self) -> tuple["PreTrainedModel", "Tokens"]:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from factgap_core.abstention import abstains
 from factgap_core.facts import Fact
 from factscore_ext.claims import atomic_facts
 from factscore_ext.passages import cut
 from factscore_ext.scorer import FactScorer
-from factscore_ext.sentences import abstains
 from factscore_ext.settings import FactScoreSettings
 from factscore_ext.verify import Claim
 from factscore_ext.words import content
@@ -50,7 +50,7 @@ def support(
 ) -> list[Support]:
     """A claim is supported if any one of the fact's replies supports it."""
     asked = [
-        [Claim(text, _passages(own), fact.question[-_TITLE_CHARACTERS:]) for text in claims]
+        [Claim(text, _passages(own), fact.question[-_TITLE_CHARACTERS:], one_source=False) for text in claims]
         for fact, claims, own in zip(facts, claims_of(facts, scorer, reply_tokens), replies, strict=True)
     ]
     distinct = list(dict.fromkeys(claim for claims in asked for claim in claims if claim.evidence))

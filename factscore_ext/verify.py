@@ -29,6 +29,8 @@ class Claim:
     """Passages of any length, the most promising first."""
     title: str = ""
     """What the passages are about, since they may call it only "he"."""
+    one_source: bool = True
+    """Whether the passages are parts of one account, so that they may support the claim together."""
 
 
 @dataclass(frozen=True)

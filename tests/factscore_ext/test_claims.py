@@ -37,8 +37,17 @@ def test_faithful_facts_are_kept():
         pytest.param(["I cannot help with that."], id="refuses"),
     ],
 )
-def test_the_sentence_stands_in_for_an_unfaithful_split(proposed):
-    assert split(proposed) == [AtomicFact(SENTENCE, SENTENCE, fallback=True)]
+def test_rules_supply_what_an_unfaithful_split_leaves_out(proposed):
+    found = split(proposed)
+    assert {fact.text for fact in found} - {"Ada Byron married."} == set(FACTS)
+    assert not any(fact.fallback for fact in found)
+
+
+def test_the_sentence_stands_in_for_what_no_rule_can_supply():
+    sentence, part = "Ada Byron told Babbage how the engine might sing.", "Ada Byron told Babbage."
+    for proposed in ([], [part]):
+        (facts,) = atomic_facts([("Ada Byron", sentence)], TableSplitter({sentence: proposed}), Credulous())
+        assert facts == [*(AtomicFact(fact, sentence) for fact in proposed), AtomicFact(sentence, sentence, True)]
 
 
 @pytest.mark.parametrize("extra", ["Ada Byron was English.", "Ada Byron was not born in 1915.", "Ada Byron is."])
@@ -51,7 +60,7 @@ def test_one_plain_word_is_a_claim_too():
     splitter = TableSplitter(
         {sentence: [f"Bo was {what}." for what in ("a Danish actor", "a producer, director, singer")]}
     )
-    assert atomic_facts([("Bo", sentence)], splitter, Credulous()) == [[AtomicFact(sentence, sentence, fallback=True)]]
+    assert atomic_facts([("Bo", sentence)], splitter, Credulous())[0][-1].text == "Bo was a thief."
 
 
 def test_a_compound_is_not_counted_beside_its_parts():
@@ -63,9 +72,14 @@ def test_the_judge_catches_the_sentences_own_words_recombined():
     assert [fact.text for fact in split([*FACTS, recombined], WordJudge({recombined: Verdict(False)}))] == FACTS
 
 
-def test_a_fact_that_the_judge_could_not_check_is_not_believed():
-    judge = WordJudge({FACTS[0]: Verdict(None, error="down")})
-    assert split(FACTS, judge) == [AtomicFact(SENTENCE, SENTENCE, fallback=True)]
+def test_a_fact_that_the_judge_could_not_check_or_is_unsure_of_is_not_believed():
+    reworded = "Ada Byron was born at Paris."
+    for verdict, first in [
+        (Verdict(None, error="down"), FACTS[1]),
+        (Verdict(True, 0.1), FACTS[1]),
+        (Verdict(True), reworded),
+    ]:
+        assert split([reworded, *FACTS[1:]], WordJudge({reworded: verdict}))[0].text == first
 
 
 def test_a_splitters_pronouns_become_the_name():

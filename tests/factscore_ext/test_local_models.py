@@ -94,6 +94,14 @@ def test_long_evidence_is_covered_in_overlapping_pieces(folder, cache, rows_seen
     assert all(any(text(n, n + 6) in piece for piece in pieces) for n in range(10, 195))
 
 
+@pytest.mark.parametrize("one_source", [True, False])
+def test_passages_of_one_source_are_also_read_together(folder, cache, rows_seen, one_source):
+    claim = Claim("w1 w2", ("w1 w7.\nW8 w9.", "w5 w6.", "w2 w3."), one_source=one_source)
+    EntailmentJudge(folder, cache, 1 - 1e-9).judge([claim])
+    read = [tokenizer().decode(row, skip_special_tokens=True) for row in rows_seen]
+    assert read[3:] == ["w1 w7 [UNK] w2 w3 [UNK] w1 w2"] * one_source
+
+
 def test_a_special_token_in_a_text_stays_text(folder, cache, rows_seen):
     EntailmentJudge(folder, cache).judge([Claim("w0 [SEP] w1", ("w2 [SEP] w3",))])
     assert rows_seen[0].count(tokenizer().eos_token_id) == 2
@@ -137,7 +145,7 @@ def test_a_babbling_splitter_leaves_sentences_whole(tmp_path, cache):
     torch.manual_seed(0)
     LlamaForCausalLM(LlamaConfig(vocab_size=204, **TINY)).save_pretrained(tmp_path / "model")
     tokenizer().save_pretrained(tmp_path / "model")
-    texts = ["Ada wrote and sang.", f"Ada wrote {text(0, 200)}."]
+    texts = [f"Ada sang {text(0, 15)}.", f"Ada wrote {text(0, 200)}."]
     found = atomic_facts([("Ada", t) for t in texts], LocalSplitter(str(tmp_path / "model"), cache), WordJudge())
     assert found == [[AtomicFact(t, t, fallback=True)] for t in texts]
 

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from factscore_ext.passages import cut
+from factgap_core.sentences import sentences_of
+from factscore_ext.passages import cut, gathered
 from factscore_ext.sentences import sentences
 
 NAME = "Ada Byron"
@@ -39,6 +40,7 @@ def test_a_thing_is_called_it():
     [
         "Byron met J. R. R. Tolkien in St. Louis.",
         "Byron knew Dr. Joseph P. Addabbo of the U.S. Senate.",
+        "Byron saw M*A*S*H twice.",
         "Byron paid $3.50 for No. 7.",
         "Byron drew ∯ and ȸ and ♨ in Łódź.",
     ],
@@ -93,3 +95,60 @@ def test_passages_keep_every_word_and_their_limit(text, limit):
 
 def test_passages_end_with_sentences():
     assert cut("One two three. Four five six. Seven.", 5) == ["One two three.", "Four five six. Seven."]
+
+
+def test_a_sentence_is_gathered_for_a_claim_only_when_no_one_passage_has_as_much():
+    passages = ["Bo sat. Bo won the cup.", "It rained.", "Bo ran. The cup was held in Lima."]
+    assert gathered("Bo won a cup held in Lima.", passages, "Bo") == "Bo won the cup. The cup was held in Lima."
+    assert gathered("Bo won the cup.", passages, "Bo") == gathered("Bo flew.", passages, "Bo") == ""
+
+
+WRITER, BORN = "Ada Byron was a writer.", "Ada Byron was born in London."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<think>\nWas he a pilot? No. He, he, he.\n</think>\n\nShe was a writer. She was born in London.",
+        "The user wants a bio.</think>She was a writer. She was born in London.",
+        "## Career\nShe was a writer.\n\n**Early life:**\nShe was born in London.\n\nLet me know if you want more!",
+        "Ada Byron: A Life\n\nRise to Fame\nShe was a *writer*.\n\n---\nEarly years\nShe was born in London. 🎉",
+        "Of course! Here are the facts:\n\n1. **Career:** She was a writer.\n2. **Born:** London\n\nHope that helps!",
+        "**She was a writer.**\n• Born in London\n\nSources:\n- Smith, A Life\n\nHappy to dig deeper if you want.",
+        "She was a writer.\n\n| Field | Value |\n|---|---|\n| Birthplace | [London](https://example.org) |",
+        "I'm not sure of the dates, but she was a writer. I think she was born in London.",
+        '"She was a writer. She was born in London."',
+        "'She was a writer. She was born in London.'",
+        "```markdown\n# Ada Byron\nShe was a writer.She was born in London.\n```",
+    ],
+)
+def test_the_same_claims_are_found_however_a_chat_model_dresses_them(text):
+    assert sentences(text, NAME) == [WRITER, BORN]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Her works include:\n- Notes\n- Flyology", ["'s works include Notes.", "'s works include Flyology."]),
+        ("She wrote books:\n* Notes", [" wrote books.", " wrote books, including Notes."]),
+        ("Timeline\n- 1843: Published Notes\n- Died in Lima", [" published Notes in 1843.", " died in Lima."]),
+        ("- Occupation: pilot, spy\n- Spouse: Bo", ["'s occupation is pilot and spy.", "'s spouse is Bo."]),
+    ],
+)
+def test_a_lists_items_are_claims(text, expected):
+    assert sentences(text, NAME) == [NAME + rest for rest in expected]
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        ["Born in the '30s.", "She wrote.", "She won.", "Her parents' farm was in Peru."],
+        ['"She wrote.', "She won.", "Byron died.", 'Lima mourned."'],
+        ["She was 5' 2\" tall.", "Byron won.", 'She wrote "Notes.', "Lima read it.", 'She wrote "Salt".'],
+        ["She lived in Ives (Cornwall.", "She won (twice).", "Lima cheered."],
+        ["She worked for Tallis Inc. North America from 1960.", "She left Acme Ltd.", "She joined Bo & Co. Holdings."],
+        ['She wrote "Who Am I? A Life" and "Help!" (1965).', 'She said, "I came. I saw."', "Lima agreed."],
+    ],
+)
+def test_stray_marks_and_abbreviations_move_no_sentences_end(expected):
+    assert sentences_of(" ".join(expected)) == expected
