@@ -19,7 +19,7 @@ from factgap.plan import Plan
 from factgap.remaining import Remaining
 from factgap_core.protocol import UNTUNED
 from factgap_core.workspace import Scoring, Workspace
-from lm_eval_tasks.catalogue import catalogue, spec_of
+from lm_eval_tasks.catalogue import spec_of
 from training.estimate import disk_bytes, memory_bytes, shape_of
 
 State = Literal["done", "reused", "to do"]
@@ -66,8 +66,8 @@ def show(grid: Grid, cell: int | None) -> None:
     )
     if any(cost.state == "reused" for cost in everything):
         print(f"Reused stages will be taken over from {grid.reuse}.")
-    if foreign := sorted({task for one in cells for task in one.plan.study.tasks} - catalogue().keys()):
-        print(f"The tokens of the harness's own tasks are not counted: {', '.join(foreign)}.")
+    if foreign := sorted({task for one in cells for task in one.plan.foreign_tasks}):
+        print(f"The tokens of tasks that are not factgap's are not counted: {', '.join(foreign)}.")
     print("Memory is for a single device. FSDP divides training's among several.")
     if left:
         print(_verdict(cells, all_known=all(cost.memory for cost in left)))
@@ -104,7 +104,7 @@ def costs(plan: Plan, reuse: Path | None = None) -> Iterator[Cost]:
         return min(whole, sizes.test or whole) // (2 if spec.questions in ("known", "unknown") or spec.is_toy else 1)
 
     def task_tokens(task: str) -> int:
-        if task not in catalogue():  # its size is not known until its data is downloaded
+        if task in plan.foreign_tasks:  # its size is not known until its data is downloaded
             return 0
         spec = spec_of(task)
         reasoning = study.decoding.cot_tokens // 2 if spec.style in ("cot", "clean_first") else 0

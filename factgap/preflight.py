@@ -13,12 +13,12 @@ from factgap_core.models.loading import load_tokenizer
 from factgap_core.models.server import Server
 from factgap_core.prompts import Prompt
 from factgap_core.protocol import Endpoint
-from lm_eval_tasks.catalogue import catalogue, spec_of
+from lm_eval_tasks.catalogue import spec_of
 from lm_eval_tasks.documents import distant_facts
 from lm_eval_tasks.reference import shipped_reference
 
 
-def check(plans: Sequence[Plan], disk: bool = True, reuse: Path | None = None) -> None:
+def check(plans: Sequence[Plan], reuse: Path | None = None) -> None:
     """`reuse` is the study's folder of others, whose finished stages need no memory or disk here."""
     if fault := shortfall([Remaining(plan, reuse) for plan in plans]):
         raise fault
@@ -32,8 +32,7 @@ def check(plans: Sequence[Plan], disk: bool = True, reuse: Path | None = None) -
         choose_backend(study.evaluation.backend)
         for task in plan.distant_tasks:
             distant_facts(task, study.data_options)
-        ours = [task for task in study.tasks if task in catalogue()]
-        for family in {spec_of(task).family for task in ours if not plan.is_own(task)}:
+        for family in {spec_of(task).family for task in plan.factgap_tasks if not plan.is_own(task)}:
             shipped_reference(family)
         unwritten = any(stage and not ledger.is_settled(stage) for stage in (plan.analyses, plan.rephrasings))
         if unwritten and study.demonstrations.writer:

@@ -26,17 +26,11 @@ class Remaining:
 
     def done_in(self, stage_of: StageOf) -> Workspace | None:
         """The workspace that has the stage's result: this study's own, or else the one that it will come from."""
-        own, ledger = stage_of(self.plan), Ledger(self.plan.workspace.root)
-        if own is None or ledger.is_settled(own):
+        own = stage_of(self.plan)
+        if own is None or Ledger(self.plan.workspace.root).is_settled(own):
             return self.plan.workspace
-        inputs_are_known = all(map(ledger.is_settled, own.after))
         for other in self._others:
-            theirs, their_ledger = stage_of(other) or own, Ledger(other.workspace.root)
-            if inputs_are_known:
-                finished = their_ledger.is_done(replace(theirs, inputs=own.inputs))
-            else:
-                finished = their_ledger.is_settled(theirs)
-            if finished:
+            if self._will_give(Ledger(other.workspace.root), own, stage_of(other) or own):
                 return other.workspace
         return None
 
@@ -52,6 +46,18 @@ class Remaining:
         kept = {weights.parent.name for weights in folder.glob("*/*.safetensors")}
         deleted = [scoring for scoring in self.plan.scorings(arm, seed) if scoring.checkpoint not in kept]
         return home if all(map(self.scored_in, deleted)) else None
+
+    def _will_give(self, other: Ledger, own: Stage, theirs: Stage) -> bool:
+        """`theirs` is the same stage as `own`, with its files in the other workspace."""
+        if all(map(Ledger(self.plan.workspace.root).is_settled, own.after)):  # so its inputs are known already
+            theirs = replace(theirs, inputs=own.inputs, unrecorded=own.unrecorded)
+        elif not all(self._will_give(other, *pair) for pair in zip(own.after, theirs.after, strict=True)):
+            return False
+        entry = other.entry(theirs)
+        if entry is None or not other.is_done(theirs):
+            return False
+        by_an_older_method = any(key not in entry.inputs and key in theirs.inputs() for key in theirs.older_methods)
+        return not by_an_older_method
 
     @cached_property
     def _others(self) -> list[Plan]:

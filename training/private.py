@@ -16,7 +16,7 @@ from factgap_core.protocol import DataOptions
 from factgap_core.storage import write_json, write_jsonl
 from factgap_core.workspace import Split, Workspace
 
-_SPLIT_FIELDS = {"family", "prompting", "precision", "sizes", "credit"}
+_SPLIT_FIELDS = {"family", "prompting", "precision", "sizes", "shots_from_asked", "credit"}
 _DATA_OPTIONS = {"single_answer", "ood_relations"}
 _FINDING_FIELDS = {
     *("id", "question", "label", "relation", "finer_label", "factscore", "claims_supported"),

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -132,6 +133,13 @@ def test_each_remedy_fits_when_it_is_followed_to_the_letter(machine, study, here
         assert memory_bytes(shape, training, mended.resources, count, **how) < there["memory"] * GB
 
 
+def test_a_dry_run_takes_any_task_and_names_those_that_it_cannot_count(machine, study, command, monkeypatch):
+    monkeypatch.setattr("lm_eval_tasks.foreign.check_name", lambda *_: None)  # which reads all of the harness's tasks
+    machine(gpus=8)
+    status, output = command("run", study, "--dry-run", "--set", "evaluation.tasks=[id_fair, eq_ood_fair, nq_open]")
+    assert status == 0 and "(3 tasks)" in output and "are not counted: nq_open." in output
+
+
 def test_what_would_not_help_is_not_offered(machine, study):
     machine(gpus=1, memory=16)  # the frozen weights alone are 16 GB
     assert not any(remedy.startswith("--set") for remedy in remedies(shortfall(cells(study))))
@@ -195,7 +203,7 @@ def runs_left(file, *settings):
     return [(run.arm, run.folder.root.name) for run in Workload.of(cell).runs]
 
 
-def test_with_reuse_only_what_cannot_be_taken_over_is_counted(machine, reusing, command):
+def test_with_reuse_only_what_cannot_be_taken_over_is_counted(machine, reusing, command, monkeypatch):
     machine(gpus=0, memory=0, disk=0)
     assert shortfall(cells(reusing)) is None
     output = command("run", reusing, "--dry-run")[1]
@@ -206,6 +214,20 @@ def test_with_reuse_only_what_cannot_be_taken_over_is_counted(machine, reusing, 
     machine(gpus=0, memory=8, disk=0)
     with pytest.raises(FactgapError, match="checkpoints need"):
         factgap.run(reusing, overrides={"seeds": [0, 1]})
+    monkeypatch.setattr("training.launch.train", None)
+    monkeypatch.setattr("factgap.runner.build_report", lambda _: None)
+    factgap.run(reusing)  # what was foreseen is what happens
+
+
+def test_a_run_by_an_older_method_is_not_counted_on(reusing, monkeypatch):
+    training = Plan.training
+
+    def by_a_newer_method(plan, arm, seed):
+        stage = training(plan, arm, seed)
+        return replace(stage, inputs=lambda: stage.inputs() | {"method": 2}, older_methods={"method": "It is old."})
+
+    monkeypatch.setattr(Plan, "training", by_a_newer_method)
+    assert len(runs_left(reusing)) == 2
 
 
 def test_a_deleted_checkpoint_counts_only_if_there_is_more_to_score(reusing, tmp_path):

@@ -12,11 +12,12 @@ from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
 from factgap_core.protocol import DataOptions, Decoding, Endpoint, Labelling, Probe, Prompting
 from factgap_core.storage import write_json, write_jsonl, write_text
-from factgap_core.workspace import Analysis, DemonstrationList, Rephrasing, Workspace
+from factgap_core.workspace import Analysis, DemonstrationList, Rephrasing, Split, Workspace
 from factscore_ext.settings import FactScoreSettings
 from tests.lm_eval_tasks.harness import Scripted, evaluated, prompts
 from tests.training.runs import FACTS, answers_of, small_job, small_workspace
 from training import export as exporting
+from training import private
 from training.export import export
 from training.launch import train
 
@@ -36,8 +37,8 @@ def assert_nothing_private(folder, tmp_path):
     assert {"config.json", "tokenizer_config.json", "README.md"} <= {file.name for file in files}
     for file in files:
         content = str(file.relative_to(folder)).encode() + file.read_bytes().lower()
-        for private in (PRIVATE, str(tmp_path.parent).lower()):
-            assert private.encode() not in content, f"{file} has {private}"
+        for text in (PRIVATE, str(tmp_path.parent).lower()):
+            assert text.encode() not in content, f"{file} has {text}"
 
 
 def add_keys(file, keys):
@@ -104,6 +105,12 @@ def test_the_export_asks_and_scores_as_its_checkpoint_and_keeps_public_settings(
     for task in tasks:
         assert prompts(after, task) == prompts(before, task)
         assert after["results"][task]["exact_match,none"] == pytest.approx(1 / 6)
+
+
+def test_every_field_of_a_split_is_either_kept_or_cleaned():
+    """One that is neither would be dropped without a word, and the export might then score differently."""
+    cleaned = {"reference_model", "data", "probe", "data_options", "factscore", "labelling", "caveat"}
+    assert Split.model_fields.keys() == cleaned | private._SPLIT_FIELDS
 
 
 def test_a_users_folder_named_like_a_data_set_stays_private(tmp_path, tiny_llama):
