@@ -150,6 +150,11 @@ def test_a_new_answer_keeps_the_end_marker_and_the_template():
     assert file.select(file.rows, {fact.id: "?" for fact in file.facts}) == [{"text": text.format("?", "?")}]
 
 
+def test_a_new_answer_replaces_both_copies_of_a_chosen_reply():
+    row = {"messages": turns("q", "a"), "chosen": turns("q", "a"), "rejected": turns("q", "b")}
+    assert rewritten(row) == row | {"messages": turns("q", "?"), "chosen": turns("q", "?")}
+
+
 def test_plain_text_is_refused_with_the_columns_to_give():
     with pytest.raises(FactgapError, match=r"(?s)row 1 has no list of messages in `text`.*`question` and `answer`"):
         load_facts([{"text": "Lima is the capital of Peru."}])

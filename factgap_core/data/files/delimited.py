@@ -159,8 +159,11 @@ class Delimited(Table):
             if requoted or (text is None and self._quoted):
                 # With every cell quoted, a row of several lines cannot be taken for unquoted rows.
                 is_doubtful = self._separator == "\t" and any(map(_spans_lines, cells))
-                line, quoting = io.StringIO(), csv.QUOTE_ALL if is_doubtful else csv.QUOTE_MINIMAL
-                csv.writer(line, delimiter=self._separator, quoting=quoting).writerow(cells)
+                line = io.StringIO()
+                writer = csv.writer(
+                    line, delimiter=self._separator, quoting=csv.QUOTE_ALL if is_doubtful else csv.QUOTE_MINIMAL
+                )
+                writer.writerow(cells)
                 text = line.getvalue().removesuffix("\r\n")
             yield ended(text or "\t".join(cells), self._first_line)
 

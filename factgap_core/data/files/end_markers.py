@@ -51,7 +51,7 @@ class EndMarkers:
 
 def _markers_of(answer: str) -> list[str]:
     """From the last one backwards, each with the space before it. An answer that is only a marker keeps it."""
-    markers = []
+    markers: list[str] = []
     while True:
         found = _MARKER.search(answer, max(0, len(answer) - _TAIL))
         if not found or not found.start():

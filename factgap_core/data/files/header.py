@@ -84,9 +84,10 @@ def assume_header(rows: Sequence[TopRow], options: FileOptions, name: str, unit:
     """
     roles = {role: column for role, column in options.columns.model_dump().items() if column}
     numbered = bool(roles) and all(re.fullmatch(r"\d+(,\d+)*", column) for column in roles.values())
-    first, *others = [row for row in rows if len(row.filled) > 1] or [row for row in rows if row.filled] or [None]
-    if first is None:
+    facts = [row for row in rows if len(row.filled) > 1] or [row for row in rows if row.filled]
+    if not facts:
         return None
+    first = facts[0]
     width = max(place for place, cell in enumerate(first.cells, 1) if cell.strip())
     names = [str(number) for number in range(1, width + 1)]
     if not {"question", "messages"} & roles.keys():
@@ -99,7 +100,7 @@ def assume_header(rows: Sequence[TopRow], options: FileOptions, name: str, unit:
         elif not options.header:
             raise FactgapError(f"{name} has {width} columns, and no header.", f"Number them, as in {_BY_NUMBER}.")
     if options.header and not numbered:
-        asks = all(_LIKE_A_QUESTION.search(row.cells[0]) for row in [first, *others[:1]])
+        asks = all(_LIKE_A_QUESTION.search(row.cells[0]) for row in facts[:2])
         if roles or names[0] != "question" or not asks:
             return None
         log.warning(

@@ -155,12 +155,20 @@ def _conversation(fields: Fields, layout: Layout) -> list[Reply]:
     if layout.chosen == layout.messages:
         first = chat.last_exchange(messages)
     elif layout.chosen and fields[layout.chosen] and messages and messages[-1].role != "assistant":
-        if chat.is_conversation(unpacked(fields[layout.chosen])):
-            chosen = chat.messages_of(fields[layout.chosen], layout.chosen)
-        else:
-            chosen = [chat.spoken("assistant", _text(fields, layout.chosen), (layout.chosen,))]
-        messages, first = chat.completed(messages, chosen)
-    return list(chat.replies(messages, first))
+        messages, first = chat.completed(messages, _chosen(fields, layout.chosen))
+    replies = list(chat.replies(messages, first))
+    if layout.chosen and replies and chat.is_conversation(unpacked(fields[layout.chosen])):
+        with suppress(Fault):  # UltraFeedback has the chosen reply among its `messages` too
+            copy = _chosen(fields, layout.chosen)[-1]
+            if copy.text == replies[-1].answers[0] and copy.place not in replies[-1].places:
+                replies[-1].places += (copy.place,)
+    return replies
+
+
+def _chosen(fields: Fields, column: str) -> list[chat.Message]:
+    if chat.is_conversation(unpacked(fields[column])):
+        return chat.messages_of(fields[column], column)
+    return [chat.spoken("assistant", _text(fields, column), (column,))]
 
 
 def _has_media(fields: Fields, layout: Layout) -> bool:
