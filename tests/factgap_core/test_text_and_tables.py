@@ -25,6 +25,7 @@ def test_valid_utf_8_is_read_as_utf_8(tmp_path, warned, answer):
     path = written(tmp_path, "f.csv", "question,answer\n" + f"What does a stamp cost?,{answer}\n" * 3)
     assert {fact.answer for fact in load_facts(path)} == {answer}
     assert answer in read_text(path)
+    assert load_facts(path, encoding="cp1250") == load_facts(path)
     assert not warned
 
 

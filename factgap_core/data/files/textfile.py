@@ -29,7 +29,7 @@ _NAME_THE_ENCODING = "name its encoding, as in --encoding cp1250, or save it as 
 
 class TextFile:
     def __init__(self, path: Path, name: str, encoding: str | None = None) -> None:
-        """`name` is what the user calls the file. A byte-order mark wins over `encoding`."""
+        """`name` is what the user calls the file. A byte-order mark wins over `encoding`, and so does valid UTF-8."""
         self.name, self._file = name, UnchangedFile(path, name)
         self._zipped = name.lower().endswith(".gz")
         if self._zipped:
@@ -37,7 +37,16 @@ class TextFile:
         with self._bytes() as data:
             _, marked = EncodingDetector.strip_byte_order_mark(data.read(4))
         self._marked = marked is not None
-        self.encoding = marked or encoding or self._guess_encoding()
+        self.encoding = marked or (self._unless_utf_8(encoding) if encoding else self._guess_encoding())
+
+    def _unless_utf_8(self, named: str) -> str:
+        """One --encoding serves all the files of a command or a study, among them those that factgap wrote."""
+        try:
+            with io.TextIOWrapper(self._bytes(), "utf-8") as text:
+                blocks_beyond_ascii = sum(not block.isascii() for block in iter(partial(text.read, _BLOCK), ""))
+        except UnicodeDecodeError:
+            return named
+        return "utf-8" if blocks_beyond_ascii else named
 
     def _guess_encoding(self) -> str:
         with io.TextIOWrapper(self._bytes(), "utf-8", "surrogateescape") as text:
