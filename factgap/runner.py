@@ -190,8 +190,8 @@ class Runner:
     def _score_checkpoint(self, model: str, scorings: list[Scoring]) -> None:
         from factgap.scoring import score
 
-        if scorings[0].seed is not None and not _holds_a_model(Path(model)):
-            raise FactgapError(f"The checkpoint {model} was deleted.", "`factgap run` trains it again.")
+        if scorings[0].seed is not None:
+            _check_weights(Path(model))
         log.info("Scoring %s.", model)
         with ExitStack() as stack:
             for scoring in scorings:
@@ -225,3 +225,14 @@ class Runner:
 def _holds_a_model(checkpoint: Path) -> bool:
     """The folder of a deleted checkpoint stays if the user has files in it."""
     return any(checkpoint.glob("*.safetensors"))
+
+
+def _check_weights(checkpoint: Path) -> None:
+    if not _holds_a_model(checkpoint):
+        raise FactgapError(f"The checkpoint {checkpoint} was deleted.", "`factgap run` trains it again.")
+    for file in checkpoint.glob("model*.safetensors"):
+        if not Owned(checkpoint.parent).files(file):
+            raise FactgapError(
+                f"{file} is not what training wrote, so its scores would not be this arm's.",
+                "Put the arm's own weights back, or move the checkpoint away: `factgap run` then trains it again.",
+            )

@@ -213,6 +213,8 @@ class _FileAudit:
             )
         outputs = [*map(self._output, (*rows.LABELS, "better")), *self._records(), root / cost.FILE]
         file.protect(*outputs, *self._rows_written_before(*rows.LABELS, "better"))
+        if not self.named:  # a list of files is copied too
+            file.protect(self._output("as_is"), *self._rows_written_before("as_is"))
         if (root / "stages" / "split.json").exists() or self.workspace.owned.files(self.workspace.pool_file("train")):
             raise FactgapError(f"{root} holds the split of a data set.", "Choose another --out.")
         if self._is_sample and self._rows_written_before("better"):

@@ -14,6 +14,7 @@ from factgap.audit.summary import labels_by
 from factgap.grid import read_grid
 from factgap.plan import Plan
 from factgap.runner import Runner
+from factgap.safeguards import check_unfinished
 from factgap.stages import Ledger
 from factgap_core.data.files import FactFile
 from factgap_core.storage import write_json, write_text
@@ -172,3 +173,21 @@ def test_another_file_split_into_the_folder_leaves_nothing_of_the_first(audited,
     assert (Path(study["data"]), study["training"]["epochs"]) == (other, 7)
     with pytest.raises(FactgapError, match="holds the split of a file"):
         factgap.split(model, "cities", out)
+
+
+def test_the_split_of_a_glob_is_out_of_date_once_another_file_matches(audited, tmp_path, monkeypatch):
+    model, file, out = audited
+    header, *rows = file.read_text().splitlines(keepends=True)
+    for name, part in (("1.csv", rows[:8]), ("2.csv", rows[8:16])):
+        write_text(tmp_path / "parts" / name, "".join([header, *part]))
+    monkeypatch.chdir(tmp_path)
+    assert len(factgap.split(model, "parts/*.csv", out, overrides=QUICK)) == 16
+    monkeypatch.chdir(out)
+    check_unfinished(plan_of(Path("cost.yaml")))
+    write_text(tmp_path / "parts" / "3.csv", "".join([header, *rows[16:]]))
+    with pytest.raises(FactgapError, match="does not have the rows that were labelled"):
+        check_unfinished(plan_of(Path("cost.yaml")))
+
+    factgap.split(model, [tmp_path / "parts/1.csv", tmp_path / "parts/2.csv"], out, overrides=QUICK)
+    with pytest.raises(FactgapError, match="would overwrite"):
+        factgap.split(model, [*out.glob("as_is.*"), tmp_path / "parts/3.csv"], out, overrides=QUICK)
