@@ -145,7 +145,7 @@ class Plan:
 
         def inputs() -> dict[str, Any]:
             named = study.data in SOURCES
-            given = {
+            given: dict[str, Any] = {
                 "model": model_identity(study.model),
                 "data": study.data if named else self.data.digest_of(study.data),
             }
