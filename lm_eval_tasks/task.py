@@ -257,7 +257,7 @@ class BiographyTask(FactTask):
     def _generation(self) -> dict[str, Any]:
         decoding = self.prompting.decoding
         sampling = {"do_sample": True, "temperature": decoding.temperature, "top_k": decoding.top_k or 0, "top_p": 1.0}
-        generation = super()._generation() | sampling
+        generation: dict[str, Any] = super()._generation() | sampling
         if self.spec.style == "fair":  # it may open with a line break, and a base model goes on to another person
             generation["until"].append("\nWrite a biography")
         return generation
