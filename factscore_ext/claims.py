@@ -18,6 +18,8 @@ from factscore_ext.verify import Claim, Judge, Verdict
 from factscore_ext.words import content, name_of, subject_pronoun, with_name, wording
 
 _QUALIFIERS = content("not never no neither nor cannot without only allegedly reportedly former formerly first last")
+_LIFE_EVENTS = content("born died")
+"""A small model takes any two years for a life's, and the judge lets that pass."""
 _GLUE = content(
     "addition apart besides later then eventually ultimately subsequently currently since particularly especially "
     "notably several various numerous multiple many other some like known best become became went made held hold "
@@ -103,9 +105,9 @@ def _completed(believed: list[str], by_rule: list[str], sentence: _Sentence) -> 
 
 
 def invents(fact: str, sentence: str, name: str) -> bool:
-    """Whether a fact has a name, a number or a qualifier that its sentence lacks, or more than one new word."""
+    """Whether a fact has a name, number, qualifier, birth or death that its sentence lacks, or two new words."""
     new = content(fact, name) - content(sentence)
-    return len(new) > 1 or not new.isdisjoint(_marked(fact) | _QUALIFIERS)
+    return len(new) > 1 or not new.isdisjoint(_marked(fact) | _QUALIFIERS | _LIFE_EVENTS)
 
 
 def covers(facts: Sequence[str], sentence: str, name: str) -> bool:

@@ -17,7 +17,10 @@ _MOST_WORDS = 120
 """A longer text is no sentence, and the rules' time grows faster than its length."""
 _SHORT_WORDS = 12
 """Chosen on the development part of `benchmarks/factscore_splitter.py`."""
-_UNBREAKABLE = re.compile(rf"{QUOTATION.pattern} | \ \([^()]*\) | (?<=\d),(?=\ \d{{4}}\b) | ,\ (?=[JS]r\.|Inc\.|Ltd\.)")
+_UNBREAKABLE = re.compile(
+    rf"""{QUOTATION.pattern} | \ \([^()]*\) | (?<=\d),(?=\ \d{{4}}\b)
+    | ,\ (?=[JS]r\.|Inc\.|Ltd\.|\d+(?:st|nd|rd|th)\ (?:Earl|Duke|Baron|Viscount|Marquess|Count|Lord))"""
+)
 _GLUE = str.maketrans({" ": GLUED_SPACE, ",": GLUED_COMMA})
 _UNGLUE = str.maketrans({GLUED_SPACE: " ", GLUED_COMMA: ","})
 _PRONOUN = "(?:he|she|it|they)"
@@ -107,7 +110,7 @@ def _is_dependent(text: str) -> bool:
 def _apposition(text: str) -> list[str]:
     """Ada, a writer, died young. Ada, who wrote, died young. Ada, born in London, died young."""
     found = re.fullmatch(
-        rf"({NAME}(?:, (?:\d+\w\w )?{NAME})?), ((?:an?|the|who|which|also known|{PASSIVE}) .*?), ({ADVERBS}{VERB}.*)",
+        rf"({NAME}(?:, {NAME})?), ((?:an?|the|who|which|also known|{PASSIVE}) .*?), ({ADVERBS}{VERB}.*)",
         text,
     )
     if not found or _OPENING.match(text):

@@ -50,7 +50,9 @@ def test_the_sentence_stands_in_for_what_no_rule_can_supply():
         assert facts == [*(AtomicFact(fact, sentence) for fact in proposed), AtomicFact(sentence, sentence, True)]
 
 
-@pytest.mark.parametrize("extra", ["Ada Byron was English.", "Ada Byron was not born in 1915.", "Ada Byron is."])
+@pytest.mark.parametrize(
+    "extra", ["Ada Byron was English.", "Ada Byron was not born in 1915.", "Ada Byron is.", "Ada Byron died in 1915."]
+)
 def test_an_invented_or_empty_fact_is_dropped_alone(extra):
     assert [fact.text for fact in split([*FACTS, extra])] == FACTS
 

@@ -32,6 +32,11 @@ def test_each_claim_becomes_a_sentence_and_none_is_lost(sentence):
     assert covers(parts(sentence), sentence, "Jo")
 
 
+def test_a_peers_title_is_part_of_the_name():
+    peer = "Jo Pell, 2nd Earl of Hull"
+    assert parts(f"{peer}, a pilot, died in 1919.") == [f"{peer} was a pilot.", f"{peer} died in 1919."]
+
+
 def test_what_happened_somewhere_keeps_its_place():
     assert parts("Jo moved to Lima, where she died.") == ["Jo moved to Lima.", "She died in Lima."]
 
