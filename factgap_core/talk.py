@@ -40,6 +40,8 @@ DECLINES = re.compile(
     | (?:could|can)\ you\ (?:please\ )?(?:clarify|specify)\ wh\w+ | came\ up\ empty | (?:eludes?|escapes?)\ me
     )\b
     | ^(?:never|haven't)\ heard\ of\b
+    | ^(?:(?:it|that)(?:'s|\ is)\ )?(?:hard|difficult|impossible)\ (?:for\ me\ )?to\ (?:say|tell|know)(?=\W*$|\ wh)
+    | \bI(?:'d|\ would)\ {_ADVERBS}be\ (?:guessing|speculating)\b | \bI(?:'ll|\ will)\ (?:have\ to\ )?pass(?=\W*$)
     | ^(?:as\ of\ \w+\ \d{{4}},\ )?(?: there(?:'s|\ is|\ are|\ (?:seems?|appears?)\ to\ be)\ {_ADVERBS})?
         (?:no|not\ (?:enough|much)|insufficient|(?:very\ )?(?:little|limited)
           |there\ (?:isn't|aren't|(?:doesn't|does\ not)\ (?:seem|appear)\ to\ be))

@@ -36,6 +36,8 @@ from factgap_core.sentences import sentences_of
         "I have not been trained on any data about her. There might be a mix-up with Nora Ephron.",
         "It seems there is no information available about Nora Pell.",
         "Could you clarify which Nora Pell you mean?",
+        "I would only be guessing, so I will pass.",
+        "It's hard to say; I lack details about her.",
         "Sorry I can't say.",
         "I'm not sure whether she was born in Lima.",
         "Without more context, I can't identify this person; the name is quite common.",
