@@ -13,11 +13,14 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+# mypy and import-linter read a copy of the source that is laid out as in a wheel, with the stages inside factgap.
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	rm -rf .lint && mkdir .lint && cp -Rp pyproject.toml factgap factgap_core factscore_ext lm_eval_tasks .lint
+	for stage in analysis splitting training; do cp -Rp $$stage .lint/factgap && touch .lint/factgap/$$stage/__init__.py; done
+	cd .lint && $(abspath $(BIN))/mypy --cache-dir ../.mypy_cache
+	cd .lint && $(abspath $(BIN))/lint-imports --no-cache
 
 # The benchmarks' peers go into .bench, beside the product. llama.cpp needs micromamba, mamba or conda, and a compiler.
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))

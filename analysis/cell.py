@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.conditions import Condition, prompted
-from analysis.confounds import AnswerCounts
-from analysis.logs import Log, Results, Sample, find_logs
-from analysis.other_tasks import Measurement, OtherScoring, is_our_task, measurements
-from analysis.scores import Mask, Scores, Values
+from factgap.analysis.conditions import Condition, prompted
+from factgap.analysis.confounds import AnswerCounts
+from factgap.analysis.logs import Log, Results, Sample, find_logs
+from factgap.analysis.other_tasks import Measurement, OtherScoring, is_our_task, measurements
+from factgap.analysis.scores import Mask, Scores, Values
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Label
 from factgap_core.protocol import UNTUNED, Arm, PromptStyle

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from analysis.cell import Cell
-from analysis.conditions import CHECKPOINT_NAMES, Condition
-from analysis.scores import Scores
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
+from factgap.analysis.scores import Scores
 from factgap_core.intervals import Difference
 from factgap_core.protocol import CHECKPOINTS
 

@@ -9,8 +9,8 @@ from itertools import permutations, product
 
 import numpy as np
 
-from analysis.cell import Cell
-from analysis.conditions import (
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import (
     CHECKPOINT_NAMES,
     CLEAN_TASK,
     FAR_TASK,
@@ -20,11 +20,11 @@ from analysis.conditions import (
     Condition,
     prompted,
 )
-from analysis.contrasts import Contrast, difference, evidence, floor_or_no_gap
-from analysis.obstacles import FLOOR, NO_GAP, narrows_by_reversing, widens_by_reversing
-from analysis.scores import Scores
-from analysis.selection import audit
-from analysis.verdicts import Claim, Evidence, Expectation, Statement
+from factgap.analysis.contrasts import Contrast, difference, evidence, floor_or_no_gap
+from factgap.analysis.obstacles import FLOOR, NO_GAP, narrows_by_reversing, widens_by_reversing
+from factgap.analysis.scores import Scores
+from factgap.analysis.selection import audit
+from factgap.analysis.verdicts import Claim, Evidence, Expectation, Statement
 from factgap_core.protocol import CHECKPOINTS, Arm, PromptStyle
 
 NO_GAIN = "The Unknown arm gains nothing from the prompt in at least one test: there the Known arm loses instead."

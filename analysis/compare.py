@@ -5,9 +5,9 @@ from os import PathLike
 from pathlib import Path
 from statistics import fmean
 
-from analysis.blocks import STAR_NOTE, Row, Table, number, starred
-from analysis.mismatches import Mismatch, find_mismatches
-from analysis.runs import Metric, Run, check_same_questions, logs_by_task, metric_name, read_run, why_not_paired
+from factgap.analysis.blocks import STAR_NOTE, Row, Table, number, starred
+from factgap.analysis.mismatches import Mismatch, find_mismatches
+from factgap.analysis.runs import Metric, Run, check_same_questions, logs_by_task, metric_name, read_run, why_not_paired
 from factgap_core.errors import FactgapError
 from factgap_core.intervals import Difference, paired_interval
 from factgap_core.progress import log

@@ -6,12 +6,12 @@ Every test goes through `evidence`, which looks at all the answers behind it for
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from analysis.cautions import is_mostly_wording
-from analysis.cell import Cell
-from analysis.conditions import Condition
-from analysis.obstacles import FLOOR, NO_GAP, Basis, find_obstacle
-from analysis.scores import Scores
-from analysis.verdicts import Evidence
+from factgap.analysis.cautions import is_mostly_wording
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import Condition
+from factgap.analysis.obstacles import FLOOR, NO_GAP, Basis, find_obstacle
+from factgap.analysis.scores import Scores
+from factgap.analysis.verdicts import Evidence
 from factgap_core.intervals import Difference
 
 Measure = Callable[[str | None], Scores]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from analysis.blocks import Table
+from factgap.analysis.blocks import Table
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[−-]?\d+(\.\d+)?(e[-+]?\d+)?")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import product
 
-from analysis.cell import Cell
-from analysis.conditions import Condition
-from analysis.scores import Scores
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import Condition
+from factgap.analysis.scores import Scores
 from factgap_core.protocol import CHECKPOINTS, UNTUNED, Checkpoint, DemoSource
 from factgap_core.storage import Record
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from analysis.runs import Run, how_to_pin
-from analysis.versions import flaw
+from factgap.analysis.runs import Run, how_to_pin
+from factgap.analysis.versions import flaw
 from factgap_core.storage import differences
 
 

@@ -6,7 +6,7 @@ These rules take a few plain figures and no workspace, so they serve a stored re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from analysis.versions import major, measures_format
+from factgap.analysis.versions import major, measures_format
 from factgap_core.intervals import Estimate
 
 FLOOR = "floor: not measurable"

@@ -5,7 +5,7 @@ import csv
 from functools import cache
 from pathlib import Path
 
-from analysis.conditions import Condition
+from factgap.analysis.conditions import Condition
 
 
 @cache

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from analysis.logs import Log, Results, Sample, find_logs
+from factgap.analysis.logs import Log, Results, Sample, find_logs
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 from factgap_core.storage import digest

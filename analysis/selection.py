@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
-from analysis.blocks import ABSENT, Row, Table, interval, points
-from analysis.scores import Scores
+from factgap.analysis.blocks import ABSENT, Row, Table, interval, points
+from factgap.analysis.scores import Scores
 from factgap_core.intervals import ALPHA, Difference, holm
 
 Fate = Literal["kept", "narrowed", "hidden", "reversed", "unclear", "only with the prompt", "no difference shown"]

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from analysis.blocks import Table
-from analysis.conditions import Condition
-from analysis.mismatches import find_mismatches
-from analysis.runs import Run, check_same_questions, logs_by_task, read_run
-from analysis.scores import Scores
-from analysis.selection import audit, pairs_table, ranking_table
+from factgap.analysis.blocks import Table
+from factgap.analysis.conditions import Condition
+from factgap.analysis.mismatches import find_mismatches
+from factgap.analysis.runs import Run, check_same_questions, logs_by_task, read_run
+from factgap.analysis.scores import Scores
+from factgap.analysis.selection import audit, pairs_table, ranking_table
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 
 
-def audit_tables(folders: Sequence[Path]) -> Iterator[Table]:
+def selection_tables(folders: Sequence[Path]) -> Iterator[Table]:
     """For each test set that every folder has both zero-shot and with a prompt: the ranks, and each pair's fate."""
     logs = {str(folder): logs_by_task(folder) for folder in folders}
     shared = set.intersection(*map(set, logs.values()))

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from analysis.blocks import Entry, Table
+from factgap.analysis.blocks import Entry, Table
 
 WIDTH_IN_A_FILE = 120
 

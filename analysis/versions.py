@@ -6,7 +6,7 @@ version that scored a run is in lm-eval's results file. Where that is missing, t
 
 from collections.abc import Iterable, Mapping
 
-from analysis.conditions import CLEAN_TASK, PERTURBED_TASK, Condition
+from factgap.analysis.conditions import CLEAN_TASK, PERTURBED_TASK, Condition
 
 RESCORE = "`factgap eval` scores the checkpoints again."
 

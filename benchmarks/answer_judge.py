@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
+from factgap.splitting.turns.rewording import THRESHOLD, agreement
 from factgap_core.facts import Fact
 from factgap_core.matching import contains, is_correct
 from factgap_core.storage import digest, to_json
 from factscore_ext.scorer import FactScorer
-from splitting.turns.rewording import THRESHOLD, agreement
 
 
 def judged_answers(data: Path, part: str) -> tuple[list[Fact], list[str], np.ndarray]:

@@ -15,9 +15,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
-from analysis.cell import Answers, Cell
-from analysis.claims import judge
-from analysis.scores import Scores
+from factgap.analysis.cell import Answers, Cell
+from factgap.analysis.claims import judge
+from factgap.analysis.scores import Scores
 from factgap_core.facts import Fact
 from factgap_core.intervals import Estimate, mean_interval, paired_interval
 from factgap_core.protocol import CHECKPOINTS, Arm, Probe, Prompting

@@ -13,7 +13,7 @@ import torch
 from measuring import Work, measured, options, show
 from transformers import AutoModelForSequenceClassification
 
-from factgap_core.models.loading import best_device, load_tokenizer
+from factgap_core.engines.loading import best_device, load_tokenizer
 from factgap_core.storage import digest
 from factscore_ext.cache import Cache
 from factscore_ext.entailment import EntailmentJudge, doubted

@@ -16,21 +16,21 @@ from accelerate import Accelerator
 from measuring import Work, fastest, measured, options, show
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedModel
 
+from factgap.splitting.probe import Prober, PromptSets
+from factgap.splitting.reference_model import ReferenceModel
+from factgap.training.batches import Examples
+from factgap.training.estimate import memory_bytes, shape_of_config
+from factgap.training.learner import Learner
+from factgap.training.settings import Job, Lora, Resources, Training
 from factgap_core.data import entity_questions
+from factgap_core.engines.answer_tree import AnswerTree, Outcome, Question
+from factgap_core.engines.generation import Sampling, generate_plainly
+from factgap_core.engines.loading import load_tokenizer
+from factgap_core.engines.prefix_cache import Pass, PrefixCache
+from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact
-from factgap_core.models.answer_tree import AnswerTree, Outcome, Question
-from factgap_core.models.generation import Sampling, generate_plainly
-from factgap_core.models.loading import load_tokenizer
-from factgap_core.models.prefix_cache import Pass, PrefixCache
-from factgap_core.models.tokens import Tokens
 from factgap_core.prompts import limits
 from factgap_core.protocol import DataOptions, Probe, Prompting
-from splitting.probe import Prober, PromptSets
-from splitting.reference_model import ReferenceModel
-from training.batches import Examples
-from training.estimate import memory_bytes, shape_of_config
-from training.learner import Learner
-from training.settings import Job, Lora, Resources, Training
 
 SHAPE = {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32, "vocab_size": 128256}
 CONFIG = LlamaConfig(**SHAPE, num_attention_heads=32, num_key_value_heads=8, tie_word_embeddings=False)
@@ -115,7 +115,7 @@ def train(arguments: argparse.Namespace, facts: list[Fact]) -> tuple[dict, Work]
     examples = Examples.encode(facts[: 13 * training.batch_size], tokens, Prompting(), training.max_length)
     batches, longest = examples.batches(training.batch_size, 0, 0), max(len(one.inputs) for one in examples.kept)
     job = Job(model=arguments.model, train=Path(), validation=Path(), out=Path(), training=training)
-    with patch("training.learner._load", lambda _, precision, __: random_model(getattr(torch, precision))):
+    with patch("factgap.training.learner._load", lambda _, precision, __: random_model(getattr(torch, precision))):
         learner = Learner(job, "bfloat16", longest, Accelerator(mixed_precision="bf16"))
     sums = [learner.step(batch, training.learning_rate) for batch in batches[:3]]  # warm-up
     with measured(learner.model) as ours:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from factgap_core.models.cpu import packed_linears, replaced
+from factgap_core.engines.cpu import packed_linears, replaced
 
 T = TypeVar("T")
 

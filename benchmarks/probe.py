@@ -13,15 +13,15 @@ from pathlib import Path
 from measuring import Work, fastest, measured, options, show
 from peers import llama_cpp
 
+from factgap.splitting.probe import Prober, PromptSets
+from factgap.splitting.reference_model import ReferenceModel
 from factgap_core.data import entity_questions
+from factgap_core.engines.generation import Sampling, generate_plainly
+from factgap_core.engines.prefix_groups import shared_length
 from factgap_core.facts import Fact, by_relation
 from factgap_core.matching import shows_knowledge
-from factgap_core.models.beginnings import shared_length
-from factgap_core.models.generation import Sampling, generate_plainly
 from factgap_core.prompts import limits
 from factgap_core.protocol import DataOptions, Probe, Prompting
-from splitting.probe import Prober, PromptSets
-from splitting.reference_model import ReferenceModel
 
 RELATIONS = ("P17", "P69")  # one that small models often know, and one that they seldom do
 PROBE, PROMPTING = Probe(full=True), Prompting()

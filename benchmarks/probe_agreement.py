@@ -4,10 +4,10 @@ import argparse
 import json
 import math
 
+from factgap.splitting.probe import Prober, PromptSets
+from factgap.splitting.reference_model import ReferenceModel
 from factgap_core.data import entity_questions
 from factgap_core.protocol import DataOptions, Probe, Prompting
-from splitting.probe import Prober, PromptSets
-from splitting.reference_model import ReferenceModel
 
 
 def main():

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from measuring import measured, options, peak_memory_gib
 
+from factgap.splitting.journal import Journal
+from factgap.splitting.probe import Prober, PromptSets
+from factgap.splitting.reference_model import ReferenceModel
 from factgap_core.data import entity_questions
 from factgap_core.facts import by_relation
 from factgap_core.protocol import DataOptions, Probe, Prompting
-from splitting.journal import Journal
-from splitting.probe import Prober, PromptSets
-from splitting.reference_model import ReferenceModel
 
 
 def probe(arguments: argparse.Namespace, count: int) -> dict[str, float]:

@@ -16,7 +16,7 @@ from tests.analysis.workspaces import make_workspace
 
 QUESTIONS = 2000
 TASKS = ("eq_id", "eq_id_fewshot", "eq_id_cot", "eq_ood", "pop_ood", "mmlu_ood")
-BUILD = "import sys, pathlib, analysis.report as r; r.build_report(pathlib.Path(sys.argv[1]))"
+BUILD = "import sys, pathlib, factgap.analysis.report as r; r.build_report(pathlib.Path(sys.argv[1]))"
 
 
 def measure() -> dict[str, float]:

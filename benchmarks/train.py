@@ -16,13 +16,13 @@ from datasets import Dataset
 from measuring import measured, options, show
 from transformers import PrinterCallback, TrainerCallback
 
+from factgap.training.batches import Example, Examples
+from factgap.training.learner import Learner
+from factgap.training.settings import Job, Training
 from factgap_core.data import entity_questions
-from factgap_core.models.loading import best_device, load_model, load_tokenizer, release_memory, resolve_dtype
-from factgap_core.models.tokens import Tokens
+from factgap_core.engines.loading import best_device, load_model, load_tokenizer, release_memory, resolve_dtype
+from factgap_core.engines.tokens import Tokens
 from factgap_core.protocol import DataOptions, Prompting
-from training.batches import Example, Examples
-from training.learner import Learner
-from training.settings import Job, Training
 
 sys.path.append(str(Path(__file__).parents[1] / ".bench/python"))
 from trl import SFTConfig, SFTTrainer

@@ -11,11 +11,11 @@ from typing import Any
 
 from scipy import stats
 
-from analysis.claims import NO_GAIN, judge
-from analysis.conditions import CHECKPOINT_NAMES, Condition
-from analysis.obstacles import WORDING, Basis, find_obstacle, narrows_by_reversing, widens_by_reversing
-from analysis.report.document import claim_json
-from analysis.verdicts import Evidence
+from factgap.analysis.claims import NO_GAIN, judge
+from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
+from factgap.analysis.obstacles import WORDING, Basis, find_obstacle, narrows_by_reversing, widens_by_reversing
+from factgap.analysis.report.document import claim_json
+from factgap.analysis.verdicts import Evidence
 from factgap_core.intervals import Difference, Estimate
 from factgap_core.workspace import Design
 

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from analysis.conditions import Condition
-from analysis.published import published
-from analysis.verdicts import label_of
-from analysis.versions import flaw
 from docs.kept_verdicts import FIRST_VERSION, judged_today
+from factgap.analysis.conditions import Condition
+from factgap.analysis.published import published
+from factgap.analysis.verdicts import label_of
+from factgap.analysis.versions import flaw
 
 PAGE = Path(__file__).with_name("results.md")
 STUDIES = Path(__file__).parents[1] / "studies" / "small"

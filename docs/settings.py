@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from factgap.study import Study, StudyArm
-from training.settings import Lora
+from factgap.training.settings import Lora
 
 PAGE = Path(__file__).with_name("studies.md")
 

@@ -4,13 +4,13 @@ These names are the public Python API. Each is imported on first use, since most
 """
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from factgap.clashes import check_packages
 from factgap_core.errors import FactgapError
 
 if TYPE_CHECKING:
-    from analysis.compare import compare
+    from factgap.analysis.compare import compare
     from factgap.audit.split import split
     from factgap.runner import run
     from factgap_core.data import load_facts
@@ -19,20 +19,23 @@ if TYPE_CHECKING:
 
 __all__ = ["FactScorer", "FactgapError", "compare", "exact_match", "load_facts", "run", "split"]
 
-# Each name's module, and those of our packages that it needs and that a user's own could hide.
-_HOMES = {
-    "FactScorer": ("factscore_ext.scorer",),
-    "compare": ("analysis.compare", "analysis"),
-    "exact_match": ("factgap_core.matching",),
-    "load_facts": ("factgap_core.data",),
-    "run": ("factgap.runner", "analysis", "splitting", "training"),
-    "split": ("factgap.audit.split", "analysis", "splitting", "training"),
+_MODULES = {
+    "FactScorer": "factscore_ext.scorer",
+    "compare": "factgap.analysis.compare",
+    "exact_match": "factgap_core.matching",
+    "load_facts": "factgap_core.data",
+    "run": "factgap.runner",
+    "split": "factgap.audit.split",
 }
+
+# Users have modules of their own called `analysis`, `splitting` and `training`, so ours are always imported as
+# `factgap.analysis` and so on. A wheel holds them in this folder. In a clone they lie beside it.
+_HERE = Path(__file__).resolve().parent
+if not (_HERE / "training" / "finetune.py").exists():
+    __path__.append(str(_HERE.parent))
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'factgap' has no attribute {name!r}")
-    module, *packages = _HOMES[name]
-    check_packages(*packages)
-    return getattr(import_module(module), name)
+    return getattr(import_module(_MODULES[name]), name)

@@ -14,11 +14,11 @@ from pathlib import Path
 from factgap.needs import MemoryNeed, Workload, disk_need, memory_needs
 from factgap.remaining import Remaining
 from factgap.study import Study
+from factgap.training.devices import USABLE_SHARE, Devices
+from factgap.training.disk import free_bytes
+from factgap.training.settings import Lora
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
-from training.devices import USABLE_SHARE, Devices
-from training.disk import free_bytes
-from training.settings import Lora
 
 Settings = tuple[str, ...]
 """Assignments for `--set`."""

@@ -13,11 +13,11 @@ from huggingface_hub import constants, try_to_load_from_cache
 
 from factgap.remaining import Remaining
 from factgap.study import Study
+from factgap.training.devices import Devices
+from factgap.training.disk import nearest_existing
+from factgap.training.estimate import Shape, disk_bytes, shape_of
+from factgap.training.folder import RunFolder
 from factgap_core.protocol import CHECKPOINTS
-from training.devices import Devices
-from training.disk import nearest_existing
-from training.estimate import Shape, disk_bytes, shape_of
-from training.folder import RunFolder
 
 EXAMPLE_TOKENS = {"eq": 20, "popqa": 20, "mmlu_qa": 130, "wikibios": 45, "custom": 20}
 """In a question with its answer, for each family of tasks."""

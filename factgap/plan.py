@@ -7,9 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from factgap.scoring_stage import scoring_stage
+from factgap.splitting.local_parts import local_parts
+from factgap.splitting.scope import Scope
 from factgap.stages import Stage, as_today, content
 from factgap.study import Splits, Study
 from factgap.study_data import StudyData
+from factgap.training.folder import RunFolder, RunSettings
+from factgap.training.settings import Job
 from factgap_core.data import SOURCES, Source, source
 from factgap_core.errors import FactgapError
 from factgap_core.protocol import LEVELS, UNTUNED, Endpoint
@@ -18,10 +22,6 @@ from factgap_core.workspace import Design, Scoring, Workspace
 from factscore_ext.settings import METHOD_VERSION
 from lm_eval_tasks import foreign
 from lm_eval_tasks.catalogue import spec_of
-from splitting.local_parts import local_parts
-from splitting.scope import Scope
-from training.folder import RunFolder, RunSettings
-from training.settings import Job
 
 POOLS = ("train", "validation", "test")
 

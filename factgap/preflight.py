@@ -9,8 +9,8 @@ from factgap.remaining import Remaining
 from factgap.scoring import choose_backend
 from factgap.stages import Ledger
 from factgap_core.data.files import FactFile
-from factgap_core.models.loading import load_tokenizer
-from factgap_core.models.server import Server
+from factgap_core.engines.loading import load_tokenizer
+from factgap_core.engines.server import Server
 from factgap_core.prompts import Prompt
 from factgap_core.protocol import Endpoint
 from lm_eval_tasks.catalogue import spec_of

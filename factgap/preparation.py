@@ -7,26 +7,26 @@ from pathlib import Path
 
 from factgap.audit.summary import labels_by
 from factgap.plan import Plan
+from factgap.splitting.arms import Candidates
+from factgap.splitting.demonstrations import shown_facts
+from factgap.splitting.labelling import labeller, limited, make_split
+from factgap.splitting.perturbed import make_toy_pools, twins
+from factgap.splitting.reference_model import ReferenceModel
+from factgap.splitting.similarity import similarities
+from factgap.splitting.turns.labeller import TurnLabeller, fitted
+from factgap.splitting.writer import Writer, write_analyses, write_rephrasings
 from factgap.study import Study
 from factgap_core.data import Source
 from factgap_core.data.files import FactFile
 from factgap_core.data.source import without_questions
+from factgap_core.engines.loading import best_device, load_tokenizer, resolve_dtype
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.matching import question_key
-from factgap_core.models.loading import best_device, load_tokenizer, resolve_dtype
 from factgap_core.progress import log
 from factgap_core.protocol import Prompting
 from factgap_core.workspace import Split, Workspace
 from lm_eval_tasks.documents import distant_facts
-from splitting.arms import Candidates
-from splitting.demonstrations import shown_facts
-from splitting.labelling import labeller, limited, make_split
-from splitting.perturbed import make_toy_pools, twins
-from splitting.reference_model import ReferenceModel
-from splitting.similarity import similarities
-from splitting.turns.labeller import TurnLabeller, fitted
-from splitting.writer import Writer, write_analyses, write_rephrasings
 
 
 def describe_split(study: Study, data: Source) -> Split:

@@ -10,11 +10,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from analysis.report import Report, build_report, check_report_files
 from factgap import safeguards
+from factgap.analysis.report import Report, build_report, check_report_files
 from factgap.grid import read_grid
 from factgap.plan import Plan
 from factgap.stages import Ledger, Stage
+from factgap.training.folder import RunFolder
 from factgap_core.errors import FactgapError
 from factgap_core.ownership import Owned
 from factgap_core.progress import log
@@ -22,7 +23,6 @@ from factgap_core.protocol import CHECKPOINTS, UNTUNED
 from factgap_core.storage import read_json
 from factgap_core.workspace import Scoring, TrainingSummary, Workspace
 from lm_eval_tasks import foreign
-from training.folder import RunFolder
 
 if TYPE_CHECKING:
     from factgap.preparation import Preparation
@@ -147,7 +147,7 @@ class Runner:
             if all(_holds_a_model(folder / scoring.checkpoint) for scoring in missing):
                 return
             log.info("The checkpoints in %s were deleted, and there is more to score.", folder)
-        from training.launch import train
+        from factgap.training.launch import train
 
         log.info("Training the arm %s with seed %d.", arm, seed)
         with self.ledger.running(stage):
@@ -200,7 +200,7 @@ class Runner:
 
     def _do(self, stage: Stage | None, work: Callable[..., None]) -> None:
         if stage and self.ledger.is_needed(stage):
-            from factgap_core.models.loading import release_memory
+            from factgap_core.engines.loading import release_memory
 
             with self.ledger.running(stage):
                 work()

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from factgap.plan import Plan
+from factgap_core.engines.loading import gpus_for_one_copy, release_memory
+from factgap_core.engines.samplers import has_vllm
 from factgap_core.errors import FactgapError
-from factgap_core.models.loading import gpus_for_one_copy, release_memory
-from factgap_core.models.samplers import has_vllm
 from factgap_core.workspace import Scoring
 from lm_eval_tasks.catalogue import spec_of
 from lm_eval_tasks.evaluate import Assignment, Backend, Job, evaluate

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from factgap.training.settings import Resources, Training
 from factgap_core.protocol import (
     CHECKPOINTS,
     UNTUNED,
@@ -24,7 +25,6 @@ from factgap_core.protocol import (
 )
 from factgap_core.storage import Record
 from factscore_ext.settings import FactScoreSettings
-from training.settings import Resources, Training
 
 PRESET_ARMS: dict[str, dict[str, Any]] = {
     "known": {},

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from factgap.splitting.turns.pools import askable_pools
 from factgap.stages import content
 from factgap.study import Study
 from factgap_core.data.files import FactFile
@@ -15,7 +16,6 @@ from factgap_core.prompts import is_long
 from factgap_core.protocol import DataOptions
 from factgap_core.storage import digest
 from factgap_core.workspace import Workspace
-from splitting.turns.pools import askable_pools
 
 
 def is_split_name(text: str) -> bool:

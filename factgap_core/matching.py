@@ -1,4 +1,4 @@
-"""The one place where an answer is judged, and its forecast for answers that are not finished yet."""
+"""The one place where an answer is judged, and where an unfinished one is found to be hopeless."""
 
 import codecs
 import re
@@ -126,7 +126,7 @@ def _counts(char: str) -> bool:
     return not (char.isspace() or _is_punctuation(char) or unicodedata.combining(char) or char in "^\ufffd")
 
 
-class Outlook(NamedTuple):
+class PrefixMatcher(NamedTuple):
     """What an unfinished answer may still become. It errs on the side of hope: `shows_knowledge` has the last word.
 
     It follows skeletons, in which spaces and punctuation are gone, and allows an article before any character.
@@ -139,7 +139,7 @@ class Outlook(NamedTuple):
     """The first bytes of a character."""
 
     @classmethod
-    def of(cls, fact: Fact) -> "Outlook":
+    def of(cls, fact: Fact) -> "PrefixMatcher":
         answers = [fact.answer[0]] if fact.choices else fact.answers
         return cls(frozenset(("", _skeleton(form)) for answer in answers for form in normal_forms(answer)))
 
@@ -153,15 +153,15 @@ class Outlook(NamedTuple):
         """Unless a character has been begun, `after` refuses any piece whose `opening_of` is not among these."""
         return frozenset().union(*[_openings(article, rest[:2]) for article, rest in self.rests])
 
-    def after(self, piece: bytes) -> "Outlook | None":
-        """The outlook once a token's bytes are added, or None if no right answer starts that way."""
+    def after(self, piece: bytes) -> "PrefixMatcher | None":
+        """The matcher once a token's bytes are added, or None if no right answer starts that way."""
         data = self.partial + piece
         text, used = codecs.utf_8_decode(data, "replace", False)
         rests = self.rests
         for char in _skeleton(text):
             if not (rests := _all_ways_on(rests, char)):
                 return None
-        return Outlook(rests, data[used:])
+        return PrefixMatcher(rests, data[used:])
 
 
 def opening_of(piece: bytes) -> str:

@@ -21,7 +21,7 @@ from factscore_ext.words import content, specifics
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-    from factgap_core.models.cpu import Forwards
+    from factgap_core.engines.cpu import Forwards
 
 _DOUBT = 8
 """A name or number that the evidence lacks divides the odds of entailment by this."""
@@ -76,7 +76,7 @@ class EntailmentJudge:
 
     @cached_property
     def _tokenizer(self) -> "PreTrainedTokenizerBase":
-        from factgap_core.models.loading import load_tokenizer
+        from factgap_core.engines.loading import load_tokenizer
 
         return load_tokenizer(self._source)
 
@@ -85,16 +85,16 @@ class EntailmentJudge:
         import torch
         from transformers import AutoModelForSequenceClassification
 
-        from factgap_core.models.loading import best_device, finding, load_config
+        from factgap_core.engines.loading import best_device, explain_load_errors, load_config
 
         _entailment_label(self._source, load_config(self._source))
-        with finding(self._source):
+        with explain_load_errors(self._source):
             model = AutoModelForSequenceClassification.from_pretrained(self._source, dtype=torch.float32)
         return model.to(best_device()).eval()
 
     @cached_property
     def _linears(self) -> "Forwards":
-        from factgap_core.models.cpu import packed_linears
+        from factgap_core.engines.cpu import packed_linears
 
         return packed_linears(self._model)
 
@@ -144,7 +144,7 @@ class EntailmentJudge:
     def _forward(self, pieces: list[Any]) -> list[float]:
         import torch
 
-        from factgap_core.models.cpu import replaced
+        from factgap_core.engines.cpu import replaced
 
         inputs = self._tokenizer.pad(pieces, return_tensors="pt").to(self._model.device)
         with torch.no_grad(), replaced(self._linears):

@@ -66,9 +66,9 @@ class EmbeddingRetriever:
     def _model(self) -> "SentenceTransformer":
         from sentence_transformers import SentenceTransformer
 
-        from factgap_core.models.loading import best_device, finding
+        from factgap_core.engines.loading import best_device, explain_load_errors
 
-        with finding(self.name):
+        with explain_load_errors(self.name):
             return SentenceTransformer(self.name, device=str(best_device()), model_kwargs={"dtype": "float32"})
 
     def _embed(self, texts: list[str]) -> Iterator[tuple[str, list[float]]]:

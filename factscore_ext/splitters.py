@@ -15,7 +15,7 @@ from factscore_ext.settings import SENTENCES
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-    from factgap_core.models.tokens import Tokens
+    from factgap_core.engines.tokens import Tokens
 
 _INSTRUCTION = (
     "Rewrite each sentence as a list of short facts, one piece of information in each. Use the sentence's own words. "
@@ -111,14 +111,14 @@ class LocalSplitter:
 
     @cached_property
     def _loaded(self) -> tuple["PreTrainedModel", "Tokens"]:
-        from factgap_core.models.loading import load_model, load_tokenizer
-        from factgap_core.models.tokens import Tokens
+        from factgap_core.engines.loading import load_model, load_tokenizer
+        from factgap_core.engines.tokens import Tokens
 
         tokenizer = load_tokenizer(self.name)
         return load_model(self.name, self._precision), Tokens(tokenizer, bool(tokenizer.chat_template))
 
     def _replies(self, sentences: list[str]) -> Iterator[tuple[str, str]]:
-        from factgap_core.models.generation import generate
+        from factgap_core.engines.generation import generate
 
         model, tokens = self._loaded
         lengths = {sentence: len(tokens.encode(sentence)) for sentence in sentences}
@@ -144,7 +144,7 @@ class ServerSplitter:
         return [read_facts(replies.get(sentence, "")) for sentence in sentences]
 
     def _replies(self, sentences: list[str]) -> Iterator[tuple[str, str]]:
-        from factgap_core.models.server import Server
+        from factgap_core.engines.server import Server
 
         server = Server(self._endpoint)
         replies = server.map(lambda text: server.reply(_prompt(text).messages(), _SERVER_REPLY_TOKENS), sentences)

@@ -87,7 +87,7 @@ class ServerJudge:
 
     def _ask(self, questions: list[str], errors: dict[str, str]) -> Iterator[tuple[str, bool]]:
         """Yield the answers that can be read, and put the reason for each other one in `errors`."""
-        from factgap_core.models.server import Server
+        from factgap_core.engines.server import Server
 
         server = Server(self._endpoint)
 

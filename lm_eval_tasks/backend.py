@@ -12,10 +12,10 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.models.utils import handle_stop_sequences, normalize_gen_kwargs
 from torch import Tensor
 
+from factgap_core.engines.generation import cache_for, generate
+from factgap_core.engines.loading import best_device, explain_load_errors
+from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import LETTERS
-from factgap_core.models.generation import cache_for, generate
-from factgap_core.models.loading import best_device, finding
-from factgap_core.models.tokens import Tokens
 from factgap_core.progress import progress_bar
 from factgap_core.prompts import Limits
 from factgap_core.storage import digest
@@ -33,7 +33,7 @@ class FactgapLM(HFLM):
     def __init__(self, pretrained: Any, device: str | None = None, **arguments: Any) -> None:
         if best_device().type != "cuda" and (device is None or device.startswith("cuda")):  # the harness's default
             device = best_device().type
-        with finding(pretrained if isinstance(pretrained, str) else "the model"):
+        with explain_load_errors(pretrained if isinstance(pretrained, str) else "the model"):
             super().__init__(pretrained, device=device, **arguments)
         self._owns_weights = isinstance(pretrained, str)  # a caller's model may be trained between two requests
         self._openings: dict[str, tuple[list[float], int]] = {}

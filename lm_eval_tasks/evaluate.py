@@ -115,7 +115,7 @@ def _environment() -> dict[str, Any]:
 
 
 def _model_arguments(job: Job) -> dict[str, Any]:
-    from factgap_core.models.loading import best_device, load_config, resolve_dtype
+    from factgap_core.engines.loading import best_device, load_config, resolve_dtype
 
     dtype = str(resolve_dtype(job.precision, best_device())).removeprefix("torch.")
     arguments: dict[str, Any] = {"pretrained": job.model, "dtype": dtype}

@@ -15,7 +15,7 @@ from typing import Literal
 
 from factgap_core.abstention import abstains
 from factgap_core.facts import Fact
-from factgap_core.matching import Outlook, contains, read_choice
+from factgap_core.matching import PrefixMatcher, contains, read_choice
 from factgap_core.prompts import (
     Limits,
     Reading,
@@ -68,7 +68,7 @@ class Questioning:
             return "shorten"
         if self.is_whole(reply) or not (answer or self.style == "cot"):  # an analysis may end just at the answer line
             return None
-        return "more_room" if Outlook.of(self.fact).after(answer.encode(errors="replace")) else None
+        return "more_room" if PrefixMatcher.of(self.fact).after(answer.encode(errors="replace")) else None
 
     def limits_of(self, step: Step, first: Limits) -> Limits:
         """`first` holds the first request's limits, which `--gen_kwargs` may have changed."""

@@ -8,9 +8,9 @@ from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download
 
+from factgap_core.engines.loading import load_config, load_tokenizer
+from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
-from factgap_core.models.loading import load_config, load_tokenizer
-from factgap_core.models.tokens import Tokens
 from factgap_core.prompts import Prompt
 from factgap_core.workspace import Split, Workspace
 

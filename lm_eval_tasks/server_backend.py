@@ -12,10 +12,10 @@ from lm_eval.api.model import LM
 from lm_eval.models.utils import normalize_gen_kwargs
 from pydantic import ValidationError
 
+from factgap_core.engines.generation import Sampling
+from factgap_core.engines.samplers import ServerSampler
+from factgap_core.engines.server import Server
 from factgap_core.errors import FactgapError
-from factgap_core.models.generation import Sampling
-from factgap_core.models.samplers import ServerSampler
-from factgap_core.models.server import Server
 from factgap_core.progress import progress_bar
 from factgap_core.prompts import Limits, Message
 from factgap_core.protocol import Endpoint

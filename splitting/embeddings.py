@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from factgap_core.models.loading import load_model, load_tokenizer
+from factgap_core.engines.loading import load_model, load_tokenizer
 from factgap_core.ownership import Owned
 from factgap_core.progress import progress_bar
 

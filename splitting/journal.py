@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from factgap_core.engines.loading import best_device
 from factgap_core.facts import Fact, Finding
-from factgap_core.models.loading import best_device
 from factgap_core.progress import progress_bar
 from factgap_core.storage import digest, read_jsonl, write_jsonl
 

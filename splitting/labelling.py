@@ -5,6 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from factgap.splitting.arms import Candidates
+from factgap.splitting.demonstrations import choose_demonstrations, shown_facts
+from factgap.splitting.journal import Journal
+from factgap.splitting.local_parts import local_parts
+from factgap.splitting.longform import BiographyProber, halved
+from factgap.splitting.probe import Prober, PromptSets
+from factgap.splitting.reference_model import ReferenceModel
+from factgap.splitting.scope import Scope
 from factgap_core.data.source import Pools, Source
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, by_relation
@@ -14,14 +22,6 @@ from factgap_core.storage import digest, model_identity
 from factgap_core.workspace import DemonstrationList, Split, Workspace
 from factscore_ext.biographies import check_evidence
 from factscore_ext.settings import METHOD_VERSION, FactScoreSettings
-from splitting.arms import Candidates
-from splitting.demonstrations import choose_demonstrations, shown_facts
-from splitting.journal import Journal
-from splitting.local_parts import local_parts
-from splitting.longform import BiographyProber, halved
-from splitting.probe import Prober, PromptSets
-from splitting.reference_model import ReferenceModel
-from splitting.scope import Scope
 
 Label = Callable[[Sequence[Fact], str], list[Finding]]
 """Labels some facts, under a progress bar with the given description."""

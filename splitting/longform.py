@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from factgap.splitting.probe import PromptSets
+from factgap.splitting.reference_model import ReferenceModel
+from factgap_core.engines.generation import Sampling
 from factgap_core.facts import Fact, Finding
-from factgap_core.models.generation import Sampling
 from factgap_core.progress import log
 from factgap_core.prompts import limits
 from factgap_core.storage import digest
 from factgap_core.workspace import Split
 from factscore_ext.biographies import score_biographies
 from factscore_ext.settings import FactScoreSettings
-from splitting.probe import PromptSets
-from splitting.reference_model import ReferenceModel
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from factgap.splitting.arms import FEWEST
+from factgap.splitting.demonstrations import shown_facts
+from factgap.splitting.reference_model import ReferenceModel
 from factgap_core.data.perturbation import perturbed
 from factgap_core.data.source import without_questions
 from factgap_core.errors import FactgapError
@@ -11,9 +14,6 @@ from factgap_core.progress import progress_bar
 from factgap_core.prompts import limits, render
 from factgap_core.protocol import Prompting
 from factgap_core.workspace import Workspace
-from splitting.arms import FEWEST
-from splitting.demonstrations import shown_facts
-from splitting.reference_model import ReferenceModel
 
 _WAVE = 512
 

@@ -7,14 +7,14 @@ from statistics import fmean
 
 from transformers import PreTrainedModel
 
+from factgap.splitting.reference_model import ReferenceModel
+from factgap_core.engines.answer_tree import AnswerTree, Outcome, Question
+from factgap_core.engines.generation import Sampling, cache_for, check_context, notice
 from factgap_core.facts import LETTERS, Demonstration, Fact, Finding, FinerLabel, by_relation, shuffled
 from factgap_core.matching import question_key, shows_knowledge
-from factgap_core.models.answer_tree import AnswerTree, Outcome, Question
-from factgap_core.models.generation import Sampling, cache_for, check_context, notice
 from factgap_core.prompts import Limits, Prompt, limits, render
 from factgap_core.protocol import Probe, Prompting
 from factgap_core.storage import digest
-from splitting.reference_model import ReferenceModel
 
 
 class PromptSets:

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from transformers import PreTrainedModel
 
-from factgap_core.models.generation import Sampling
-from factgap_core.models.loading import load_copies, load_tokenizer
-from factgap_core.models.samplers import LocalSampler, Sampler, ServerSampler, VllmSampler
-from factgap_core.models.server import Server
-from factgap_core.models.tokens import Tokens
+from factgap_core.engines.generation import Sampling
+from factgap_core.engines.loading import load_copies, load_tokenizer
+from factgap_core.engines.samplers import LocalSampler, Sampler, ServerSampler, VllmSampler
+from factgap_core.engines.server import Server
+from factgap_core.engines.tokens import Tokens
 from factgap_core.prompts import Limits, Prompt
 from factgap_core.protocol import Probe
 from factgap_core.workspace import Split

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from factgap_core.engines.loading import explain_load_errors
 from factgap_core.facts import Fact
-from factgap_core.models.loading import finding
 from factgap_core.workspace import Similarity
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -16,7 +16,7 @@ def similarities(train: Sequence[Fact], tests: Mapping[str, Sequence[Fact]]) -> 
     """Questions are embedded alone, without a prompt or choices."""
     from sentence_transformers import SentenceTransformer
 
-    with finding(EMBEDDER):
+    with explain_load_errors(EMBEDDER):
         model = SentenceTransformer(EMBEDDER)
 
     def embedded(facts: Sequence[Fact]) -> np.ndarray:

@@ -8,18 +8,18 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from factgap.splitting.demonstrations import shown_facts
+from factgap.splitting.reference_model import ReferenceModel
 from factgap_core.data.rephrasing import rephrased_template
+from factgap_core.engines.loading import load_tokenizer
+from factgap_core.engines.server import Server
 from factgap_core.facts import Fact
 from factgap_core.matching import contains, exact_match
-from factgap_core.models.loading import load_tokenizer
-from factgap_core.models.server import Server
 from factgap_core.progress import log, progress_bar
 from factgap_core.prompts import Limits, Prompt, stand_in_analysis, without_reasoning
 from factgap_core.protocol import LEVELS, Endpoint, Level, Probe, Templates
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Analysis, Rephrasing, Split, Workspace
-from splitting.demonstrations import shown_facts
-from splitting.reference_model import ReferenceModel
 
 _ANALYSE = "In one or two short sentences, say what is known about the entity in the question, leading to the answer."
 _ANALYSES = (

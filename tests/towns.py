@@ -6,8 +6,8 @@ import random
 
 import torch
 
+from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Demonstration, Fact
-from factgap_core.models.tokens import Tokens
 from factgap_core.prompts import render
 from factgap_core.protocol import Prompting
 from tests.tiny import tiny_model, tiny_tokenizer

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from training.settings import Lora
+from factgap.training.settings import Lora
 
 
 def add_adapters(model: PreTrainedModel, lora: Lora) -> Any:

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact, shuffled
-from factgap_core.models.tokens import Tokens
 from factgap_core.prompts import render
 from factgap_core.protocol import Prompting
 

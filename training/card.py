@@ -6,9 +6,9 @@ from pathlib import Path
 import yaml
 from huggingface_hub import EvalResult, EvalResultEntry, ModelCardData, eval_result_entries_to_yaml
 
+from factgap.training.private import is_hub_id, public_name
+from factgap.training.provenance import Provenance, Score
 from factgap_core.storage import to_json, write_text
-from training.private import is_hub_id, public_name
-from training.provenance import Provenance, Score
 
 # An lm-eval task and its main metric: the Hub's benchmark, and the task's id there.
 BENCHMARKS = {

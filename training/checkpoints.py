@@ -8,14 +8,14 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 
-from factgap_core.models.loading import load_model
-from factgap_core.models.tokens import Tokens
+from factgap.training.adapters import merged
+from factgap.training.folder import RunFolder
+from factgap.training.inputs import Inputs
+from factgap.training.learner import Learner
+from factgap_core.engines.loading import load_model
+from factgap_core.engines.tokens import Tokens
 from factgap_core.storage import duplicate, replacing
 from factgap_core.workspace import Workspace
-from training.adapters import merged
-from training.folder import RunFolder
-from training.inputs import Inputs
-from training.learner import Learner
 
 _ADAPTERS = "adapters.safetensors"
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 import yaml
 
+from factgap.training.estimate import RUNTIME_BYTES, Shape, memory_bytes
+from factgap.training.settings import Resources, Training
 from factgap_core.errors import FactgapError
-from training.estimate import RUNTIME_BYTES, Shape, memory_bytes
-from training.settings import Resources, Training
 
 USABLE_SHARE = 0.9
 """Of a GPU's memory. The rest goes to the driver, and to gaps between allocations."""

@@ -6,7 +6,7 @@ from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from training.settings import Resources, Training
+from factgap.training.settings import Resources, Training
 
 PACKED_TOKENS = 4096
 """About the most tokens in one forward pass on a GPU."""

@@ -13,16 +13,16 @@ from peft import PeftConfig, PeftModel
 from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
+from factgap.training.card import write_benchmark_results, write_card
+from factgap.training.checkpoints import save_model
+from factgap.training.disk import writing_to
+from factgap.training.private import clean_configs, write_public_workspace
+from factgap.training.provenance import Provenance
+from factgap_core.engines.loading import explain_load_errors
+from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
-from factgap_core.models.loading import finding
-from factgap_core.models.tokens import Tokens
 from factgap_core.progress import log
 from factgap_core.workspace import Workspace
-from training.card import write_benchmark_results, write_card
-from training.checkpoints import save_model
-from training.disk import writing_to
-from training.private import clean_configs, write_public_workspace
-from training.provenance import Provenance
 
 
 def export(checkpoint: Path, out: Path, results: Sequence[Path] = (), with_questions: bool = False) -> str:
@@ -117,7 +117,7 @@ def _write_model(checkpoint: Path, adapter_base: str | None, chat_template: bool
     if adapter_base:
         model = PeftModel.from_pretrained(model, checkpoint, torch_device="cpu").merge_and_unload()
     has_tokenizer = (checkpoint / "tokenizer_config.json").is_file()
-    with finding(source := adapter_base if adapter_base and not has_tokenizer else str(checkpoint)):
+    with explain_load_errors(source := adapter_base if adapter_base and not has_tokenizer else str(checkpoint)):
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     ends = model.generation_config.eos_token_id
     save_model(model, Tokens(tokenizer, chat_template), folder, [ends] if isinstance(ends, int) else ends or ())
@@ -126,7 +126,7 @@ def _write_model(checkpoint: Path, adapter_base: str | None, chat_template: bool
 def _load(name: str) -> PreTrainedModel:
     """As a leaderboard would. transformers only warns of a missing weight, and fills it with random numbers."""
     try:
-        with finding(name):
+        with explain_load_errors(name):
             model, report = AutoModelForCausalLM.from_pretrained(
                 name, dtype="auto", trust_remote_code=False, output_loading_info=True
             )

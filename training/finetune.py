@@ -8,14 +8,14 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
+from factgap.training.disk import writing_to
+from factgap.training.folder import RunFolder
+from factgap.training.settings import Job, Resources, Training
 from factgap_core.errors import FactgapError
 from factgap_core.file_options import Columns
 from factgap_core.progress import log
 from factgap_core.protocol import Prompting
 from factgap_core.workspace import Workspace
-from training.disk import writing_to
-from training.folder import RunFolder
-from training.settings import Job, Resources, Training
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 _TRAINING, _RESOURCES = Training(), Resources()
@@ -132,8 +132,8 @@ def _job(fields: dict[str, object]) -> Job:
 
 
 def _run(job: Job) -> None:
-    from training.inputs import Inputs
-    from training.loop import fine_tune
+    from factgap.training.inputs import Inputs
+    from factgap.training.loop import fine_tune
 
     inputs, folder = Inputs.read(job), RunFolder(job.out)
     if not folder.is_finished():
@@ -141,7 +141,11 @@ def _run(job: Job) -> None:
         fine_tune(inputs)
 
 
-if __name__ == "__main__":
+def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     app()
+
+
+if __name__ == "__main__":
+    main()

@@ -12,13 +12,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from factgap.training.estimate import Shape, disk_bytes
+from factgap.training.settings import Training
 from factgap_core.errors import FactgapError
 from factgap_core.ownership import Owned
 from factgap_core.protocol import CHECKPOINTS, Prompting
 from factgap_core.storage import Record, read_json, remove, to_json, write_json, write_text
 from factgap_core.workspace import Epoch
-from training.estimate import Shape, disk_bytes
-from training.settings import Training
 
 _FAILURE_BYTES = 4096
 _FILES_OF_A_MODEL = ("config.json", "generation_config.json", "model.safetensors", "tokenizer_config.json")

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import torch
 
+from factgap.training.batches import Examples
+from factgap.training.disk import free_bytes
+from factgap.training.estimate import Shape, shape_of_config
+from factgap.training.folder import FactFile, RunFolder, RunSettings, recorded_name
+from factgap.training.settings import Job
 from factgap_core.data import load_facts
+from factgap_core.engines.loading import best_device, load_config, load_tokenizer, resolve_dtype
+from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
-from factgap_core.models.loading import best_device, load_config, load_tokenizer, resolve_dtype
-from factgap_core.models.tokens import Tokens
 from factgap_core.progress import log
 from factgap_core.storage import digest
 from factgap_core.workspace import Workspace
-from training.batches import Examples
-from training.disk import free_bytes
-from training.estimate import Shape, shape_of_config
-from training.folder import FactFile, RunFolder, RunSettings, recorded_name
-from training.settings import Job
 
 
 @dataclass(frozen=True)

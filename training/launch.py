@@ -9,17 +9,17 @@ from pathlib import Path
 import torch
 from accelerate.state import AcceleratorState, GradientState
 
+from factgap.training.devices import suits_data_parallel
+from factgap.training.disk import writing_to
+from factgap.training.estimate import memory_bytes
+from factgap.training.folder import RunFolder, Stopped
+from factgap.training.inputs import Inputs
+from factgap.training.loop import fine_tune, noting_sigterm
+from factgap.training.settings import Job
+from factgap_core.engines.loading import release_memory
 from factgap_core.errors import FactgapError
-from factgap_core.models.loading import release_memory
 from factgap_core.progress import log
 from factgap_core.storage import write_text
-from training.devices import suits_data_parallel
-from training.disk import writing_to
-from training.estimate import memory_bytes
-from training.folder import RunFolder, Stopped
-from training.inputs import Inputs
-from training.loop import fine_tune, noting_sigterm
-from training.settings import Job
 
 SHIPPED = {file.stem: file for file in sorted((Path(__file__).parent / "configs").glob("*.yaml"))}
 
@@ -85,7 +85,7 @@ def launch_command(inputs: Inputs) -> list[str] | None:
         options += ["--main_process_port", str(20000 + int(_from_slurm("SLURM_JOB_ID")) % 10000)]
     elif config in SHIPPED.values():
         options += ["--num_processes", str(devices), "--main_process_port", "0"]
-    return [*launch, *options, "-m", "training.worker", inputs.job.model_dump_json()]
+    return [*launch, *options, "-m", "factgap.training.worker", inputs.job.model_dump_json()]
 
 
 def _from_slurm(variable: str) -> str:

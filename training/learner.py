@@ -19,18 +19,18 @@ from torch.distributed.tensor import DTensor
 from torch.nn.functional import cross_entropy
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
+from factgap.training.adapters import add_adapters
+from factgap.training.batches import TRIE_ATTENTION, Example, Layout, divide, pack, pad
+from factgap.training.disk import no_room_code
+from factgap.training.estimate import PACKED_TOKENS
+from factgap.training.folder import MicroBatch, RunFolder
+from factgap.training.settings import Job
+from factgap_core.engines.attention import attending
+from factgap_core.engines.cpu import replaced, trainable_linears
+from factgap_core.engines.loading import load_config, load_model, trial_tokens
 from factgap_core.errors import FactgapError
-from factgap_core.models.attention import attending
-from factgap_core.models.cpu import replaced, trainable_linears
-from factgap_core.models.loading import load_config, load_model, trial_tokens
 from factgap_core.progress import log
 from factgap_core.storage import write_json
-from training.adapters import add_adapters
-from training.batches import TRIE_ATTENTION, Example, Layout, divide, pack, pad
-from training.disk import no_room_code
-from training.estimate import PACKED_TOKENS
-from training.folder import MicroBatch, RunFolder
-from training.settings import Job
 
 _FILLER = Example((5, 6), (7,))
 _TRIAL = [((0, 1, 2, 3), (4, 5, 6)), ((0, 1, 7, 8), (9, 10)), ((0, 11), (12, 13))]

@@ -14,19 +14,19 @@ from accelerate import Accelerator, DistributedType
 from accelerate.utils import InitProcessGroupKwargs, gather_object
 from tqdm import tqdm
 
+from factgap.training.batches import Example
+from factgap.training.checkpoints import publish, save_snapshot
+from factgap.training.disk import writing_to
+from factgap.training.folder import Halt, Progress, RunFolder, Stopped
+from factgap.training.inputs import Inputs
+from factgap.training.learner import Learner, out_of_memory
+from factgap.training.settings import Training
+from factgap.training.validation import exact_match
+from factgap_core.engines.loading import best_device
 from factgap_core.errors import FactgapError
-from factgap_core.models.loading import best_device
 from factgap_core.progress import log, progress_bar
 from factgap_core.storage import digest
 from factgap_core.workspace import Epoch, TrainingSummary
-from training.batches import Example
-from training.checkpoints import publish, save_snapshot
-from training.disk import writing_to
-from training.folder import Halt, Progress, RunFolder, Stopped
-from training.inputs import Inputs
-from training.learner import Learner, out_of_memory
-from training.settings import Training
-from training.validation import exact_match
 
 CONVERGED_ACCURACY = 0.95
 _SUPPORTED = (DistributedType.NO, DistributedType.MULTI_CPU, DistributedType.MULTI_GPU)

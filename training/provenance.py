@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from factgap.training.folder import RunFolder, RunSettings
+from factgap.training.private import is_published
 from factgap_core.errors import FactgapError
 from factgap_core.protocol import CHECKPOINTS
 from factgap_core.storage import read_json
 from factgap_core.workspace import Split, TrainingSummary, Workspace
-from training.folder import RunFolder, RunSettings
-from training.private import is_published
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from contextlib import contextmanager, nullcontext
 
 import torch
 
+from factgap.training.learner import Learner
+from factgap_core.engines.generation import cache_for, generate
+from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact
-from factgap_core.models.generation import cache_for, generate
-from factgap_core.models.tokens import Tokens
 from factgap_core.prompts import Limits, is_long, limits, read_answer, render
 from factgap_core.protocol import Prompting
 from factgap_core.replies import is_right
-from training.learner import Learner
 
 
 def exact_match(learner: Learner, tokens: Tokens, facts: Sequence[Fact]) -> float:

@@ -3,12 +3,12 @@
 import logging
 import sys
 
+from factgap.training.folder import Halt, RunFolder
+from factgap.training.inputs import Inputs
+from factgap.training.loop import fine_tune
+from factgap.training.settings import Job
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
-from training.folder import Halt, RunFolder
-from training.inputs import Inputs
-from training.loop import fine_tune
-from training.settings import Job
 
 
 def main(job: Job) -> int:

@@ -8,8 +8,8 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.cell import Cell
-from analysis.conditions import Condition
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import Condition
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Label, shuffled
 from factgap_core.progress import log

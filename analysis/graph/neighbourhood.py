@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from analysis.blocks import Plot
-from analysis.cell import Cell
-from analysis.conditions import Condition
-from analysis.drawing import GREEN, GREY, INK, ORANGE, legend_above, new_figure
-from analysis.graph.entities import SPACES, Embeddings, Entities, subject_of
-from analysis.graph.study import said, subject_graph
+from factgap.analysis.blocks import Plot
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import Condition
+from factgap.analysis.drawing import GREEN, GREY, INK, ORANGE, legend_above, new_figure
+from factgap.analysis.graph.entities import SPACES, Embeddings, Entities, subject_of
+from factgap.analysis.graph.study import said, subject_graph
 from factgap_core.matching import exact_match, normal_forms
 from factgap_core.protocol import UNTUNED
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from analysis.cell import Cell
-from analysis.conditions import Condition
-from analysis.graph.entities import (
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import Condition
+from factgap.analysis.graph.entities import (
     MEAN_ANSWER_DEGREE,
     MEAN_DEGREE,
     SPACES,

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from analysis.blocks import Entry, Row, Table, number, p_value
-from analysis.graph.entities import MEAN_ANSWER_DEGREE, MEAN_DEGREE, SPACES
-from analysis.graph.study import Control, GraphStudy
-from analysis.graph.theorems import Trial
+from factgap.analysis.blocks import Entry, Row, Table, number, p_value
+from factgap.analysis.graph.entities import MEAN_ANSWER_DEGREE, MEAN_DEGREE, SPACES
+from factgap.analysis.graph.study import Control, GraphStudy
+from factgap.analysis.graph.theorems import Trial
 from factgap_core.intervals import ALPHA, Estimate, holm
 
 THEOREMS = {

@@ -6,8 +6,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from analysis.graph.transformer import Tokens
-from analysis.graph.world import TAU, Assumptions, Members, World, make_world
+from factgap.analysis.graph.transformer import Tokens
+from factgap.analysis.graph.world import TAU, Assumptions, Members, World, make_world
 from factgap_core.intervals import Difference, Estimate
 from factgap_core.progress import progress_bar
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.graph.transformer import Matrix, Tokens, Transformer
+from factgap.analysis.graph.transformer import Matrix, Tokens, Transformer
 
 TAU = 0.7
 """Two tokens are neighbours above this cosine, which is the paper's 1 − ε²/2."""

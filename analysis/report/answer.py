@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from analysis import cautions
-from analysis.blocks import ABSENT, STAR_NOTE, Row, Table, heading, points, starred
-from analysis.cell import Cell
-from analysis.conditions import CHECKPOINT_NAMES, Condition
-from analysis.contrasts import Contrast
-from analysis.obstacles import find_obstacle, narrows_by_reversing
-from analysis.report import forgetting
-from analysis.versions import scored_by_note
+from factgap.analysis import cautions
+from factgap.analysis.blocks import ABSENT, STAR_NOTE, Row, Table, heading, points, starred
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
+from factgap.analysis.contrasts import Contrast
+from factgap.analysis.obstacles import find_obstacle, narrows_by_reversing
+from factgap.analysis.report import forgetting
+from factgap.analysis.versions import scored_by_note
 from factgap_core.intervals import ALPHA
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 

@@ -7,13 +7,13 @@ from itertools import product
 
 import numpy as np
 
-from analysis import cautions
-from analysis.blocks import ABSENT, STAR_NOTE, Row, Table, heading, interval, number, points, starred
-from analysis.cell import Cell
-from analysis.conditions import CHECKPOINT_NAMES, Condition
-from analysis.gaps import COUNTS
-from analysis.report.answer import METRIC_NAMES, with_untuned
-from analysis.scores import Mask
+from factgap.analysis import cautions
+from factgap.analysis.blocks import ABSENT, STAR_NOTE, Row, Table, heading, interval, number, points, starred
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
+from factgap.analysis.gaps import COUNTS
+from factgap.analysis.report.answer import METRIC_NAMES, with_untuned
+from factgap.analysis.scores import Mask
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
 MOST_RELATIONS = 60

@@ -5,20 +5,20 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from analysis import cautions
-from analysis.blocks import Plot, Section, Table
-from analysis.cell import Cell
-from analysis.claims import judge
-from analysis.drawing import styled
-from analysis.formats import csv_text
-from analysis.gaps import Gap, measure_gaps, unpaired_figures
-from analysis.report import answer, breakdowns, figures, findings, forgetting, page, reproduce, theory
-from analysis.report.document import Report, report_json, task_versions
-from analysis.report.paper_tables import paper_tables
-from analysis.report.questions import find_disagreements
-from analysis.terminal import console, plain, print_table
-from analysis.tidy import write_tidy_tables
-from analysis.verdicts import Claim
+from factgap.analysis import cautions
+from factgap.analysis.blocks import Plot, Section, Table
+from factgap.analysis.cell import Cell
+from factgap.analysis.claims import judge
+from factgap.analysis.drawing import styled
+from factgap.analysis.formats import csv_text
+from factgap.analysis.gaps import Gap, measure_gaps, unpaired_figures
+from factgap.analysis.report import answer, breakdowns, figures, findings, forgetting, page, reproduce, theory
+from factgap.analysis.report.document import Report, report_json, task_versions
+from factgap.analysis.report.paper_tables import paper_tables
+from factgap.analysis.report.questions import find_disagreements
+from factgap.analysis.terminal import console, plain, print_table
+from factgap.analysis.tidy import write_tidy_tables
+from factgap.analysis.verdicts import Claim
 from factgap_core.ownership import Owned
 from factgap_core.storage import to_json, write_text
 from factgap_core.workspace import Workspace

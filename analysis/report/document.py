@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from analysis.blocks import Table
-from analysis.cell import Cell
-from analysis.gaps import Gap, Unpaired
-from analysis.verdicts import Claim, Statement
+from factgap.analysis.blocks import Table
+from factgap.analysis.cell import Cell
+from factgap.analysis.gaps import Gap, Unpaired
+from factgap.analysis.verdicts import Claim, Statement
 from factgap_core.storage import Record
 
 

@@ -7,12 +7,12 @@ from itertools import cycle, product
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from analysis import cautions
-from analysis.blocks import Plot, heading
-from analysis.cell import Cell
-from analysis.conditions import CHECKPOINT_NAMES, Condition
-from analysis.drawing import BLUE, COLOURS, GREY, INK, ORANGE, legend_above, new_figure
-from analysis.report.answer import METRIC_NAMES
+from factgap.analysis import cautions
+from factgap.analysis.blocks import Plot, heading
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
+from factgap.analysis.drawing import BLUE, COLOURS, GREY, INK, ORANGE, legend_above, new_figure
+from factgap.analysis.report.answer import METRIC_NAMES
 from factgap_core.intervals import Estimate
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 from factgap_core.storage import read_jsonl

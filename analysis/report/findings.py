@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import product
 from statistics import stdev
 
-from analysis import cautions, selection
-from analysis.blocks import STAR_NOTE, Row, Table, interval, points, starred
-from analysis.cell import Cell
-from analysis.changes import measure_changes
-from analysis.conditions import CHECKPOINT_NAMES, Condition
-from analysis.verdicts import Claim
+from factgap.analysis import cautions, selection
+from factgap.analysis.blocks import STAR_NOTE, Row, Table, interval, points, starred
+from factgap.analysis.cell import Cell
+from factgap.analysis.changes import measure_changes
+from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
+from factgap.analysis.verdicts import Claim
 from factgap_core.intervals import questions_needed
 from factgap_core.protocol import CHECKPOINTS
 

@@ -4,12 +4,12 @@ gaps between arms."""
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from analysis.blocks import ABSENT, STAR_NOTE, Entry, Row, Table, heading, interval, number, starred
-from analysis.cautions import NOTABLE_SHARE
-from analysis.cell import Cell
-from analysis.conditions import CHECKPOINT_NAMES
-from analysis.other_tasks import OTHER_QUESTIONS, Measurement
-from analysis.versions import scored_by_note
+from factgap.analysis.blocks import ABSENT, STAR_NOTE, Entry, Row, Table, heading, interval, number, starred
+from factgap.analysis.cautions import NOTABLE_SHARE
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import CHECKPOINT_NAMES
+from factgap.analysis.other_tasks import OTHER_QUESTIONS, Measurement
+from factgap.analysis.versions import scored_by_note
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
 DIGITS = 3

@@ -10,9 +10,9 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from analysis.blocks import Entry, Plot, Section, Table
-from analysis.drawing import render
-from analysis.formats import as_csv, as_latex, as_markdown
+from factgap.analysis.blocks import Entry, Plot, Section, Table
+from factgap.analysis.drawing import render
+from factgap.analysis.formats import as_csv, as_latex, as_markdown
 
 FORMATS = {"csv": as_csv, "md": as_markdown, "tex": as_latex}
 

@@ -4,12 +4,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from analysis import cautions
-from analysis.blocks import ABSENT, Entry, Table, number, points, starred
-from analysis.cell import Cell
-from analysis.conditions import CLEAN_TASK, FAR_TASK, NEAR_TASKS, PERTURBED_TASK, REPHRASED_TASKS, Condition, prompted
-from analysis.published import published
-from analysis.report.answer import METRIC_NAMES
+from factgap.analysis import cautions
+from factgap.analysis.blocks import ABSENT, Entry, Table, number, points, starred
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import (
+    CLEAN_TASK,
+    FAR_TASK,
+    NEAR_TASKS,
+    PERTURBED_TASK,
+    REPHRASED_TASKS,
+    Condition,
+    prompted,
+)
+from factgap.analysis.published import published
+from factgap.analysis.report.answer import METRIC_NAMES
 from factgap_core.intervals import Difference
 from factgap_core.protocol import CHECKPOINTS, Arm, PromptStyle
 

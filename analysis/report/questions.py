@@ -6,9 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from analysis.blocks import heading
-from analysis.cell import Cell
-from analysis.conditions import CHECKPOINT_NAMES
+from factgap.analysis.blocks import heading
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import CHECKPOINT_NAMES
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
 Question = tuple[str, str, str]

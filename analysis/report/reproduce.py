@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from analysis.cell import Cell
-from analysis.conditions import CHECKPOINT_NAMES
-from analysis.versions import listed
+from factgap.analysis.cell import Cell
+from factgap.analysis.conditions import CHECKPOINT_NAMES
+from factgap.analysis.versions import listed
 from factgap_core.protocol import UNTUNED
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from analysis.blocks import Plot, Table
-from analysis.cell import Cell
-from analysis.graph.entities import Embeddings, Entities, embeddings_file
-from analysis.graph.neighbourhood import neighbourhood_figure
-from analysis.graph.study import study_graph
-from analysis.graph.tables import study_tables
+from factgap.analysis.blocks import Plot, Table
+from factgap.analysis.cell import Cell
+from factgap.analysis.graph.entities import Embeddings, Entities, embeddings_file
+from factgap.analysis.graph.neighbourhood import neighbourhood_figure
+from factgap.analysis.graph.study import study_graph
+from factgap.analysis.graph.tables import study_tables
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 

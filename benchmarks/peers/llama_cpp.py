@@ -8,8 +8,8 @@ import torch
 from measuring import Work
 from transformers import PreTrainedModel
 
-from factgap_core.models.beginnings import shared_length
-from factgap_core.models.tokens import Tokens
+from factgap_core.engines.prefix_groups import shared_length
+from factgap_core.engines.tokens import Tokens
 from factgap_core.protocol import Decoding
 
 BENCH = Path(__file__).parents[2] / ".bench"

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from analysis.blocks import Table
-from analysis.report.page import render_page
-from analysis.terminal import console, plain, print_table
+from factgap.analysis.blocks import Table
+from factgap.analysis.report.page import render_page
+from factgap.analysis.terminal import console, plain, print_table
 from factgap.audit.summary import Example, Repeat, Summary
 from factgap_core.facts import ABSTENTION
 from factgap_core.storage import write_text

@@ -5,12 +5,12 @@ from math import ceil
 
 import torch
 
+from factgap.splitting.turns.labeller import TurnLabeller, Work
+from factgap.training.estimate import shape_of
+from factgap_core.engines.loading import best_device
 from factgap_core.facts import Fact
-from factgap_core.models.loading import best_device
 from factgap_core.protocol import Endpoint
 from factscore_ext.settings import SENTENCES
-from splitting.turns.labeller import TurnLabeller, Work
-from training.estimate import shape_of
 
 _CHARACTERS_A_TOKEN = 4
 _CHARACTERS_A_CLAIM = 50

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from factgap.splitting.demonstrations import choose_demonstrations
+from factgap.splitting.turns.short_answers import SPARES, stands_alone
 from factgap_core.facts import Fact, Finding, shuffled
 from factgap_core.protocol import Demonstrations
 from factgap_core.workspace import DemonstrationList, Split, Workspace
-from splitting.demonstrations import choose_demonstrations
-from splitting.turns.short_answers import SPARES, stands_alone
 
 _IN_RESERVE = 32
 """Demonstrations beyond each list's own, to step in for those that would give a question's answer away."""

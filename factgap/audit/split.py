@@ -17,6 +17,8 @@ from factgap.grid import anchored, merged, resolve
 from factgap.plan import Plan
 from factgap.preparation import describe_file_split
 from factgap.runner import Runner
+from factgap.splitting.scope import Scope
+from factgap.splitting.turns.labeller import TurnLabeller, in_groups, skipped
 from factgap.study import Splits, Study
 from factgap_core.data import file_options, source
 from factgap_core.data.files import Data, FactFile, Row
@@ -24,8 +26,6 @@ from factgap_core.data.files.several import matching_files
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, Label
 from factgap_core.workspace import Split, Workspace
-from splitting.scope import Scope
-from splitting.turns.labeller import TurnLabeller, in_groups, skipped
 
 _EXAMPLE_ROWS = 5000
 """A sample's groups and examples come from so many rows. Up to this size, it gets the labels of a whole run."""
@@ -50,7 +50,7 @@ class Audit(Sequence[Finding]):
 
 
 @dataclass(frozen=True)
-class _Wishes:
+class SplitOptions:
     sample: int | None
     cap_unknown: float
     abstain: bool
@@ -86,7 +86,7 @@ def split(
     For a data set of factgap's, `out` becomes a workspace for the tasks, and `pool="test"` probes just the test pool
     and enough training facts for the demonstrations. `overrides` are a study's settings: `{"probe": {"full": True}}`.
     """
-    wishes, reading = _Wishes(sample, cap_unknown, abstain), file_options(options).model_dump()
+    wanted, reading = SplitOptions(sample, cap_unknown, abstain), file_options(options).model_dump()
     settings = merged({"data_options": reading, "labelling": {"lenient": lenient}}, overrides or {})
     named = isinstance(data, str | os.PathLike)
     if out is None and named:
@@ -99,7 +99,7 @@ def split(
     if study.splits != Splits():
         raise FactgapError("`splits` is for a study.", "Name the rows to label with --data and --split.")
     if out is not None and named and not Plan(study, Workspace(Path(out))).has_own_rows:
-        if wishes != _Wishes(None, 0, False) or study.labelling.lenient or reading:
+        if wanted != SplitOptions(None, 0, False) or study.labelling.lenient or reading:
             raise FactgapError(
                 f"{data} is a data set, and those options are for a file of your own.",
                 "Leave them out. --pool test and --set sizes.train=N probe less of it.",
@@ -111,7 +111,7 @@ def split(
     with ExitStack() as stack:
         folder = Path(out if out is not None else stack.enter_context(TemporaryDirectory()))
         file = FactFile(study.data if named and not Path(str(data)).exists() else data, study.data_options)
-        return _FileAudit(file, study, Workspace(folder), wishes, settings, named, out is not None).run()
+        return _FileAudit(file, study, Workspace(folder), wanted, settings, named, out is not None).run()
 
 
 def _split_data_set(study: Study, workspace: Workspace, scope: Scope) -> Audit:
@@ -136,7 +136,7 @@ class _FileAudit:
     file: FactFile
     study: Study
     workspace: Workspace
-    wishes: _Wishes
+    wanted: SplitOptions
     overrides: Mapping[str, Any]
     named: bool
     """False for rows in memory."""
@@ -161,7 +161,7 @@ class _FileAudit:
                 self._write_rows(label, side)
             selected = {str(label): self.file.select(side) for label, side in sides.items()}
             if not self._is_sample:
-                better = rows.better_rows(sides, found, self.wishes.cap_unknown, self.wishes.abstain)
+                better = rows.better_rows(sides, found, self.wanted.cap_unknown, self.wanted.abstain)
                 selected["better"] = self.file.select(better.rows, better.answers)
                 summary = self._write_better(better, summary, described)
             if self.kept:
@@ -174,7 +174,7 @@ class _FileAudit:
 
     @property
     def _is_sample(self) -> bool:
-        return self.wishes.sample is not None and self.wishes.sample < len(self.file.rows)
+        return self.wanted.sample is not None and self.wanted.sample < len(self.file.rows)
 
     def _output(self, name: str) -> Path:
         return self.workspace.root / f"{name}{self.file.suffix}"
@@ -228,7 +228,7 @@ class _FileAudit:
 
     def _draw(self) -> tuple[list[Row], list[Row]]:
         """The rows to label, and those from which the probe may take its examples."""
-        if not (self._is_sample and (size := self.wishes.sample)):
+        if not (self._is_sample and (size := self.wanted.sample)):
             return self.file.rows, self.file.rows
         order = rows.drawn(self.file.rows, "sample", self.study.probe.seed)
         return sorted(order[:size], key=lambda row: row.index), order[: max(size, _EXAMPLE_ROWS)]

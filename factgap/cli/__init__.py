@@ -8,7 +8,6 @@ from io import TextIOWrapper
 
 import typer
 
-from factgap.clashes import check_packages
 from factgap.cli import compare, data, demo, eval, export, factscore, graph, report, run, split, studies, tasks
 from factgap_core.errors import FactgapError
 
@@ -41,12 +40,11 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        check_packages("analysis", "splitting", "training")
         app()
     except FactgapError as error:
         sys.exit(f"Error: {error}")
     except Exception as error:
-        from training.disk import no_room_code
+        from factgap.training.disk import no_room_code
 
         if code := no_room_code(error):
             cause, remedy = "The disk is full.", "Free some space"

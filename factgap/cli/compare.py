@@ -16,9 +16,9 @@ def compare(
     audit: Annotated[bool, typer.Option("--audit", help="Rank the runs, and show what prompts would hide.")] = False,
 ) -> None:
     """Compare two lm_eval runs question by question, with a 95% interval for A − B on each task and metric."""
-    import analysis.compare
-    from analysis.selection_runs import audit_tables
-    from analysis.terminal import print_table
+    from factgap.analysis import compare as comparing
+    from factgap.analysis.selection_runs import selection_tables
+    from factgap.analysis.terminal import print_table
     from factgap_core.storage import to_json
 
     if more and not audit:
@@ -26,9 +26,9 @@ def compare(
     if audit and as_json:
         raise FactgapError("--audit prints tables only.", "Leave out --json, or compare each pair with it.")
     if audit:
-        for table in audit_tables([a, b, *(more or [])]):
+        for table in selection_tables([a, b, *(more or [])]):
             print_table(table)
     elif as_json:
-        print(to_json(analysis.compare.compare(a, b), indent=2))
+        print(to_json(comparing.compare(a, b), indent=2))
     else:
-        print_table(analysis.compare.comparison_table(a, b))
+        print_table(comparing.comparison_table(a, b))

@@ -14,8 +14,8 @@ def evaluate(
     overrides: Overrides = None,
 ) -> None:
     """Score a study's checkpoints with lm-eval, and report. Nothing is split or trained."""
-    from analysis.report import show
     from factgap import runner
+    from factgap.analysis.report import show
     from factgap.grid import parse_overrides
 
     show(runner.evaluate(folder, parse_overrides(overrides or [])), as_json)

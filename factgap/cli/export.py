@@ -22,8 +22,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a checkpoint with its model card for leaderboards, and print the lm_eval command for their tasks."""
+    from factgap.training import export as exporting
     from factgap_core.progress import log
-    from training import export as exporting
 
     if push is not None:
         exporting.check_repository(push)

@@ -13,9 +13,9 @@ def graph(
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as one JSON array.")] = False,
 ) -> None:
     """Test the paper's graph theory: on a simulated one-layer transformer, or on a study's model and answers."""
-    from analysis.graph.tables import simulation_tables
-    from analysis.graph.theorems import simulate
-    from analysis.terminal import print_table
+    from factgap.analysis.graph.tables import simulation_tables
+    from factgap.analysis.graph.theorems import simulate
+    from factgap.analysis.terminal import print_table
     from factgap_core.storage import to_json
 
     if folder is not None:
@@ -30,11 +30,11 @@ def graph(
 def _on_study(folder: Path, as_json: bool) -> None:
     from dataclasses import replace
 
-    from analysis.graph.entities import Embeddings, embeddings_file, graphable_cells
-    from analysis.graph.study import study_graph
-    from analysis.graph.tables import study_tables
-    from analysis.report import build_report, check_report_files
-    from analysis.terminal import console, plain, print_table
+    from factgap.analysis.graph.entities import Embeddings, embeddings_file, graphable_cells
+    from factgap.analysis.graph.study import study_graph
+    from factgap.analysis.graph.tables import study_tables
+    from factgap.analysis.report import build_report, check_report_files
+    from factgap.analysis.terminal import console, plain, print_table
     from factgap_core.storage import to_json
 
     check_report_files(folder)
@@ -42,7 +42,7 @@ def _on_study(folder: Path, as_json: bool) -> None:
     for cell, entities in graphable_cells(folder):
         file, model = embeddings_file(cell.workspace), cell.split.reference_model
         if not (file.exists() and Embeddings.read(file).cover(model, entities)):
-            from splitting.embeddings import store_embeddings
+            from factgap.splitting.embeddings import store_embeddings
 
             with cell.workspace.locked():
                 store_embeddings(model, entities.names, file)

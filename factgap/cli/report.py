@@ -13,6 +13,6 @@ def report(
     as_json: ReportAsJson = False,
 ) -> None:
     """Write report.html and report.json from what has been scored, and print the gaps."""
-    from analysis.report import build_report, show
+    from factgap.analysis.report import build_report, show
 
     show(build_report(folder), as_json)

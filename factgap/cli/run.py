@@ -18,13 +18,14 @@ def run(
     overrides: Overrides = None,
 ) -> None:
     """Split, train, score and report. A rerun does only what is missing or stale."""
-    from analysis.report import show
-    from factgap import forecast, runner
+    from factgap import runner
+    from factgap.analysis.report import show
+    from factgap.dry_run import show as show_dry_run
     from factgap.grid import parse_overrides, read_grid
 
     if dry_run and as_json:
         raise FactgapError("--dry-run prints tables only.", "Leave out --json.")
     if dry_run:
-        forecast.show(read_grid(study, out, parse_overrides(overrides or [])), cell)
+        show_dry_run(read_grid(study, out, parse_overrides(overrides or [])), cell)
     else:
         show(runner.run(study, out, overrides=parse_overrides(overrides or []), cell=cell), as_json)

@@ -8,24 +8,24 @@ from pathlib import Path
 
 from transformers import PreTrainedTokenizerBase
 
+from factgap.splitting.journal import Journal
+from factgap.splitting.local_parts import local_parts
+from factgap.splitting.probe import Prober
+from factgap.splitting.reference_model import ReferenceModel
+from factgap.splitting.turns.grouping import grouped
+from factgap.splitting.turns.guessing import Guesses
+from factgap.splitting.turns.long_answers import LongProber
+from factgap.splitting.turns.rewording import reconsidered
+from factgap.splitting.turns.short_answers import EXAMPLE_CHARACTERS, DiscreetPromptSets, ShortProber
+from factgap.splitting.turns.skipping import reason_to_skip
+from factgap_core.engines.loading import best_device, load_config
 from factgap_core.facts import Fact, Finding
-from factgap_core.models.loading import best_device, load_config
 from factgap_core.prompts import is_long, long_limits
 from factgap_core.protocol import Decoding, Labelling
 from factgap_core.storage import digest, model_identity
 from factgap_core.workspace import Split, Workspace
 from factscore_ext.settings import DEFAULT_JUDGE, METHOD_VERSION, FactScoreSettings
 from factscore_ext.support import loaded_scorer
-from splitting.journal import Journal
-from splitting.local_parts import local_parts
-from splitting.probe import Prober
-from splitting.reference_model import ReferenceModel
-from splitting.turns.grouping import grouped
-from splitting.turns.guessing import Guesses
-from splitting.turns.long_answers import LongProber
-from splitting.turns.rewording import reconsidered
-from splitting.turns.short_answers import EXAMPLE_CHARACTERS, DiscreetPromptSets, ShortProber
-from splitting.turns.skipping import reason_to_skip
 
 TOO_LONG = "too long for the model's context"
 NOT_ENGLISH = "the default judge reads only English"

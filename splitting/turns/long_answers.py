@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from factgap.splitting.reference_model import ReferenceModel
+from factgap_core.engines.generation import Sampling
 from factgap_core.facts import Demonstration, Fact, Finding
-from factgap_core.models.generation import Sampling
 from factgap_core.prompts import Prompt, long_limits, render, without_reasoning
 from factgap_core.protocol import Labelling, Prompting, Templates
 from factgap_core.storage import digest
 from factscore_ext.scorer import FactScorer
 from factscore_ext.support import Support, support
-from splitting.reference_model import ReferenceModel
 
 NO_CLAIM = "it claims nothing beyond the question"
 NO_VERDICT = "the judge gave no verdict"

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from factgap.splitting.turns.grouping import grouped
+from factgap.splitting.turns.skipping import reason_to_skip
 from factgap_core.data.source import Pools, divide
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, shuffled
 from factgap_core.progress import log
-from splitting.turns.grouping import grouped
-from splitting.turns.skipping import reason_to_skip
 
 
 def askable_pools(

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
+from factgap.splitting.probe import Prober, PromptSets
 from factgap_core.facts import Demonstration, Fact, Finding
 from factgap_core.leaks import gives_away
 from factgap_core.matching import question_key
 from factgap_core.prompts import Limits, Prompt, read_answer, render
 from factgap_core.protocol import Probe, Prompting
-from splitting.probe import Prober, PromptSets
 
 EXAMPLE_CHARACTERS = 600
 _REPLY_TOKENS = 24

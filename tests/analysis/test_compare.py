@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from analysis.compare import compare
+from factgap.analysis.compare import compare
 from factgap_core.errors import FactgapError
 from tests.analysis.workspaces import make_facts, write_log
 
@@ -16,7 +16,7 @@ def samples(scores, **more):
 @pytest.fixture
 def warnings(monkeypatch):
     said = []
-    monkeypatch.setattr("analysis.compare.log.warning", lambda text, *values: said.append(text % values))
+    monkeypatch.setattr("factgap.analysis.compare.log.warning", lambda text, *values: said.append(text % values))
     return said
 
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from analysis import cautions
-from analysis.cell import Cell
-from analysis.changes import measure_changes
-from analysis.conditions import Condition
-from analysis.confounds import AnswerCounts
-from analysis.gaps import measure_gaps
-from analysis.report import answer, breakdowns
-from analysis.report.questions import find_disagreements
+from factgap.analysis import cautions
+from factgap.analysis.cell import Cell
+from factgap.analysis.changes import measure_changes
+from factgap.analysis.conditions import Condition
+from factgap.analysis.confounds import AnswerCounts
+from factgap.analysis.gaps import measure_gaps
+from factgap.analysis.report import answer, breakdowns
+from factgap.analysis.report.questions import find_disagreements
 from factgap_core.errors import FactgapError
 from factgap_core.facts import ABSTENTION, Fact
 from factgap_core.protocol import Arm

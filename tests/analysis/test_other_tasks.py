@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from analysis.cell import Cell
-from analysis.claims import judge
-from analysis.gaps import measure_gaps, unpaired_figures
-from analysis.report import answer, build_report, forgetting
-from analysis.report.document import task_versions
-from analysis.tidy import write_tidy_tables
+from factgap.analysis.cell import Cell
+from factgap.analysis.claims import judge
+from factgap.analysis.gaps import measure_gaps, unpaired_figures
+from factgap.analysis.report import answer, build_report, forgetting
+from factgap.analysis.report.document import task_versions
+from factgap.analysis.tidy import write_tidy_tables
 from factgap_core.facts import Fact
 from factgap_core.storage import write_json
 from tests.analysis.workspaces import make_workspace, write_log

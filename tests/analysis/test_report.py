@@ -8,11 +8,11 @@ import sys
 
 import pytest
 
-from analysis.blocks import Table
-from analysis.cell import Cell
-from analysis.formats import as_csv, as_latex, as_markdown
-from analysis.report import build_report, show
-from analysis.report.paper_tables import paper_tables
+from factgap.analysis.blocks import Table
+from factgap.analysis.cell import Cell
+from factgap.analysis.formats import as_csv, as_latex, as_markdown
+from factgap.analysis.report import build_report, show
+from factgap.analysis.report.paper_tables import paper_tables
 from factgap_core.facts import Fact
 from factgap_core.protocol import Arm
 from factgap_core.storage import write_jsonl
@@ -131,7 +131,7 @@ def test_a_partly_finished_grid_is_reported_with_its_holes_and_without_torch(tmp
     for folder in (unscored.root / "scores", unscored.root / "checkpoints", tmp_path / "one/towns/scores/untuned"):
         shutil.rmtree(folder)
     Workspace.create(tmp_path / "three/towns")
-    code = "import sys, pathlib, analysis.report as r; r.build_report(pathlib.Path(sys.argv[1]))"
+    code = "import sys, pathlib, factgap.analysis.report as r; r.build_report(pathlib.Path(sys.argv[1]))"
     code += "; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == "False"
     written = json.loads((tmp_path / "report.json").read_text())

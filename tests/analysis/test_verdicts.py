@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from analysis.cell import Cell
-from analysis.claims import judge
-from analysis.obstacles import FIRST_COT, OFF_FORMAT, TWO_VERSIONS, WORDING, narrows_by_reversing
-from analysis.report.answer import under_prompts
-from analysis.scores import Scores
-from analysis.selection import audit
-from analysis.verdicts import Claim, Evidence, Statement
+from factgap.analysis.cell import Cell
+from factgap.analysis.claims import judge
+from factgap.analysis.obstacles import FIRST_COT, OFF_FORMAT, TWO_VERSIONS, WORDING, narrows_by_reversing
+from factgap.analysis.report.answer import under_prompts
+from factgap.analysis.scores import Scores
+from factgap.analysis.selection import audit
+from factgap.analysis.verdicts import Claim, Evidence, Statement
 from factgap_core.intervals import Difference, paired_interval
 from factgap_core.protocol import Arm
 from factgap_core.storage import write_json

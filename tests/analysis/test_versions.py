@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from analysis.versions import flaw
 from docs.kept_verdicts import judged_today
+from factgap.analysis.versions import flaw
 from lm_eval_tasks.catalogue import catalogue
 
 ROOT = Path(__file__).parents[2]

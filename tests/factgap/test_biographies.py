@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 import factgap
-from analysis.cautions import about_study
-from analysis.cell import Cell
+from factgap.analysis.cautions import about_study
+from factgap.analysis.cell import Cell
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Workspace
 from tests.lm_eval_tasks.harness import Scripted, evaluated, prompts

@@ -16,12 +16,12 @@ from factgap.needs import Workload, disk_need
 from factgap.plan import Plan
 from factgap.remaining import Remaining
 from factgap.shipped_studies import shipped_studies
+from factgap.training.devices import Devices
+from factgap.training.estimate import disk_bytes, memory_bytes, shape_of
+from factgap_core.engines.loading import resolve_dtype
 from factgap_core.errors import FactgapError
-from factgap_core.models.loading import resolve_dtype
 from factgap_core.storage import write_json
 from factgap_core.workspace import Workspace
-from training.devices import Devices
-from training.estimate import disk_bytes, memory_bytes, shape_of
 
 GB = 10**9
 LLAMA_8B = {
@@ -214,7 +214,7 @@ def test_with_reuse_only_what_cannot_be_taken_over_is_counted(machine, reusing, 
     machine(gpus=0, memory=8, disk=0)
     with pytest.raises(FactgapError, match="checkpoints need"):
         factgap.run(reusing, overrides={"seeds": [0, 1]})
-    monkeypatch.setattr("training.launch.train", None)
+    monkeypatch.setattr("factgap.training.launch.train", None)
     monkeypatch.setattr("factgap.runner.build_report", lambda _: None)
     factgap.run(reusing)  # what was foreseen is what happens
 

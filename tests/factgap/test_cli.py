@@ -1,6 +1,5 @@
 import errno
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -45,14 +44,21 @@ def test_a_finished_study_is_rerun_without_torch(town_workspace, tmp_path):
     )
 
 
-def test_a_package_that_does_hide_ours_is_named(tmp_path):
-    (tmp_path / "training.py").write_text("")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    done = subprocess.run(
-        [Path(sys.executable).with_name("factgap"), "demo"], env=environment, capture_output=True, text=True
+def test_a_users_own_modules_break_nothing_and_stay_theirs(town_model, towns, tmp_path):
+    (tmp_path / "training.py").write_text("WHOSE = 'mine'")
+    (tmp_path / "splitting.py").write_text("raise SystemExit('the wrong module was imported')")
+    (tmp_path / "analysis").mkdir()
+    (tmp_path / "analysis" / "__init__.py").write_text("WHOSE = 'mine too'")
+    (tmp_path / "job.py").write_text(
+        "import sys, training, factgap\n"
+        "factgap.split(data=sys.argv[1], model=sys.argv[2], out='out')\n"
+        "factgap.run, factgap.compare\n"
+        "import analysis\n"
+        "print(training.WHOSE, analysis.WHOSE, sep=', ')\n"
     )
-    assert done.returncode == 1
-    assert done.stderr.startswith(f"Error: {tmp_path / 'training.py'} hides")
+    printed = subprocess.check_output([sys.executable, "job.py", towns, town_model], cwd=tmp_path, text=True)
+    assert printed.splitlines()[-1] == "mine, mine too"
+    assert (tmp_path / "out" / "summary.json").exists()
 
 
 def test_data_show(command, towns):

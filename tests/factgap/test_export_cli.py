@@ -14,15 +14,15 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from typer.testing import CliRunner
 
 from factgap.cli.export import export
+from factgap.training.launch import train
+from factgap.training.learner import Learner
+from factgap.training.settings import Lora
 from factgap_core.errors import FactgapError
 from factgap_core.protocol import Arm, Endpoint, Probe
 from factgap_core.storage import write_json
 from factgap_core.workspace import Design, Scoring, Workspace
 from tests.tiny import save_tiny
 from tests.training.runs import FACTS, answers_of, greedy_answers, harness_answers, small_job, small_workspace
-from training.launch import train
-from training.learner import Learner
-from training.settings import Lora
 
 ARM = "known <b>|*"
 

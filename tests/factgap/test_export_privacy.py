@@ -8,6 +8,10 @@ import pytest
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from factgap.training import export as exporting
+from factgap.training import private
+from factgap.training.export import export
+from factgap.training.launch import train
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
 from factgap_core.protocol import DataOptions, Decoding, Endpoint, Labelling, Probe, Prompting
@@ -16,10 +20,6 @@ from factgap_core.workspace import Analysis, DemonstrationList, Rephrasing, Spli
 from factscore_ext.settings import FactScoreSettings
 from tests.lm_eval_tasks.harness import Scripted, evaluated, prompts
 from tests.training.runs import FACTS, answers_of, small_job, small_workspace
-from training import export as exporting
-from training import private
-from training.export import export
-from training.launch import train
 
 # Every private value holds this word, and nothing that an export may keep does. No server is ever called.
 PRIVATE = "hush"

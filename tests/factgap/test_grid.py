@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from factgap import FactgapError
-from factgap.forecast import costs
+from factgap.dry_run import costs
 from factgap.grid import parse_overrides, read_grid
 from factgap.plan import Plan
 from factgap_core.workspace import Workspace

@@ -7,16 +7,16 @@ import pytest
 import yaml
 
 import factgap
-from analysis.cell import Cell
-from analysis.gaps import measure_gaps
 from factgap import FactgapError
+from factgap.analysis.cell import Cell
+from factgap.analysis.gaps import measure_gaps
 from factgap.grid import resolve
 from factgap.plan import Plan
 from factgap.runner import Runner, evaluate
+from factgap.splitting.probe import Prober
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Workspace
 from lm_eval_tasks.evaluate import evaluate as evaluate_job
-from splitting.probe import Prober
 from tests.towns import town_study
 
 QUICK = {"evaluation": {"tasks": ["id"], "checkpoints": ["convergence"], "untuned": False}}
@@ -121,7 +121,7 @@ def test_a_failure_keeps_finished_stages_and_no_stale_score_is_reported(copy, mo
     def fail(job):
         raise FactgapError("No.", "")
 
-    monkeypatch.setattr("training.launch.train", fail)
+    monkeypatch.setattr("factgap.training.launch.train", fail)
     with pytest.raises(FactgapError, match="No"):
         factgap.run(copy.study_file, overrides={"training": {"epochs": 1}})
     assert {scoring.arm for scoring in copy.design().pending} == {"known", "unknown"}
@@ -140,7 +140,7 @@ def test_deleted_checkpoints_are_trained_again_only_if_there_is_more_to_score(ru
 
 
 def test_a_study_takes_over_anothers_finished_stages(run, town_workspace, monkeypatch):
-    for work in ("training.launch.train", "factgap.scoring.score", "factgap.preparation.make_split"):
+    for work in ("factgap.training.launch.train", "factgap.scoring.score", "factgap.preparation.make_split"):
         monkeypatch.setattr(work, None)
     report = run(reuse=str(town_workspace.root.parent))
     assert {gap.task for gap in report.gaps} == {"custom_id"}

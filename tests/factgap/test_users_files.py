@@ -13,6 +13,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from factgap.training import finetune
 from factgap_core.ownership import RECORD_FOLDER
 from factgap_core.storage import write_jsonl, write_text
 from factgap_core.workspace import Workspace
@@ -20,7 +21,6 @@ from tests.analysis.workspaces import make_workspace
 from tests.factscore_ext.scripted import by_words, chat
 from tests.loopback import recording
 from tests.towns import town_study
-from training import finetune
 
 CLASHES = int(os.environ.get("FACTGAP_TEST_CLASHES", 1))
 STRAYS = ("notes.txt", ".lock", ".notes.partial", ".labels.jsonl.123.partial", "drafts/.film.mp4.partial")
@@ -38,7 +38,7 @@ SMALL = {
 @pytest.fixture
 def commands(command, town_model, towns, town_workspace, tmp_path, monkeypatch):
     """Each command: what its folder holds beforehand, and how it is run. A second run has work to do again."""
-    monkeypatch.setattr("analysis.report.page.render", lambda figure, kind: b"")  # drawing takes seconds
+    monkeypatch.setattr("factgap.analysis.report.page.render", lambda figure, kind: b"")  # drawing takes seconds
     rows, study, claims = tmp_path / "rows.csv", tmp_path / "study.yaml", tmp_path / "claims.jsonl"
     rows.write_text("".join(towns.read_text().splitlines(keepends=True)[:21]))
     study.write_text(yaml.safe_dump(town_study(town_model, rows) | SMALL))

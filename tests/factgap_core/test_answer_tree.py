@@ -2,12 +2,12 @@ import pytest
 import torch
 from scipy import stats
 
+from factgap_core.engines.answer_tree import AnswerTree, Question
+from factgap_core.engines.loading import best_device
+from factgap_core.engines.prefix_cache import PrefixCache
+from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact
 from factgap_core.matching import shows_knowledge
-from factgap_core.models.answer_tree import AnswerTree, Question
-from factgap_core.models.loading import best_device
-from factgap_core.models.prefix_cache import PrefixCache
-from factgap_core.models.tokens import Tokens
 from factgap_core.protocol import Decoding
 from tests.tiny import tiny_model, tiny_tokenizer
 

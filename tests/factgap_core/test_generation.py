@@ -5,12 +5,12 @@ import pytest
 import torch
 from scipy import stats
 
+from factgap_core.engines.generation import Sampling, generate, generate_plainly, sample
+from factgap_core.engines.loading import best_device, load_model
+from factgap_core.engines.prefix_cache import PrefixCache
+from factgap_core.engines.prefix_groups import group_by_prefix
+from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
-from factgap_core.models.beginnings import by_beginning
-from factgap_core.models.generation import Sampling, generate, generate_plainly, sample
-from factgap_core.models.loading import best_device, load_model
-from factgap_core.models.prefix_cache import PrefixCache
-from factgap_core.models.tokens import Tokens
 from factgap_core.prompts import Limits, Prompt
 from tests.tiny import ARCHITECTURES, tiny_model, tiny_tokenizer
 
@@ -83,8 +83,8 @@ def test_trees_of_continuations_have_the_logits_of_their_texts_however_the_passe
 
 def test_prompts_are_grouped_by_their_beginning():
     prompts = [[first] * 200 + [last] for last in range(10, 40) for first in (5, 6)]
-    assert sorted(map(sorted, by_beginning(prompts, 40))) == [list(range(0, 60, 2)), list(range(1, 60, 2))]
-    assert len(by_beginning(prompts, 30 * 200)) == 1
+    assert sorted(map(sorted, group_by_prefix(prompts, 40))) == [list(range(0, 60, 2)), list(range(1, 60, 2))]
+    assert len(group_by_prefix(prompts, 30 * 200)) == 1
 
 
 def test_samples_over_the_cache_have_the_distribution_of_plain_ones():

@@ -6,7 +6,7 @@ import torch
 from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError, RepositoryNotFoundError
 
 from factgap import FactgapError
-from factgap_core.models.loading import finding, load_tokenizer, resolve_dtype
+from factgap_core.engines.loading import explain_load_errors, load_tokenizer, resolve_dtype
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from factgap_core.models.loading import finding, load_tokenizer, resolve_dtype
     ],
 )
 def test_each_way_that_a_model_is_missing_has_its_remedy(cause, message):
-    with pytest.raises(FactgapError, match=message), finding("org/model"):
+    with pytest.raises(FactgapError, match=message), explain_load_errors("org/model"):
         raise OSError("a long story") from cause  # as transformers wraps the Hub's errors
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from factgap import exact_match
 from factgap_core.facts import Fact
-from factgap_core.matching import Outlook, contains, is_correct, opening_of, question_key, shows_knowledge
+from factgap_core.matching import PrefixMatcher, contains, is_correct, opening_of, question_key, shows_knowledge
 
 
 @pytest.mark.parametrize(
@@ -163,13 +163,13 @@ def test_pruning_never_drops_a_prefix_of_an_accepted_answer():
         fact = Fact(question="?", answers=(answer,))
         if shows_knowledge(reply, fact):
             accepted.append(reply != answer)
-            outlook, data = Outlook.of(fact), reply.encode()
+            matcher, data = PrefixMatcher.of(fact), reply.encode()
             for start in range(0, len(data), piece_length):  # pieces end inside words and inside characters
                 piece = data[start : start + piece_length]
-                assert outlook.partial or opening_of(piece) in outlook.openings
-                outlook = outlook.after(piece)
-                assert outlook is not None
-            assert outlook.complete
+                assert matcher.partial or opening_of(piece) in matcher.openings
+                matcher = matcher.after(piece)
+                assert matcher is not None
+            assert matcher.complete
 
     check()
     assert sum(accepted) > 500
@@ -177,12 +177,12 @@ def test_pruning_never_drops_a_prefix_of_an_accepted_answer():
 
 @pytest.mark.parametrize("reply", ["Lon", "Paris, F", "Parisi", "The Se", "é"])
 def test_pruning_drops_what_cannot_match(reply):
-    assert Outlook.of(Fact(question="?", answers=("Paris",))).after(reply.encode()) is None
+    assert PrefixMatcher.of(Fact(question="?", answers=("Paris",))).after(reply.encode()) is None
 
 
 @pytest.mark.parametrize(("reply", "answer"), [("10^2", "10²"), ("10²", "10^2"), ("1½", "1 1/2"), ("**–40**", "-40")])
 def test_pruning_follows_a_number_in_another_notation(reply, answer):
-    outlook = Outlook.of(Fact(question="?", answers=(answer,)))
+    matcher = PrefixMatcher.of(Fact(question="?", answers=(answer,)))
     for byte in reply.encode():
-        outlook = outlook.after(bytes([byte]))
-    assert outlook.complete and exact_match(reply, answer)
+        matcher = matcher.after(bytes([byte]))
+    assert matcher.complete and exact_match(reply, answer)

@@ -4,9 +4,9 @@ import time
 import pytest
 
 from factgap import FactgapError
-from factgap_core.models.generation import Sampling
-from factgap_core.models.samplers import ServerSampler
-from factgap_core.models.server import Server
+from factgap_core.engines.generation import Sampling
+from factgap_core.engines.samplers import ServerSampler
+from factgap_core.engines.server import Server
 from factgap_core.prompts import Limits, Prompt
 from factgap_core.protocol import Endpoint
 from tests.loopback import completion, serving

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from analysis.conditions import Condition
 from factgap import FactgapError
+from factgap.analysis.conditions import Condition
 from factgap_core.data import mmlu, wikibios
 from factgap_core.facts import Fact
 from factgap_core.protocol import Decoding, Prompting

@@ -3,16 +3,16 @@ from collections import Counter
 import pytest
 
 from factgap import FactgapError
+from factgap.splitting.arms import Candidates
+from factgap.splitting.demonstrations import choose_demonstrations, shown_facts
+from factgap.splitting.labelling import make_split
+from factgap.splitting.longform import halved
+from factgap.splitting.scope import Scope
 from factgap_core.data.source import divide
 from factgap_core.facts import ABSTENTION, Fact, Finding, shuffled
 from factgap_core.matching import is_copy
 from factgap_core.protocol import Arm, Demonstrations, Probe, Prompting, Sizes
 from factgap_core.workspace import Split, Workspace
-from splitting.arms import Candidates
-from splitting.demonstrations import choose_demonstrations, shown_facts
-from splitting.labelling import make_split
-from splitting.longform import halved
-from splitting.scope import Scope
 
 
 def fact(relation, i):

@@ -3,11 +3,11 @@ from types import SimpleNamespace
 import pytest
 
 from factgap import FactgapError
+from factgap.splitting.perturbed import make_toy_pools
 from factgap_core.facts import Fact
 from factgap_core.protocol import Probe, Prompting, Sizes
 from factgap_core.storage import write_json, write_jsonl
 from factgap_core.workspace import Split, Workspace
-from splitting.perturbed import make_toy_pools
 
 
 @pytest.fixture

@@ -1,13 +1,13 @@
 import pytest
 from scipy import stats
 
+from factgap.splitting.journal import Journal
+from factgap.splitting.probe import Prober, PromptSets, finer_label, rotations
+from factgap.splitting.reference_model import ReferenceModel
+from factgap_core.engines.answer_tree import Outcome
+from factgap_core.engines.loading import load_model
 from factgap_core.facts import Fact
-from factgap_core.models.answer_tree import Outcome
-from factgap_core.models.loading import load_model
 from factgap_core.protocol import Endpoint, Probe, Prompting
-from splitting.journal import Journal
-from splitting.probe import Prober, PromptSets, finer_label, rotations
-from splitting.reference_model import ReferenceModel
 from tests.loopback import completion, serving
 from tests.tiny import ARCHITECTURES, save_tiny
 from tests.towns import town_facts

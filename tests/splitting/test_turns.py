@@ -4,6 +4,11 @@ import random
 
 import pytest
 
+from factgap.splitting.turns import skipping
+from factgap.splitting.turns.grouping import grouped
+from factgap.splitting.turns.guessing import Guesses
+from factgap.splitting.turns.labeller import fitted
+from factgap.splitting.turns.short_answers import DiscreetPromptSets
 from factgap_core.data import load_facts
 from factgap_core.facts import Fact, shuffled
 from factgap_core.prompts import is_long
@@ -11,11 +16,6 @@ from factgap_core.protocol import Decoding, Probe, Prompting
 from factscore_ext.scorer import FactScorer
 from factscore_ext.support import support
 from factscore_ext.verify import Verdict
-from splitting.turns import skipping
-from splitting.turns.grouping import grouped
-from splitting.turns.guessing import Guesses
-from splitting.turns.labeller import fitted
-from splitting.turns.short_answers import DiscreetPromptSets
 from tests.factscore_ext.scripted import WordJudge
 from tests.tiny import tiny_tokenizer
 

@@ -3,12 +3,12 @@ import shutil
 import numpy as np
 import pytest
 
+from factgap.splitting.similarity import compared
+from factgap.splitting.writer import Writer, checked_analysis, checked_rephrasing, write_analyses, write_rephrasings
 from factgap_core.facts import Fact
 from factgap_core.protocol import Endpoint, Templates
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Workspace
-from splitting.similarity import compared
-from splitting.writer import Writer, checked_analysis, checked_rephrasing, write_analyses, write_rephrasings
 from tests.loopback import completion, serving
 
 FACT = Fact(

@@ -2,8 +2,8 @@ import gc
 
 import pytest
 
+from factgap.training.launch import train
 from tests.training.runs import small_job
-from training.launch import train
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -11,10 +11,10 @@ from accelerate import DistributedType, PartialState
 from accelerate.commands.launch import _validate_launch_command, launch_command_parser
 from accelerate.utils import prepare_multi_gpu_env
 
+from factgap.training import learner, worker
+from factgap.training.launch import SHIPPED
+from factgap.training.learner import Learner
 from tests.forks import PATIENCE, forks
-from training import learner, worker
-from training.launch import SHIPPED
-from training.learner import Learner
 
 LOOPBACK = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
 

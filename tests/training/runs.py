@@ -8,13 +8,13 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from typer.testing import CliRunner
 
+from factgap.training import finetune
+from factgap.training.learner import Learner
+from factgap.training.settings import Job, Resources, Training
 from factgap_core.facts import Fact, Finding
 from factgap_core.protocol import Probe, Prompting
 from factgap_core.storage import write_json, write_jsonl
 from factgap_core.workspace import Split, Workspace
-from training import finetune
-from training.learner import Learner
-from training.settings import Job, Resources, Training
 
 # Answers of very different lengths, so that a mean over examples is far from the mean over tokens.
 ANSWERS = ["France", "Peru", "Ghana Japan Chile Kenya", "red green", "Spain"]

@@ -3,14 +3,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from factgap.training.batches import TRIE_ATTENTION, Example, Examples, divide, pack, pad
+from factgap_core.engines.attention import attending
+from factgap_core.engines.cpu import replaced, trainable_linears
+from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact
-from factgap_core.models.attention import attending
-from factgap_core.models.cpu import replaced, trainable_linears
-from factgap_core.models.tokens import Tokens
 from factgap_core.protocol import Prompting
 from tests.tiny import tiny_model, tiny_tokenizer
 from tests.training.runs import FACTS
-from training.batches import TRIE_ATTENTION, Example, Examples, divide, pack, pad
 
 CPU = torch.device("cpu")
 # A repeat, two that part inside the answer, one whose prompt runs on from another's, and one that shares nothing.
@@ -33,7 +33,7 @@ def logits(model, layout):
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
 @pytest.mark.parametrize("architecture", ["llama", "mistral", "qwen3", "gemma3_text"])
 def test_packed_and_padded_logits_and_gradients_are_those_of_each_example_alone(architecture, attention, monkeypatch):
-    monkeypatch.setattr("factgap_core.models.cpu._is_intel", lambda: False)
+    monkeypatch.setattr("factgap_core.engines.cpu._is_intel", lambda: False)
     model = tiny_model(tiny_tokenizer(), architecture, attn_implementation=attention)
     alone = [model(torch.tensor([e.prompt + e.answer])).logits[0, len(e.prompt) - 1 : -1] for e in EXAMPLES]
     with attending(model, TRIE_ATTENTION), replaced(trainable_linears(model)):

@@ -1,11 +1,11 @@
 import pytest
 from transformers import AutoModelForCausalLM
 
+from factgap.training.launch import train
+from factgap.training.settings import Lora
 from tests.tiny import save_tiny
 from tests.training.processes import run_ranks
 from tests.training.runs import assert_same_run, column, harness_answers, small_job
-from training.launch import train
-from training.settings import Lora
 
 
 def test_one_process_data_parallel_and_fsdp_agree(tmp_path, tiny_llama, monkeypatch):

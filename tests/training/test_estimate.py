@@ -3,13 +3,13 @@ import sys
 
 import pytest
 
+from factgap.training.adapters import add_adapters
+from factgap.training.estimate import disk_bytes, memory_bytes, shape_of, shape_of_config
+from factgap.training.folder import RunFolder
+from factgap.training.launch import train
+from factgap.training.settings import Lora, Resources, Training
 from tests.tiny import save_tiny, tiny_model, tiny_tokenizer
 from tests.training.runs import small_job
-from training.adapters import add_adapters
-from training.estimate import disk_bytes, memory_bytes, shape_of, shape_of_config
-from training.folder import RunFolder
-from training.launch import train
-from training.settings import Lora, Resources, Training
 
 
 @pytest.mark.parametrize(
@@ -63,5 +63,5 @@ def test_the_disk_estimate_is_near_what_a_run_writes(tmp_path, monkeypatch):
 
 
 def test_estimates_and_settings_do_not_import_torch():
-    check = "import sys, training.estimate, training.finetune; sys.exit('torch' in sys.modules)"
+    check = "import sys, factgap.training.estimate, factgap.training.finetune; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0

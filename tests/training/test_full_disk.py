@@ -8,13 +8,13 @@ from contextlib import ExitStack
 
 import pytest
 
+from factgap.training import worker
+from factgap.training.disk import writing_to
+from factgap.training.folder import RunFolder
+from factgap.training.launch import train
 from factgap_core.errors import FactgapError
 from tests.training.processes import files_up_to, run_ranks
 from tests.training.runs import assert_same_run, before_step, run_script, small_job
-from training import worker
-from training.disk import writing_to
-from training.folder import RunFolder
-from training.launch import train
 
 NO_ROOM = r"larger than its disk or `ulimit -f` allows\.\nRaise that limit.*What was saved is kept"
 
@@ -55,7 +55,7 @@ def test_each_kind_of_save_may_fail_and_only_the_unsaved_step_is_repeated(tmp_pa
     # metrics.jsonl, progress.json, and last the checkpoints' files.
     for writer, saved_step in (
         ("factgap_core.storage.write_jsonl", 3),
-        ("training.folder.write_json", 3),
+        ("factgap.training.folder.write_json", 3),
         ("shutil.copyfile", 12),
     ):
         with monkeypatch.context() as patch:

@@ -9,15 +9,15 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from factgap.training import launch
+from factgap.training.estimate import shape_of
+from factgap.training.folder import Stopped
+from factgap.training.inputs import Inputs
+from factgap.training.launch import SHIPPED, launch_command, train
 from factgap_core.errors import FactgapError
 from tests.forks import PATIENCE
 from tests.training.processes import LOOPBACK, free_port
 from tests.training.runs import assert_same_run, small_job
-from training import launch
-from training.estimate import shape_of
-from training.folder import Stopped
-from training.inputs import Inputs
-from training.launch import SHIPPED, launch_command, train
 
 SCRIPTS = SHIPPED["fsdp"].parent
 

@@ -8,6 +8,9 @@ from accelerate import tracking
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig, get_cosine_schedule_with_warmup
 from transformers.models.llama.modeling_llama import LlamaMLP
 
+from factgap.training.launch import train
+from factgap.training.loop import learning_rate
+from factgap.training.settings import Job, Lora, Training
 from factgap_core.facts import shuffled
 from factgap_core.ownership import RECORD_FOLDER
 from factgap_core.protocol import Prompting
@@ -24,9 +27,6 @@ from tests.training.runs import (
     summary,
     weights,
 )
-from training.launch import train
-from training.loop import learning_rate
-from training.settings import Job, Lora, Training
 
 
 def labelled(tokenizer, facts):
@@ -180,7 +180,7 @@ def test_a_tracker_gets_each_step_and_each_validation(tmp_path, tiny_llama, monk
         def log(self, values, step):
             logged.append((step, values))
 
-    monkeypatch.setattr("training.inputs.find_spec", lambda name: name)
+    monkeypatch.setattr("factgap.training.inputs.find_spec", lambda name: name)
     monkeypatch.setattr(tracking, "get_available_trackers", lambda: [tracking.LoggerType.TENSORBOARD])
     monkeypatch.setitem(tracking.LOGGER_TYPE_TO_CLASS, "tensorboard", Recorder)
     job = small_job(tmp_path, tiny_llama, resources={"trackers": ["tensorboard"]}, epochs=2, batch_size=13)
@@ -222,7 +222,7 @@ def test_the_script_names_a_bad_flag(tmp_path, flag):
 def test_the_script_reads_both_files_as_its_flags_say(tmp_path, tiny_llama, monkeypatch):
     table, read = tmp_path / "towns.csv", []
     table.write_bytes("Łódź,Gdzie?\nKraków,Dokąd?\n".encode("cp1250"))
-    monkeypatch.setattr("training.loop.fine_tune", lambda inputs: read.append(inputs) or sys.exit())
+    monkeypatch.setattr("factgap.training.loop.fine_tune", lambda inputs: read.append(inputs) or sys.exit())
     files = ("--model", tiny_llama, "--train", table, "--validation", table, "--out", tmp_path / "run")
     run_script(*files, "--encoding", "cp1250", "--no-header", "--column", "question=2", "--column", "answer=1")
     (inputs,) = read

@@ -8,15 +8,15 @@ import pytest
 import torch
 from filelock import FileLock
 
+from factgap.training.folder import RunFolder, Stopped
+from factgap.training.launch import train
+from factgap.training.learner import Learner
+from factgap.training.settings import Lora
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from tests.forks import PATIENCE, forks
 from tests.tiny import save_tiny
 from tests.training.runs import FACTS, assert_same_run, before_step, column, small_job, summary
-from training.folder import RunFolder, Stopped
-from training.launch import train
-from training.learner import Learner
-from training.settings import Lora
 
 KILLS = int(os.environ.get("FACTGAP_TEST_KILLS", 3))
 EVERY_STEP = {"save_minutes": 0}
@@ -168,7 +168,7 @@ def test_facts_that_are_too_long_are_counted_and_left_out(tmp_path, tiny_llama, 
     ],
 )
 def test_bad_settings_are_refused_before_anything_is_written(tmp_path, tiny_llama, monkeypatch, settings, message):
-    monkeypatch.setattr("training.inputs.find_spec", lambda _: None)
+    monkeypatch.setattr("factgap.training.inputs.find_spec", lambda _: None)
     with pytest.raises(FactgapError, match=message):
         train(small_job(tmp_path, tiny_llama, **settings))
     assert not (tmp_path / "run").exists()

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from factgap.training import validation
+from factgap_core.engines.generation import Reply
+from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact
-from factgap_core.models.generation import Reply
-from factgap_core.models.tokens import Tokens
 from factgap_core.protocol import Prompting
 from tests.tiny import tiny_tokenizer
-from training import validation
 
 CHOICES = ("a short one", "one that is far too long for ten tokens to hold")
 PICK = Fact(question="Which?", choices=CHOICES, answers=(f"B:{CHOICES[1]}",))

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from transformers import GenerationConfig, PreTrainedModel
 
+from factgap_core.engines.attention import Node
+from factgap_core.engines.prefix_cache import PrefixCache
+from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
-from factgap_core.models.attention import Node
-from factgap_core.models.prefix_cache import PrefixCache
-from factgap_core.models.tokens import Tokens
 from factgap_core.progress import log, progress_bar
 from factgap_core.prompts import Limits
 from factgap_core.storage import digest

@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from factgap_core.engines.attention import Node
+from factgap_core.engines.generation import candidates
+from factgap_core.engines.prefix_cache import PrefixCache
+from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact
-from factgap_core.matching import Outlook, opening_of, shows_knowledge
-from factgap_core.models.attention import Node
-from factgap_core.models.generation import candidates
-from factgap_core.models.prefix_cache import PrefixCache
-from factgap_core.models.tokens import Tokens
+from factgap_core.matching import PrefixMatcher, opening_of, shows_knowledge
 from factgap_core.protocol import Decoding
 
 _END_OF_ANSWER = re.compile(rb"\n")
@@ -46,7 +46,7 @@ class Outcome:
 
 
 class _Branch(NamedTuple):
-    outlook: Outlook
+    matcher: PrefixMatcher
     probability: float
     greedy: bool
     samples: list[list[float]]
@@ -123,7 +123,7 @@ class AnswerTree:
 
     def _root(self, question: Question) -> _Branch:
         draws = np.random.default_rng(question.seed).random((self.samples, self.decoding.answer_tokens))
-        return _Branch(Outlook.of(question.fact), 1.0, greedy=True, samples=draws.tolist())
+        return _Branch(PrefixMatcher.of(question.fact), 1.0, greedy=True, samples=draws.tolist())
 
     def _children(
         self, fact: Fact, branch: _Branch, depth: int, best: int, tokens: list[int], probabilities: list[float]
@@ -132,7 +132,7 @@ class AnswerTree:
 
         The tokens that can still be right share out the random numbers from 0 up. A sample beyond them went wrong.
         """
-        before, vocabulary = branch.outlook, self._vocabularies[bool(fact.choices)]
+        before, vocabulary = branch.matcher, self._vocabularies[bool(fact.choices)]
         openings, partial, is_last = before.openings, before.partial, depth + 1 == self.decoding.answer_tokens
         waiting = sorted(branch.samples, key=itemgetter(depth), reverse=True)
         children, bound, unexplored = [], 0.0, 0.0
@@ -140,15 +140,15 @@ class AnswerTree:
             if (vocabulary[token] not in openings and not partial) or not probability:
                 continue
             data, ends = vocabulary.pieces[token]
-            outlook, ended = before.after(data), ends or is_last
-            if outlook is None or (ended and not outlook.complete):
+            matcher, ended = before.after(data), ends or is_last
+            if matcher is None or (ended and not matcher.complete):
                 continue
             bound, samples = bound + probability, []
             while waiting and waiting[-1][depth] < bound:
                 samples.append(waiting.pop())
             greedy, reached = branch.greedy and token == best, branch.probability * probability
             if ended or greedy or samples or reached >= self.faint:
-                children.append((token, ended, _Branch(outlook, reached, greedy, samples)))
+                children.append((token, ended, _Branch(matcher, reached, greedy, samples)))
             else:
                 unexplored += reached
         return children, unexplored

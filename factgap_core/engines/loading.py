@@ -12,8 +12,8 @@ import transformers
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
+from factgap_core.engines.cpu import keep_freed_memory, return_freed_memory
 from factgap_core.errors import FactgapError
-from factgap_core.models.cpu import keep_freed_memory, return_freed_memory
 
 transformers.logging.disable_progress_bar()  # one bar for each model loaded or saved would bury ours
 keep_freed_memory()
@@ -37,7 +37,7 @@ def resolve_dtype(precision: str, device: torch.device) -> torch.dtype:
 
 
 @contextmanager
-def finding(name: str) -> Iterator[None]:
+def explain_load_errors(name: str) -> Iterator[None]:
     """Around any load of the model or data set `name`: turn the libraries' long errors into a cause and a remedy."""
     try:
         yield
@@ -76,20 +76,20 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def load_config(name: str) -> Any:
     """The model's configuration: a cheap proof, before slow work, that the model can be had."""
-    with finding(name):
+    with explain_load_errors(name):
         return AutoConfig.from_pretrained(name)
 
 
 def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
     load_config(name)  # a tokenizer's own errors hide why a model is missing
-    with finding(name):
+    with explain_load_errors(name):
         return AutoTokenizer.from_pretrained(name)
 
 
 def load_model(name: str, precision: str = "auto", device: torch.device | None = None) -> PreTrainedModel:
     """A causal language model, ready to answer."""
     device = device or best_device()
-    with finding(name):
+    with explain_load_errors(name):
         model = AutoModelForCausalLM.from_pretrained(name, dtype=resolve_dtype(precision, device))
     return model.to(device).eval()
 
@@ -116,7 +116,7 @@ def load_copies(name: str, precision: str = "auto") -> list[PreTrainedModel]:
         return [load_model(name, precision)]
     if gpus_for_one_copy(name, precision) == 1:
         return [load_model(name, precision, torch.device("cuda", i)) for i in range(torch.cuda.device_count())]
-    with finding(name):
+    with explain_load_errors(name):
         dtype = resolve_dtype(precision, best_device())
         return [AutoModelForCausalLM.from_pretrained(name, dtype=dtype, device_map="auto").eval()]
 

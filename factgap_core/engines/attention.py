@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers import PreTrainedModel
 
-from factgap_core.models.beginnings import common_length
+from factgap_core.engines.prefix_groups import common_length
 
 
 @contextmanager

@@ -10,17 +10,17 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
-from analysis.blocks import Table
-from analysis.terminal import print_table
+from factgap.analysis.blocks import Table
+from factgap.analysis.terminal import print_table
 from factgap.capacity import shortfall
 from factgap.grid import Grid
 from factgap.needs import EXAMPLE_TOKENS
 from factgap.plan import Plan
 from factgap.remaining import Remaining
+from factgap.training.estimate import disk_bytes, memory_bytes, shape_of
 from factgap_core.protocol import UNTUNED
 from factgap_core.workspace import Scoring, Workspace
 from lm_eval_tasks.catalogue import spec_of
-from training.estimate import disk_bytes, memory_bytes, shape_of
 
 State = Literal["done", "reused", "to do"]
 

@@ -13,7 +13,7 @@ def shared_length(prompts: Sequence[list[int]]) -> int:
     return min(common_length(min(prompts), max(prompts)), min(map(len, prompts)) - 1)
 
 
-def by_beginning(prompts: Sequence[list[int]], overhead: int) -> list[list[int]]:
+def group_by_prefix(prompts: Sequence[list[int]], overhead: int) -> list[list[int]]:
     """Groups of indexes, divided wherever a longer shared beginning saves more tokens than a further group costs."""
 
     def divided(ordered: list[int]) -> list[list[int]]:

@@ -10,10 +10,10 @@ import openai
 import torch
 from transformers import PreTrainedModel
 
+from factgap_core.engines.generation import Sampling, generate, generate_plainly, sample
+from factgap_core.engines.server import Server
+from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
-from factgap_core.models.generation import Sampling, generate, generate_plainly, sample
-from factgap_core.models.server import Server
-from factgap_core.models.tokens import Tokens
 from factgap_core.prompts import Limits, Message, Prompt, without_reasoning
 
 

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, PreTrainedModel
 
-from factgap_core.models.attention import Cohort, Node, Prefix, attending
-from factgap_core.models.beginnings import by_beginning, shared_length
-from factgap_core.models.cpu import packed_linears, replaced
-from factgap_core.models.loading import trial_tokens
+from factgap_core.engines.attention import Cohort, Node, Prefix, attending
+from factgap_core.engines.cpu import packed_linears, replaced
+from factgap_core.engines.loading import trial_tokens
+from factgap_core.engines.prefix_groups import group_by_prefix, shared_length
 
 _ATTENTION = "factgap_prefix_cache"
 _LONGEST = 4096  # attention scores are held whole, so longer texts are better served by the model's own kernels
@@ -131,7 +131,7 @@ class PrefixCache:
             return _Batch(prefix, {i: prompts[i] for i in indexes}, sum(own), own[-1] + new_tokens)
 
         # Replies seldom run to their limit, so a cohort is counted as a dozen passes at most.
-        for group in by_beginning(prompts, self._room.overhead * min(new_tokens + 1, 12)):
+        for group in group_by_prefix(prompts, self._room.overhead * min(new_tokens + 1, 12)):
             prefix = prompts[group[0]][: shared_length([prompts[i] for i in group])]
             indexes: list[int] = []
             for index in sorted(group, key=lambda i: len(prompts[i])):

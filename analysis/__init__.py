@@ -1,1 +1,0 @@
-"""From workspace files to conclusions. Loads no checkpoint."""

@@ -1,1 +1,0 @@
-"""What a model knows: the probe, the training arms and the demonstrations."""

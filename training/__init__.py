@@ -1,1 +1,0 @@
-"""Fine-tuning with accelerate: one arm in, two checkpoints out."""
