@@ -30,10 +30,11 @@ def about_study(cell: Cell) -> Iterator[str]:
         yield f"These are scores on the {cell.design.pool} pool, not on the test pool."
     if others := cell.reference_models - {cell.split.reference_model}:
         yield f"Some tasks took their labels from {', '.join(sorted(others))}, not from {cell.split.reference_model}."
-    if cell.split.family == "mmlu_qa" and not cell.split.probe.rotate:
+    if cell.split.traits.is_multiple_choice and not cell.split.probe.rotate:
         lucky = cell.split.probe.guessers_chance
         yield f"A guesser passes this probe {lucky:.0%} of the time, so many Known facts may be guesses."
-    if cell.split.family == "wikibios" and (tied := _share_known_by_lot(cell)) >= NOTABLE_SHARE:
+    tied = _share_known_by_lot(cell) if cell.split.traits.uses_factscore else 0
+    if tied >= NOTABLE_SHARE:
         yield f"{tied:.0%} of the Known training biographies tie with Unknown ones, so the arms differ partly by lot."
     yield from _about_versions(cell)
 
@@ -59,6 +60,7 @@ def _about_versions(cell: Cell) -> Iterator[str]:
 
 
 def _share_known_by_lot(cell: Cell) -> float:
+    """The share of Known training facts whose FActScore some Unknown one has too, so that a draw set their label."""
     if not (cell.workspace.labels_file.exists() and cell.workspace.pool_file("train").exists()):
         return 0
     findings = cell.workspace.findings()

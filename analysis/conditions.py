@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from factgap_core.families import task_uses_factscore
 from factgap_core.protocol import DemoSource, PromptStyle
 from factgap_core.workspace import Scoring
 
@@ -67,7 +68,7 @@ class Condition:
             return "factuality"
         if self.test_set in (CLEAN_TASK, PERTURBED_TASK):
             return "contains"
-        return "factscore" if self.task.startswith("wikibios") else "exact_match"
+        return "factscore" if task_uses_factscore(self.task) else "exact_match"
 
 
 def prompted(test_set: str, style: PromptStyle, source: DemoSource = "known") -> Condition:

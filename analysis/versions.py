@@ -9,6 +9,11 @@ from collections.abc import Iterable, Mapping
 from factgap.analysis.conditions import CLEAN_TASK, PERTURBED_TASK, Condition
 
 RESCORE = "`factgap eval` scores the checkpoints again."
+_FLAWS_OF_VERSION_1 = {
+    "mmlu_": "needs a choice's whole text within ten tokens for an exact match, which many right answers exceed",
+    "wikibios_": "judges a sentence that was not split as one fact, which is too strict",
+}
+"""By how the names of the tasks begin."""
 
 
 def major(version: str) -> str:
@@ -43,8 +48,4 @@ def flaw(task: str, version: str) -> str | None:
         return "counts a chain of thought that ends before its answer line as wrong, so it measures format"
     if major(version) != "1" or Condition(task).style == "fair":  # those tasks are younger than the flaws
         return None
-    if task.startswith("mmlu_"):
-        return "needs a choice's whole text within ten tokens for an exact match, which many right answers exceed"
-    if task.startswith("wikibios_"):
-        return "judges a sentence that was not split as one fact, which is too strict"
-    return None
+    return next((fault for prefix, fault in _FLAWS_OF_VERSION_1.items() if task.startswith(prefix)), None)

@@ -14,7 +14,6 @@ from factgap.analysis.blocks import Table
 from factgap.analysis.terminal import print_table
 from factgap.capacity import shortfall
 from factgap.grid import Grid
-from factgap.needs import EXAMPLE_TOKENS
 from factgap.plan import Plan
 from factgap.remaining import Remaining
 from factgap.training.estimate import disk_bytes, memory_bytes, shape_of
@@ -24,16 +23,8 @@ from lm_eval_tasks.catalogue import spec_of
 
 State = Literal["done", "reused", "to do"]
 
-# Questions in the test pool.
-_QUESTIONS = {
-    "eq": 2000,
-    "popqa": 2858,
-    "mmlu_qa": 1531,
-    "wikibios": 500,
-    "eq_ood": 3000,
-    "pop_ood": 2858,
-    "mmlu_ood": 2850,
-}
+_OOD_QUESTIONS = {"eq_ood": 3000, "pop_ood": 2858, "mmlu_ood": 2850}
+"""The size of each out-of-distribution test set."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +79,7 @@ def _size(count: int | None) -> str:
 
 def costs(plan: Plan, reuse: Path | None = None) -> Iterator[Cost]:
     study, sizes, shape = plan.study, plan.study.sizes, shape_of(plan.study.model)
-    remaining, length = Remaining(plan, reuse), EXAMPLE_TOKENS[plan.source.family]
+    remaining, length = Remaining(plan, reuse), plan.source.traits.example_tokens
     pool = plan.source.train_size or len(plan.source.pools(study.data_options).train)
     train = min(pool, sizes.train or pool)
     weights = shape.parameters * (4 if study.precision == "float32" else 2) if shape else None
@@ -100,7 +91,8 @@ def costs(plan: Plan, reuse: Path | None = None) -> Iterator[Cost]:
 
     def questions(task: str) -> int:
         spec = spec_of(task)
-        whole = _QUESTIONS.get(spec.questions) or _QUESTIONS.get(spec.family) or pool * 2 // 7
+        own_test_pool = pool * 2 // 7  # a file is divided into 70% for training and 20% for the test
+        whole = _OOD_QUESTIONS.get(spec.questions) or spec.traits.test_questions or own_test_pool
         return min(whole, sizes.test or whole) // (2 if spec.questions in ("known", "unknown") or spec.is_toy else 1)
 
     def task_tokens(task: str) -> int:
@@ -108,7 +100,7 @@ def costs(plan: Plan, reuse: Path | None = None) -> Iterator[Cost]:
             return 0
         spec = spec_of(task)
         reasoning = study.decoding.cot_tokens // 2 if spec.style in ("cot", "clean_first") else 0
-        return questions(task) * (EXAMPLE_TOKENS[spec.family] + reasoning)
+        return questions(task) * (spec.traits.example_tokens + reasoning)
 
     def scoring_costs(scorings: list[Scoring]) -> Iterator[Cost]:
         for checkpoint, group in groupby(scorings, key=lambda scoring: scoring.checkpoint):

@@ -21,6 +21,7 @@ from factgap_core.data import SOURCES, source
 from factgap_core.data.files.several import is_glob, matching_files
 from factgap_core.data.text import read_text
 from factgap_core.errors import FactgapError
+from factgap_core.families import CUSTOM, FAMILIES
 from factgap_core.storage import differences
 from lm_eval_tasks import foreign
 from lm_eval_tasks.catalogue import catalogue, spec_of
@@ -91,11 +92,10 @@ def resolve(settings: Settings, where: str, overrides: Settings | None = None) -
     given = merged(settings, overrides)
     plain = _validated(given | {"arms": {"known": {}}, "compare": ()}, where)  # names any fault outside the arms
     data = source(plain.data)
-    if plain.splits != Splits() and (plain.data in SOURCES or data.family != "custom"):
+    if plain.splits != Splits() and (plain.data in SOURCES or data.family != CUSTOM):
         raise FactgapError(f"{where}: {data.name} is divided in one way only.", "Leave out `splits`.")
-    tasks = {"tasks": ["id", "id_fewshot"]} if data.family == "wikibios" else {}
     sets = {"demo_sets": list(range(1, plain.demonstrations.sets + 1))} if plain.protocol == "paper" else {}
-    full = merged(data.protocol(plain.model), {"evaluation": tasks | sets}, given)
+    full = merged(data.protocol(plain.model), {"evaluation": sets}, given)
     evaluation = _validated(full | {"arms": {"known": {}}, "compare": ()}, where).evaluation
     arms = {}
     for name, arm in _named_arms(full.get("arms", ["known", "unknown", "random"]), where).items():
@@ -180,10 +180,10 @@ def _task(name: str, family: str, include_path: Sequence[str], where: str) -> st
     if foreign.is_foreign(name):
         foreign.check_name(name, include_path, short_names)
         return name
-    if spec_of(name).family == "custom" != family:
+    if spec_of(name).family == CUSTOM and family != CUSTOM:
         raise FactgapError(f"{where}: {name} asks the facts of a file, not of this data set.", "Name the task `id`.")
-    if spec_of(name).questions == "mmlu_ood" and family == "mmlu_qa":
-        raise FactgapError(f"{where}: {name} asks questions that MMLU's arms train on.", "Name the task `id`.")
+    if spec_of(name).questions == FAMILIES[family].trains_on:
+        raise FactgapError(f"{where}: {name} asks questions that this data set's arms train on.", "Name the task `id`.")
     return name
 
 

@@ -19,9 +19,6 @@ from factgap.training.estimate import Shape, disk_bytes, shape_of
 from factgap.training.folder import RunFolder
 from factgap_core.protocol import CHECKPOINTS
 
-EXAMPLE_TOKENS = {"eq": 20, "popqa": 20, "mmlu_qa": 130, "wikibios": 45, "custom": 20}
-"""In a question with its answer, for each family of tasks."""
-
 
 class Run(NamedTuple):
     """A training run that is still to do."""
@@ -66,7 +63,7 @@ class Workload:
         download = 0
         if (runs or scores) and not _is_here(plan.study.model) and same_disk(Path(constants.HF_HUB_CACHE), root):
             download = shape.parameters * shape.stored_bytes
-        return cls(plan.study, shape, EXAMPLE_TOKENS[plan.source.family], tuple(runs), scores, tuple(copied), download)
+        return cls(plan.study, shape, plan.source.traits.example_tokens, tuple(runs), scores, tuple(copied), download)
 
 
 class MemoryNeed(NamedTuple):

@@ -16,6 +16,7 @@ from factgap.training.folder import RunFolder, RunSettings
 from factgap.training.settings import Job
 from factgap_core.data import SOURCES, Source, source
 from factgap_core.errors import FactgapError
+from factgap_core.families import CUSTOM
 from factgap_core.protocol import LEVELS, UNTUNED, Endpoint
 from factgap_core.storage import model_identity, read_json
 from factgap_core.workspace import Design, Scoring, Workspace
@@ -34,7 +35,7 @@ class Plan:
     """For `factgap split`, which labels whole pools and has no arms to fill."""
 
     def __post_init__(self) -> None:
-        if self.has_toy_arms and self.source.family != "eq":
+        if self.has_toy_arms and not self.source.traits.has_perturbed_arms:
             raise FactgapError("The clean and perturbed arms are made from EntityQuestions.", "Use `data: eq`.")
 
     @cached_property
@@ -57,7 +58,7 @@ class Plan:
     @property
     def has_own_rows(self) -> bool:
         """Whether the data is a user's fine-tuning file, in which any kind of turn may be."""
-        return self.study.data not in SOURCES and self.source.family == "custom"
+        return self.study.data not in SOURCES and self.source.family == CUSTOM
 
     @property
     def has_toy_arms(self) -> bool:
@@ -108,7 +109,8 @@ class Plan:
         """Whether the task reads this workspace. Another data set's task takes the shipped split."""
         if foreign.is_foreign(task):
             return False
-        return spec_of(task).family == self.source.family and spec_of(task).questions != "mmlu_ood"
+        spec = spec_of(task)
+        return spec.family == self.source.family and not spec.asks_training_pool
 
     def _has_demonstrations(self, task: str) -> bool:
         return not foreign.is_foreign(task) and spec_of(task).has_demonstrations
@@ -150,7 +152,7 @@ class Plan:
                 "data": study.data if named else self.data.digest_of(study.data),
             }
             keys = {"precision", "chat_template", "sizes", "templates", "decoding", "data_options"}
-            keys |= {"factscore"} if self.source.family == "wikibios" else set()
+            keys |= {"factscore"} if self.source.traits.uses_factscore else set()
             if self.has_own_rows:
                 keys |= {"factscore", "labelling"}
                 given["labels"] = study.labelling.file and content(Path(study.labelling.file))
@@ -180,7 +182,7 @@ class Plan:
 
     @property
     def labels_by_factscore(self) -> bool:
-        return self.source.family == "wikibios" or (self.has_own_rows and self.data.has_long_answers)
+        return self.source.traits.uses_factscore or (self.has_own_rows and self.data.has_long_answers)
 
     def factscore_files(self, are_used: bool) -> dict[str, Any]:
         parts = local_parts(self.study.factscore) if are_used else {}
@@ -281,7 +283,7 @@ class Plan:
                 return {}
             return {"separator": read_json(settings, RunSettings).prompting.templates.separator}
 
-        stops_by_choice = self.source.family == "mmlu_qa" and study.arms[arm].training.early_stop == "exact_match"
+        stops_by_choice = self.source.traits.is_multiple_choice and study.arms[arm].training.early_stop == "exact_match"
         return Stage(
             f"checkpoints/{arm}/seed-{seed}",
             inputs,

@@ -75,7 +75,7 @@ def _assignment(plan: Plan, scoring: Scoring) -> Assignment:
         "demo_source": scoring.demo_source or "known",
         "demo_set": scoring.demo_set or 1,
     }
-    if spec.family == "wikibios":
+    if spec.traits.uses_factscore:
         metadata["factscore"] = study.factscore.model_dump()
     limit = None if own else study.sizes.test
     return Assignment(task=scoring.task, metadata=metadata, limit=limit, folder=folder)

@@ -61,9 +61,9 @@ def _task_inputs(plan: "Plan", task: str) -> dict[str, Any]:
     if foreign.is_foreign(task):
         return {"definition": plan.foreign_definitions[task]}
     spec = spec_of(task)
-    inputs: dict[str, Any] = {"factscore": spec.family == "wikibios" and plan.study.factscore}
+    inputs: dict[str, Any] = {"factscore": spec.traits.uses_factscore and plan.study.factscore}
     if spec.version >= 2:
         inputs["task_version"] = int(spec.version)
-    if spec.family == "wikibios" or (plan.is_own(task) and plan.labels_by_factscore):
+    if spec.traits.uses_factscore or (plan.is_own(task) and plan.labels_by_factscore):
         inputs |= {"factscore_method": METHOD_VERSION} | plan.factscore_files(are_used=True)
     return inputs

@@ -14,7 +14,6 @@ from factgap_core.file_options import FileOptions
 from factgap_core.storage import Record
 
 Precision = Literal["auto", "fastest", "float32", "bfloat16", "float16"]
-Family = Literal["eq", "popqa", "mmlu_qa", "wikibios", "custom"]
 Pool = Literal["train", "validation", "test"]
 PromptStyle = Literal["zero_shot", "fewshot", "cot"]
 DemoSource = Literal["known", "unknown"]

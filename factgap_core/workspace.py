@@ -12,8 +12,9 @@ from pydantic import Field
 
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding
+from factgap_core.families import FAMILIES, Family, Traits
 from factgap_core.ownership import RECORD_FOLDER, Owned
-from factgap_core.protocol import Arm, DataOptions, DemoSource, Family, Labelling, Level, Pool, Probe, Prompting, Sizes
+from factgap_core.protocol import Arm, DataOptions, DemoSource, Labelling, Level, Pool, Probe, Prompting, Sizes
 from factgap_core.storage import Record, read_json, read_jsonl, write_json, write_jsonl
 
 FORMAT = 1
@@ -52,9 +53,13 @@ class Split(Record):
     """To be shown beside every result, such as that the data set is a stand-in."""
 
     @property
+    def traits(self) -> Traits:
+        return FAMILIES[self.family]
+
+    @property
     def per_relation(self) -> bool:
         """Whether prompts and arms go by relation. MMLU has one list, and one balance, for all of its subjects."""
-        return self.family != "mmlu_qa"
+        return self.traits.per_relation
 
 
 class DemonstrationList(Record):

@@ -7,8 +7,9 @@ from typing import Any, Literal
 import yaml
 
 from factgap_core.errors import FactgapError
+from factgap_core.families import FAMILIES, Family, Traits
 from factgap_core.prompts import Style
-from factgap_core.protocol import Family, Level
+from factgap_core.protocol import Level
 from factgap_core.storage import Record
 from lm_eval_tasks import TASKS
 
@@ -27,6 +28,15 @@ class Spec(Record):
     @classmethod
     def of(cls, metadata: dict[str, Any]) -> "Spec":
         return cls(**metadata["factgap"], version=metadata.get("version", 1.0))
+
+    @property
+    def traits(self) -> Traits:
+        return FAMILIES[self.family]
+
+    @property
+    def asks_training_pool(self) -> bool:
+        """Whether its own family's arms train on its questions. It then serves only studies of other data sets."""
+        return self.questions == self.traits.trains_on
 
     @property
     def has_demonstrations(self) -> bool:

@@ -58,7 +58,7 @@ class Documents:
 
     @classmethod
     def find(cls, spec: Spec, options: Options, checkpoint: str | None) -> "Documents":
-        if spec.questions == "mmlu_ood":  # it serves studies of other data sets, which have no demonstrations for it
+        if spec.asks_training_pool:  # the workspace is another data set's, and has no demonstrations for it
             return cls(spec, options, shipped_reference(spec.family))
         return cls(spec, options, find_reference(spec.family, options.workspace, checkpoint))
 

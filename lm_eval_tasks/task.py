@@ -112,7 +112,7 @@ class FactTask(ConfigurableTask):
         reference = self.documents.reference
         trained = self.scored_model.trained_on or (reference.split if reference.workspace else None)
         warnings = [self.documents.caveat] if self.documents.caveat else []
-        if trained and trained.family == "mmlu_qa" and self.spec.questions == "mmlu_ood":
+        if trained and trained.traits.trains_on == self.spec.questions:
             warnings.append("this checkpoint was trained on MMLU's test split, from which these questions come.")
         if trained and trained.prompting.chat_template != settings.get("apply_chat_template", False):
             use, remedy = ("uses", "Add") if trained.prompting.chat_template else ("does not use", "Leave out")

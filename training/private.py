@@ -93,7 +93,7 @@ def _public_split(split: Split) -> Split:
     private = [name for name, value in factscore.items() if not _is_public_setting(name, value)]
     left_out = [*private, "threshold"] if "judge" in private else private  # a threshold suits one judge
     caveat = split.caveat
-    if private and (split.family == "wikibios" or split.prompting.decoding.long_tokens):
+    if private and (split.traits.uses_factscore or split.prompting.decoding.long_tokens):
         change = (
             f"The study's own FActScore settings ({', '.join(private)}) are private, and not exported. The defaults "
             "stand in, so scores differ from the study's unless lm_eval's --metadata names its settings as `factscore`."

@@ -41,7 +41,7 @@ class Entities:
         scored = np.flatnonzero(cell.gap(pair, "convergence", plain).present) if pair else ()
         test = shuffled((cell.facts[column] for column in scored), "graph")[:MOST_FACTS]
         arms = {arm: shuffled(cell.arm_facts(arm), "graph")[:MOST_FACTS] for arm in pair or ()}
-        if cell.split.family == "wikibios" or any(fact.choices for fact in test):
+        if cell.split.traits.uses_factscore or any(fact.choices for fact in test):
             raise FactgapError(
                 f"The answers of {cell.design.data} are not entities, so they make no graph.",
                 "Use a study with short answers, such as EntityQuestions, PopQA or the demo.",

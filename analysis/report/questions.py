@@ -9,6 +9,7 @@ import numpy as np
 from factgap.analysis.blocks import heading
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES
+from factgap_core.families import task_uses_factscore
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
 Question = tuple[str, str, str]
@@ -61,5 +62,5 @@ def find_disagreements(cells: Sequence[Cell]) -> Disagreements:
 def _question(cell: Cell, test_set: str, column: int) -> Question:
     fact, label = cell.facts[column], cell.labels[column]
     tags = [fact.relation, f"{label} before tuning" if label in ("known", "unknown") else None]
-    accepted = "" if test_set.startswith("wikibios") else " / ".join(fact.answers[:4])
+    accepted = "" if task_uses_factscore(test_set) else " / ".join(fact.answers[:4])
     return cell.wordings.get((test_set, column), fact.question), accepted, " · ".join(filter(None, tags))

@@ -16,6 +16,7 @@ from factgap_core.data.files.stream import RowStream
 from factgap_core.data.source import Source, divide
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
+from factgap_core.families import CUSTOM
 from factgap_core.file_options import FileOptions
 
 SOURCES = {module.SOURCE.name: module.SOURCE for module in (entity_questions, popqa, mmlu, wikibios, cities)}
@@ -37,7 +38,7 @@ def source(data: str | Path) -> Source:
         )
     if wikibios.holds_biographies(path):
         return wikibios.from_file(path)
-    return Source(path.name, "custom", lambda: load_facts(data), lambda options: divide(FactFile(data, options).facts))
+    return Source(path.name, CUSTOM, lambda: load_facts(data), lambda options: divide(FactFile(data, options).facts))
 
 
 def load_facts(data: Data, **options: Any) -> list[Fact]:
@@ -55,7 +56,7 @@ def stream_turns(data: Data, **options: Any) -> Iterator[Turn]:
     how = file_options(options)
     if isinstance(data, str | os.PathLike):
         named = source(data if isinstance(data, str) else Path(data))
-        if data in SOURCES or named.family != "custom":
+        if data in SOURCES or named.family != CUSTOM:
             if how != FileOptions():
                 raise FactgapError(f"{data} is read in one way only.", f"Leave out {', '.join(options)}.")
             return map(Turn, named.read())

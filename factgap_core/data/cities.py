@@ -4,6 +4,7 @@ from collections import Counter
 
 from factgap_core.data.source import Source, divide
 from factgap_core.facts import Fact
+from factgap_core.families import CUSTOM
 
 
 def read() -> list[Fact]:
@@ -27,7 +28,7 @@ def read() -> list[Fact]:
 
 SOURCE = Source(
     "cities",
-    "custom",
+    CUSTOM,
     read,
     lambda options: divide(read()),
     credit="GeoNames (geonames.org), under CC BY 4.0",

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from factgap_core.facts import Fact, shuffled
+from factgap_core.families import FAMILIES, Family, Traits
 from factgap_core.matching import question_key
-from factgap_core.protocol import DataOptions, Family
+from factgap_core.protocol import DataOptions
 from factgap_core.storage import digest
 
 
@@ -42,6 +43,10 @@ class Source:
     credit: str | None = None
     train_size: int | None = None
     """About how large the training pool is, for estimates that read no data."""
+
+    @property
+    def traits(self) -> Traits:
+        return FAMILIES[self.family]
 
 
 def without_questions(facts: Iterable[Fact], taken: Iterable[Fact]) -> list[Fact]:

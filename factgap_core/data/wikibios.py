@@ -107,6 +107,7 @@ def _protocol(model: str) -> dict[str, Any]:
         "decoding": DECODING.model_dump(exclude_unset=True),
         "probe": {"sets": 1, "samples": 2},
         "training": {"epochs": 50, "target_loss": 0.01, "early_stop": "loss"},
+        "evaluation": {"tasks": ["id", "id_fewshot"]},
     }
 
 

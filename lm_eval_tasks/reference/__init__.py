@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from factgap_core.data import SOURCES, wikibios
+from factgap_core.data import SOURCES, Source
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
-from factgap_core.protocol import DataOptions, Demonstrations, DemoSource, Family, Probe, Prompting
+from factgap_core.families import FAMILIES, Family
+from factgap_core.protocol import DataOptions, Demonstrations, DemoSource, Probe, Prompting
 from factgap_core.storage import Record, read_json, read_jsonl
 from factgap_core.workspace import DemonstrationList, Rephrasing, Split, Workspace
 
@@ -105,10 +106,11 @@ def _from_workspace(workspace: Workspace, origin: str) -> Reference:
 
 
 def shipped_reference(family: Family) -> Reference:
-    if family == "custom":
-        raise needs_workspace("The custom_* tasks ask a workspace's own facts, and none is named.")
-    if family == "wikibios":
-        return _unlabelled_biographies()
+    traits = FAMILIES[family]
+    if traits.data_set is None:
+        raise needs_workspace(f"The {family}_* tasks ask a workspace's own facts, and none is named.")
+    if not traits.has_shipped_labels:
+        return _unlabelled(SOURCES[traits.data_set])
     shipped = read_json(FOLDER / f"{family}.json", Shipped)
     pools = SOURCES[shipped.split.data].pools(DataOptions())
     train = {fact.id: fact for fact in pools.train}
@@ -132,17 +134,18 @@ def shipped_analyses(family: Family) -> dict[str, str]:
     return {row.id: row.analysis for row in read_jsonl(file, ShippedAnalysis)} if file.exists() else {}
 
 
-def _unlabelled_biographies() -> Reference:
-    """No split of WikiBios is shipped, so its demonstrations are training biographies that nobody has probed."""
-    pools, settings = wikibios.SOURCE.pools(DataOptions()), Demonstrations()
+def _unlabelled(data: Source) -> Reference:
+    """For a data set of which no split is shipped. Its demonstrations are training facts that nobody has probed."""
+    pools, protocol = data.pools(DataOptions()), data.protocol("")
+    settings = Demonstrations(**protocol.get("demonstrations", {}))
     split = Split(
         reference_model="none",
-        data="wikibios",
-        family="wikibios",
-        prompting=Prompting(templates=wikibios.TEMPLATES, decoding=wikibios.DECODING),
+        data=data.name,
+        family=data.family,
+        prompting=Prompting(templates=protocol.get("templates", {}), decoding=protocol.get("decoding", {})),
         probe=Probe(),
         precision="auto",
-        caveat=wikibios.SOURCE.caveat(),
+        caveat=data.caveat(),
     )
     lists = [
         DemonstrationList(
