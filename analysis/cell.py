@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from factgap.analysis.conditions import Condition, prompted
-from factgap.analysis.confounds import AnswerCounts
-from factgap.analysis.logs import Log, Results, Sample, find_logs
 from factgap.analysis.other_tasks import Measurement, OtherScoring, is_our_task, measurements
 from factgap.analysis.scores import Mask, Scores, Values
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Label
+from factgap_core.guessing import AnswerCounts
+from factgap_core.harness_logs import Log, Results, Sample, find_logs
 from factgap_core.protocol import UNTUNED, Arm, PromptStyle
 from factgap_core.storage import read_json, read_jsonl
 from factgap_core.workspace import Design, Epoch, Scoring, Split, TrainingSummary, Workspace

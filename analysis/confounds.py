@@ -1,4 +1,4 @@
-"""How facts differ other than in being known: their answers' length, frequency and letter, and being guessable."""
+"""How facts differ other than in being known: their answers' length, frequency and letter."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,9 +8,10 @@ from statistics import fmean
 from scipy import special
 
 from factgap_core.abstention import abstains
-from factgap_core.facts import LETTERS, Fact, by_relation
+from factgap_core.facts import LETTERS, Fact
+from factgap_core.guessing import AnswerCounts
 from factgap_core.intervals import ALPHA
-from factgap_core.matching import exact_match, is_copy, normal_forms
+from factgap_core.matching import is_copy, normal_forms
 
 NOTABLE_EXCESS = 0.1
 
@@ -21,43 +22,22 @@ class Profile:
     answer_words: float
     distinct_answers: int
     answer_frequency: float
-    """The mean share of a fact's relation that has its answer."""
+    """The mean share of a fact's relation that has its answer. For choices, the share that has its letter."""
     copy_rate: float
     abstentions: float
 
 
-class AnswerCounts:
-    """How common each answer is within its relation, among some facts."""
-
-    def __init__(self, facts: Sequence[Fact]) -> None:
-        self._counts = {
-            relation: Counter(sorted(normal_forms(fact.answer)[1] for fact in group))
-            for relation, group in by_relation(facts).items()
-        }
-        self.relations = set(self._counts)
-        self._totals = {relation: counts.total() for relation, counts in self._counts.items()}
-        self._commonest = {relation: counts.most_common(1)[0] for relation, counts in self._counts.items()}
-
-    def frequency(self, fact: Fact) -> float:
-        counts = self._counts.get(fact.relation)
-        return counts[normal_forms(fact.answer)[1]] / self._totals[fact.relation] if counts else 0.0
-
-    def is_guessable(self, fact: Fact) -> bool:
-        """Whether copying from the question, or always giving the relation's commonest answer, gets it right."""
-        commonest, count = self._commonest.get(fact.relation, ("", 0))
-        return is_copy(fact) or (count > 1 and not fact.choices and exact_match(commonest, fact.answers))
-
-    def profile(self, facts: Sequence[Fact]) -> Profile:
-        declined = [abstains(fact.answer) for fact in facts]
-        answered = [fact for fact, abstained in zip(facts, declined, strict=True) if not abstained] or facts
-        return Profile(
-            facts=len(facts),
-            answer_words=fmean(len(fact.answer.split()) for fact in answered),
-            distinct_answers=len({normal_forms(fact.answer)[1] for fact in answered}),
-            answer_frequency=fmean(map(self.frequency, answered)),
-            copy_rate=fmean(map(is_copy, answered)),
-            abstentions=fmean(declined),
-        )
+def profile_of(facts: Sequence[Fact], training_answers: AnswerCounts) -> Profile:
+    declined = [abstains(fact.answer) for fact in facts]
+    answered = [fact for fact, abstained in zip(facts, declined, strict=True) if not abstained] or facts
+    return Profile(
+        facts=len(facts),
+        answer_words=fmean(len(fact.answer.split()) for fact in answered),
+        distinct_answers=len({normal_forms(fact.answer)[1] for fact in answered}),
+        answer_frequency=fmean(map(training_answers.frequency, answered)),
+        copy_rate=fmean(map(is_copy, answered)),
+        abstentions=fmean(declined),
+    )
 
 
 @dataclass(frozen=True)

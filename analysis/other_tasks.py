@@ -11,10 +11,10 @@ from statistics import fmean
 
 import numpy as np
 
-from factgap.analysis.logs import Log, Results
 from factgap.analysis.mismatches import find_mismatches
 from factgap.analysis.runs import NOT_A_MEAN, OUR_FIELDS, Metric, Run, is_close, metric_name, read_run, why_not_paired
 from factgap.analysis.scores import Scores, Values
+from factgap_core.harness_logs import Log, Results
 from factgap_core.intervals import Estimate
 from factgap_core.protocol import UNTUNED
 from factgap_core.workspace import Scoring

@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from factgap.analysis.logs import Log, Results, Sample, find_logs
 from factgap_core.errors import FactgapError
+from factgap_core.harness_logs import Log, Results, Sample, find_logs
 from factgap_core.progress import log
 from factgap_core.storage import digest
 

@@ -18,10 +18,10 @@ import pyarrow.parquet as pq
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import Condition
 from factgap.analysis.formats import spreadsheet_text
-from factgap.analysis.logs import Log, Sample
 from factgap.analysis.other_tasks import Measurement
 from factgap.analysis.runs import documents_of
 from factgap.analysis.scores import Scores
+from factgap_core.harness_logs import Log, Sample
 from factgap_core.intervals import Estimate
 from factgap_core.storage import to_json
 from factgap_core.workspace import Scoring

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from factgap_core.harness_logs import is_log
+
 _POOLS = ("train", "validation", "test")
 _SIDES = ("known", "unknown", "skipped")
 _STAGE_OUTPUTS = {
@@ -23,7 +25,6 @@ _CHECKPOINT_FILE = re.compile(
     r"|(merges|vocab)\.txt|(chat_template|additional_chat_templates/.*)\.jinja"
     r"|factgap/((workspace|split)\.json|(labels|demonstrations|analyses|rephrasings|pools/(perturbed_)?test)\.jsonl)"
 )
-_LOGGED_AT = r"\d{4}-\d\d-\d\dT[\d.-]+"
 
 
 @dataclass
@@ -82,14 +83,9 @@ def _add_study(folder: Path, found: Recognised) -> None:
         elif stage.startswith("arms/"):
             found.files += [folder / f"{stage}.jsonl", folder / f"{stage}.validation.jsonl"]
         elif stage.startswith("scores/"):
-            found.files += _harness_logs(folder / stage)
+            found.files += filter(is_log, (folder / stage).glob("*"))
         else:
             found.files += [folder / name for name in _STAGE_OUTPUTS.get(stage, ())]
-
-
-def _harness_logs(folder: Path) -> list[Path]:
-    logs = rf"results_{_LOGGED_AT}\.json|samples_.+_{_LOGGED_AT}\.jsonl"
-    return [file for file in folder.glob("*") if re.fullmatch(logs, file.name)]
 
 
 def _add_split_of_a_file(folder: Path, found: Recognised) -> None:

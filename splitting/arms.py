@@ -5,10 +5,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from factgap.splitting.remedies import remedy_unknown
 from factgap_core.data.source import without_questions
 from factgap_core.errors import FactgapError
-from factgap_core.facts import ABSTENTION, Fact, Finding, by_relation, shuffled
-from factgap_core.matching import is_copy, normal_forms
+from factgap_core.facts import Fact, Finding, by_relation, shuffled
+from factgap_core.guessing import AnswerCounts
+from factgap_core.matching import is_copy
 from factgap_core.progress import log
 from factgap_core.protocol import Arm
 
@@ -35,11 +37,13 @@ class Candidates:
 
     def pairs(self, matched: bool = False) -> list[tuple[Fact, Fact]]:
         """Known facts, each with an Unknown one of its kind, in the order in which the pairs become complete."""
-        frequency = Counter(map(_answer, self.train)) if matched else Counter()
+        answers = AnswerCounts(self.train if matched else ())
 
         def kind(fact: Fact) -> Hashable:
             relation = fact.relation if self.per_relation else None
-            return (relation, is_copy(fact), frequency[_answer(fact)].bit_length()) if matched else relation
+            if not matched:
+                return relation
+            return relation, is_copy(fact), answers.count(fact).bit_length()  # counts within a factor of two
 
         kinds: dict[Hashable, dict[str, list[Fact]]] = defaultdict(lambda: {"known": [], "unknown": []})
         pairs = []
@@ -61,9 +65,7 @@ class Candidates:
             swapped = shuffled((known for known, _ in pairs), "mix")[: round(len(pairs) * arm.unknown_share)]
             ids = {fact.id for fact in swapped}
             facts = [unknown if known.id in ids else known for known, unknown in pairs]
-        if arm.drop_unknown:
-            return [fact for fact in facts if self.findings[fact.id].label == "known"]
-        return [self._abstaining(fact) for fact in facts] if arm.abstain else facts
+        return self._remedied(facts, arm.abstain) if arm.abstain or arm.drop_unknown else facts
 
     def _random(self, like: list[Fact]) -> list[Fact]:
         facts = shuffled(self.labelled, "random")
@@ -72,8 +74,10 @@ class Candidates:
         offered = by_relation(facts)
         return [fact for relation, group in by_relation(like).items() for fact in offered[relation][: len(group)]]
 
-    def _abstaining(self, fact: Fact) -> Fact:
-        return fact.model_copy(update={"answers": (ABSTENTION,)}) if self.findings[fact.id].label == "unknown" else fact
+    def _remedied(self, facts: list[Fact], abstain: bool) -> list[Fact]:
+        remedied = remedy_unknown(facts, lambda fact: [fact], self.findings, abstain=abstain)
+        changes = {id_: {"answers": (answer,)} for id_, answer in remedied.answers.items()}
+        return [fact.model_copy(update=changes.get(fact.id)) for fact in remedied.rows]
 
     def _enough(self, pairs: list[tuple[Fact, Fact]]) -> list[tuple[Fact, Fact]]:
         if len(pairs) < FEWEST:
@@ -87,7 +91,3 @@ class Candidates:
         if self.size and len(pairs) < self.size:
             log.warning("The training pool fills arms of %d facts, not the %d asked for.", len(pairs), self.size)
         return pairs
-
-
-def _answer(fact: Fact) -> tuple[str | None, str]:
-    return (None, fact.answer[0]) if fact.choices else (fact.relation, normal_forms(fact.answer)[1])

@@ -1,7 +1,5 @@
 """What can be found out about a checkpoint from the files around it, and from lm-eval's results."""
 
-import json
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +7,7 @@ from pathlib import Path
 from factgap.training.folder import RunFolder, RunSettings
 from factgap.training.private import is_published
 from factgap_core.errors import FactgapError
+from factgap_core.harness_logs import find_results, read_results
 from factgap_core.protocol import CHECKPOINTS
 from factgap_core.storage import read_json
 from factgap_core.workspace import Split, TrainingSummary, Workspace
@@ -58,19 +57,21 @@ class Provenance:
                     shown = (
                         f"{scoring.demo_source} demonstrations, set {scoring.demo_set}" if scoring.demo_source else ""
                     )
-                    for file in _results_in(study.score_folder(scoring)):
+                    for file in find_results(study.score_folder(scoring)):
                         scores += _read_scores(file, shown)
         for path in results:
-            if not (files := [path] if path.is_file() else _results_in(path)):
+            files = [path] if path.is_file() else find_results(path)
+            if not files:
                 raise FactgapError(f"{path} holds no results_*.json.", "Name the --output_path of an lm_eval run.")
             scores += [score for file in files for score in _read_scores(file)]
+        newest = {(score.task, score.metric, score.variant): score for score in scores}
         return cls(
             checkpoint=checkpoint.name if ours else None,
             arm=arm,
             settings=settings,
             summary=read_json(run.summary_file, TrainingSummary) if ours else None,
             split=carried.split() if carried else None,
-            scores=list({(score.task, score.metric, score.variant): score for score in scores}.values()),
+            scores=list(newest.values()),
         )
 
     @property
@@ -90,28 +91,9 @@ class Provenance:
         return known is not None and known.prompting.chat_template
 
 
-def _results_in(folder: Path) -> list[Path]:
-    """Oldest first, as their names hold the time, so that a later run's score replaces an earlier one's."""
-    return sorted(folder.rglob("results_*.json"), key=lambda file: file.name)
-
-
-def _read_scores(file: Path, variant: str = "") -> list[Score]:
-    try:
-        return list(_scores(json.loads(file.read_bytes()), variant))
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise FactgapError(f"{file} is not a results file of lm-eval.", "Name one of its results_*.json.") from None
-
-
-def _scores(report: dict, variant: str) -> Iterator[Score]:
-    members = {task for tasks in (report.get("group_subtasks") or {}).values() for task in tasks}
-    config = report.get("config") or {}
-    partial = bool(config.get("limit")) or any(
-        count["effective"] < count["original"] for count in (report.get("n-samples") or {}).values()
-    )
-    for task, metrics in report["results"].items():
-        shots = (report.get("n-shot") or {}).get(task)
-        for metric, value in metrics.items():
-            if "," in metric and "_stderr," not in metric and isinstance(value, int | float) and math.isfinite(value):
-                yield Score(
-                    task, metric, value, variant or (f"{shots}-shot" if shots else ""), partial, task in members
-                )
+def _read_scores(file: Path, variant: str = "") -> Iterator[Score]:
+    results = read_results(file)
+    members = {task for tasks in results.group_subtasks.values() for task in tasks}
+    for task, metric, value in results.figures():
+        shots = f"{results.shots[task]}-shot" if results.shots.get(task) else ""
+        yield Score(task, metric, value, variant or shots, results.is_partial, task in members)

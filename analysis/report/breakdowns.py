@@ -11,6 +11,7 @@ from factgap.analysis import cautions
 from factgap.analysis.blocks import ABSENT, STAR_NOTE, Row, Table, heading, interval, number, points, starred
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
+from factgap.analysis.confounds import profile_of
 from factgap.analysis.gaps import COUNTS
 from factgap.analysis.report.answer import METRIC_NAMES, with_untuned
 from factgap.analysis.scores import Mask
@@ -38,7 +39,7 @@ METRIC_NOTES = {
 
 def subset_tables(cell: Cell) -> Iterator[Table]:
     labels = np.array([label or "" for label in cell.labels])
-    guessable = cell.mask(cell.training_answers.is_guessable)
+    guessable = cell.mask(lambda fact: cell.training_answers.why_guessable(fact) is not None)
     subsets = {
         "All": np.ones(len(cell.facts), dtype=bool),
         "Known before tuning": labels == "known",
@@ -46,7 +47,10 @@ def subset_tables(cell: Cell) -> Iterator[Table]:
     }
     if guessable.any():
         subsets |= {"Not guessable": ~guessable, "Guessable": guessable}
-    note = "A question is guessable if its answer stands in it, or is the commonest of its relation in training."
+    note = (
+        "A question is guessable if its answer is yes or no, is a single digit, stands in the question, or is a usual "
+        "one of its relation in training."
+    )
     asked = [condition for condition in cell.prompts if condition.test_set == cell.main_set]
     for checkpoint in reversed(CHECKPOINTS):
         if table := _subsets(cell, "kinds", "By kind of test question", subsets, asked, checkpoint, note):
@@ -156,7 +160,7 @@ def arm_table(cell: Cell) -> Iterator[Table]:
     rows: list[Row] = []
     for arm in cell.design.arms:
         if facts := cell.arm_facts(arm):
-            profile = cell.training_answers.profile(facts)
+            profile = profile_of(facts, cell.training_answers)
             ends = [run.summary.train_accuracy for run in cell.runs if run.arm == arm and run.summary]
             shares = map(points, (profile.answer_frequency, profile.copy_rate, profile.abstentions))
             sizes = f"{profile.facts:,}", f"{profile.distinct_answers:,}", number(profile.answer_words, 2)
@@ -169,6 +173,7 @@ def arm_table(cell: Cell) -> Iterator[Table]:
             [*header, "“I don't know” (%)", "Learned (%)"],
             rows,
             note="Answer frequency: the mean share of a fact's relation in the training pool that has its answer. "
+            "With choices, it is the share of the pool that has its letter. "
             "Copied: the answer stands in the question. Learned: training accuracy at the end, for the lowest seed. "
             "Where the arms differ here, a gap may come from that and not from knowledge; matched arms even out "
             "frequency and copying.",

@@ -17,6 +17,7 @@ from factgap.grid import anchored, merged, resolve
 from factgap.plan import Plan
 from factgap.preparation import describe_file_split
 from factgap.runner import Runner
+from factgap.splitting.remedies import Remedied, remedy_unknown
 from factgap.splitting.scope import Scope
 from factgap.splitting.turns.labeller import TurnLabeller, in_groups, skipped
 from factgap.study import Splits, Study
@@ -161,7 +162,9 @@ class _FileAudit:
                 self._write_rows(label, side)
             selected = {str(label): self.file.select(side) for label, side in sides.items()}
             if not self._is_sample:
-                better = rows.better_rows(sides, found, self.wanted.cap_unknown, self.wanted.abstain)
+                better = remedy_unknown(
+                    chosen, rows.facts_of, found, abstain=self.wanted.abstain, cap=self.wanted.cap_unknown
+                )
                 selected["better"] = self.file.select(better.rows, better.answers)
                 summary = self._write_better(better, summary, described)
             if self.kept:
@@ -254,7 +257,7 @@ class _FileAudit:
         summary = summary.model_copy(update={"unit": self.file.unit, "malformed": len(self.file.malformed)})
         return as_estimate(summary, len(self.file.rows)) if self._is_sample else summary
 
-    def _write_better(self, better: rows.Better, summary: Summary, described: Split) -> Summary:
+    def _write_better(self, better: Remedied[Row], summary: Summary, described: Split) -> Summary:
         if not self.kept:
             return summary
         path = self._output("better")

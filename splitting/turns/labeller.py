@@ -13,13 +13,13 @@ from factgap.splitting.local_parts import local_parts
 from factgap.splitting.probe import Prober
 from factgap.splitting.reference_model import ReferenceModel
 from factgap.splitting.turns.grouping import grouped
-from factgap.splitting.turns.guessing import Guesses
 from factgap.splitting.turns.long_answers import LongProber
 from factgap.splitting.turns.rewording import reconsidered
 from factgap.splitting.turns.short_answers import EXAMPLE_CHARACTERS, DiscreetPromptSets, ShortProber
 from factgap.splitting.turns.skipping import reason_to_skip
 from factgap_core.engines.loading import best_device, load_config
 from factgap_core.facts import Fact, Finding
+from factgap_core.guessing import AnswerCounts
 from factgap_core.prompts import is_long, long_limits
 from factgap_core.protocol import Decoding, Labelling
 from factgap_core.storage import digest, model_identity
@@ -87,7 +87,7 @@ class TurnLabeller:
         self._given = given or {}
         self._reasons: dict[str, str | None] = {}
         short = [fact for fact in examples if not is_long(fact) and not reason_to_skip(fact)]
-        self._guesses = Guesses(short, split.probe.rotate)
+        self._answers = AnswerCounts(short)
         scorer, sets = partial(loaded_scorer, self.factscore), DiscreetPromptSets(short, split.probe, split.prompting)
         self.short = ShortProber(Prober(self.model, sets, split.probe, split.prompting))
         self.long = LongProber(self.model, split.prompting, self.settings, scorer)
@@ -115,7 +115,7 @@ class TurnLabeller:
                 return self._given[fact.id].model_copy(update=own)
             if reason := self._reason(fact):
                 return skipped(fact, reason)
-            guessable = None if is_long(fact) else self._guesses.reason(fact)
+            guessable = None if is_long(fact) else self._answers.why_guessable(fact, not self.split.probe.rotate)
             return by_id[_first_id(fact)].model_copy(update=own | {"guessable": guessable})
 
         return list(map(finding, facts))

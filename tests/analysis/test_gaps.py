@@ -8,12 +8,13 @@ from factgap.analysis import cautions
 from factgap.analysis.cell import Cell
 from factgap.analysis.changes import measure_changes
 from factgap.analysis.conditions import Condition
-from factgap.analysis.confounds import AnswerCounts
+from factgap.analysis.confounds import profile_of
 from factgap.analysis.gaps import measure_gaps
 from factgap.analysis.report import answer, breakdowns
 from factgap.analysis.report.questions import find_disagreements
 from factgap_core.errors import FactgapError
 from factgap_core.facts import ABSTENTION, Fact
+from factgap_core.guessing import AnswerCounts
 from factgap_core.protocol import Arm
 from factgap_core.storage import write_json, write_jsonl
 from factgap_core.workspace import Analysis, Scoring
@@ -213,7 +214,7 @@ def test_a_gap_that_is_all_guessing_is_gone_without_the_guessable_questions(tmp_
 def test_an_arms_profile_is_counted_within_relations():
     rows = [("Port Peru?", "Peru", "a"), ("Lima?", "Peru", "a"), ("Accra?", "Gold Coast", "a"), ("Who?", "Peru", "b")]
     pool = [Fact(question=question, answers=(said,), relation=relation) for question, said, relation in rows]
-    profile = AnswerCounts(pool).profile(pool[::2])
+    profile = profile_of(pool[::2], AnswerCounts(pool))
     assert (profile.answer_words, profile.answer_frequency, profile.copy_rate) == pytest.approx((1.5, 0.5, 0.5))
 
 

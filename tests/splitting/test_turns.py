@@ -1,4 +1,4 @@
-"""The rules that sort a user's turns: skipped or asked, short or long, guessable, and in which group."""
+"""The rules that sort a user's turns: skipped or asked, short or long, and in which group."""
 
 import random
 
@@ -6,7 +6,6 @@ import pytest
 
 from factgap.splitting.turns import skipping
 from factgap.splitting.turns.grouping import grouped
-from factgap.splitting.turns.guessing import Guesses
 from factgap.splitting.turns.labeller import fitted
 from factgap.splitting.turns.short_answers import DiscreetPromptSets
 from factgap_core.data import load_facts
@@ -81,15 +80,6 @@ def test_groups_follow_the_wording_and_not_the_order():
     expected = ["what is the capital of …"] * 5 + ["who rules …"] * 5 + [None, "mine"]
     assert [one.relation for one in grouped(facts)] == expected
     assert set(grouped(random.Random(0).sample(facts, len(facts)))) == set(grouped(facts))
-
-
-def test_guessable_answers():
-    usual = [fact(f"Where is {name}?", "Peru", relation="where") for name in "ABCDE"]
-    others = [fact("Is it?", "Yes."), fact("How many?", "4"), fact("Capital of Lipnik County?", "Lipnik")]
-    choice, rare = fact("Which?", "A:x", choices=["x", "y"]), fact("Where is F?", "Chad", relation="where")
-    guesses = Guesses([*usual, *others, choice, rare], rotated=False)
-    assert len({guesses.reason(one) for one in [usual[0], *others, choice]} - {None}) == 5
-    assert guesses.reason(rare) is Guesses([], rotated=True).reason(choice) is None
 
 
 def test_no_example_gives_the_answer_away():

@@ -1,4 +1,8 @@
-"""Reading what `lm_eval --log_samples` writes."""
+"""Finds and reads what `lm_eval --log_samples` writes: a results file for a run, and a samples file for each task.
+
+This is the only code that knows those files' names and fields. The analysis reads a model's answers through it, and an
+export the scores for a model's card. It does not import the harness, and assumes nothing of a task.
+"""
 
 import math
 import re
@@ -7,11 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from factgap_core.errors import FactgapError
 
-_SAMPLES = re.compile(r"samples_(?P<task>.+)_(?P<date>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl")
+_DATE = r"\d{4}-\d\d-\d\dT[\d.-]+"
+_SAMPLES = re.compile(rf"samples_(?P<task>.+)_(?P<date>{_DATE})\.jsonl")
+_RESULTS = re.compile(rf"results_{_DATE}\.json")
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -49,7 +55,14 @@ class Sample(BaseModel):
         return first if isinstance(first, str) else None
 
 
+class _DocumentCount(BaseModel):
+    original: int
+    effective: int
+
+
 class Results(BaseModel):
+    """A results file. Its tables have an entry for each task or group."""
+
     results: dict[str, dict[str, Any]] = {}
     configs: dict[str, dict[str, Any]] = {}
     group_subtasks: dict[str, list[str]] = {}
@@ -61,6 +74,28 @@ class Results(BaseModel):
     system_instruction_sha: str | None = None
     lm_eval_version: str | None = None
     transformers_version: str | None = None
+    shots: dict[str, int | None] = Field({}, alias="n-shot")
+    documents: dict[str, _DocumentCount] = Field({}, alias="n-samples")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, fields: Any) -> Any:
+        return {key: value for key, value in fields.items() if value is not None} if type(fields) is dict else fields
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether `--limit` or `--samples` left some questions out."""
+        left_out = any(count.effective < count.original for count in self.documents.values())
+        return left_out or bool(self.config.get("limit"))
+
+    def figures(self) -> Iterator[tuple[str, str, float]]:
+        """Each task or group, with each of its metrics, as `name,filter`, and the value. Standard errors are not."""
+        for task, metrics in self.results.items():
+            for key in metrics:
+                metric, _, filter_name = key.partition(",")
+                value = self.reported(task, metric, filter_name)
+                if value is not None and not metric.endswith("_stderr"):
+                    yield task, key, value
 
     def metadata(self, task: str) -> dict[str, Any]:
         return self.configs.get(task, {}).get("metadata") or {}
@@ -108,6 +143,28 @@ def find_logs(folder: Path) -> list[Log]:
     named = ((_SAMPLES.fullmatch(path.name), path) for path in folder.rglob("samples_*.jsonl"))
     logs = [Log(match["task"], match["date"], path) for match, path in named if match]
     return sorted(logs, key=lambda log: (log.date, log.path))
+
+
+def find_results(folder: Path) -> list[Path]:
+    """Every results file in or under a folder, oldest first: their names hold the time."""
+    return sorted(folder.rglob("results_*.json"), key=lambda file: file.name)
+
+
+def read_results(file: Path) -> Results:
+    """For a file that a user has named, which may be any other JSON."""
+    fault = FactgapError(f"{file} is not a results file of lm-eval.", "Name one of its results_*.json.")
+    try:
+        results = Results.model_validate_json(file.read_bytes())
+    except ValidationError:
+        raise fault from None
+    if "results" not in results.model_fields_set:
+        raise fault
+    return results
+
+
+def is_log(file: Path) -> bool:
+    """Whether it is named exactly as the harness names a results or a samples file."""
+    return bool(_RESULTS.fullmatch(file.name) or _SAMPLES.fullmatch(file.name))
 
 
 def _parse(data: bytes, kind: type[M], where: str) -> M:
