@@ -26,7 +26,7 @@ class Entry:
         return f"{self.text} {self.aside}".strip()
 
 
-Row = Sequence[str | Entry]
+TableRow = Sequence[str | Entry]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Table:
     """Its file's name."""
     title: str
     header: Sequence[str]
-    rows: Sequence[Row]
+    rows: Sequence[TableRow]
     labels: int = 1
     """How many columns, from the left, name the row."""
     note: str = ""

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from statistics import fmean
 
-from factgap.analysis.blocks import STAR_NOTE, Row, Table, number, starred
+from factgap.analysis.blocks import STAR_NOTE, Table, TableRow, number, starred
 from factgap.analysis.mismatches import Mismatch, find_mismatches
 from factgap.analysis.runs import Metric, Run, check_same_questions, logs_by_task, metric_name, read_run, why_not_paired
 from factgap_core.errors import FactgapError
@@ -41,7 +41,7 @@ def compare(a: str | PathLike[str], b: str | PathLike[str]) -> list[Comparison]:
 def comparison_table(a: Path, b: Path) -> Table:
     compared = _compare(a, b)
     entries = starred([difference for _, difference, _ in compared], scale=1, digits=4)
-    rows: list[Row] = [
+    rows: list[TableRow] = [
         [row.task, row.metric, f"{row.n:,}", number(row.a, 4), number(row.b, 4), entry]
         for (row, _, _), entry in zip(compared, entries, strict=True)
     ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
-from factgap.analysis.blocks import ABSENT, Row, Table, interval, points
+from factgap.analysis.blocks import ABSENT, Table, TableRow, interval, points
 from factgap.analysis.scores import Scores
 from factgap_core.intervals import ALPHA, Difference, holm
 
@@ -79,7 +79,7 @@ def _ranked(name: str, scores: Mapping[str, Scores], order: list[str]) -> str:
 
 
 def pairs_table(pairs: list[Pair], prompt: str, title: str) -> Table:
-    rows: list[Row] = [
+    rows: list[TableRow] = [
         [f"{pair.better} − {pair.worse}", pair.fate, *map(interval, (pair.zero_shot, pair.prompted, pair.shrinkage))]
         for pair in pairs
     ]

@@ -26,7 +26,7 @@ from factgap_core.intervals import Estimate
 from factgap_core.storage import to_json
 from factgap_core.workspace import Scoring
 
-Row = dict[str, Any]
+TidyRow = dict[str, Any]
 
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 _SHARED_COLUMNS = {
@@ -74,7 +74,7 @@ def write_tidy_tables(cells: Sequence[Cell], folder: Path) -> None:
     _write(folder / "scores", SCORE_COLUMNS, per_task, (list(_scores(cell)) for cell in cells))
 
 
-def _write(stem: Path, columns: dict[str, Any], metrics: Iterable[str], batches: Iterable[list[Row]]) -> None:
+def _write(stem: Path, columns: dict[str, Any], metrics: Iterable[str], batches: Iterable[list[TidyRow]]) -> None:
     """A batch at a time, so that no more than one scoring's replies are held."""
     schema = pa.schema(columns | {_column(metric): _REAL for metric in metrics})
     names = schema.names
@@ -95,7 +95,7 @@ def _column(metric: str) -> str:
     return f"metric_{metric}" if metric in ANSWER_COLUMNS or metric in SCORE_COLUMNS else metric
 
 
-def _model_and_task(cell: Cell, scoring: Scoring, task: str, version: str | None) -> Row:
+def _model_and_task(cell: Cell, scoring: Scoring, task: str, version: str | None) -> TidyRow:
     is_number = version is not None and version.replace(".", "", 1).isdecimal()
     place = {"model": cell.design.model, "data": cell.design.data, "task": task}
     return scoring.model_dump() | place | {"version": float(version) if version and is_number else None}
@@ -113,7 +113,7 @@ def _other_tasks(cell: Cell) -> list[_OtherTask]:
     return list(found.values())
 
 
-def _answers(cell: Cell) -> Iterator[list[Row]]:
+def _answers(cell: Cell) -> Iterator[list[TidyRow]]:
     for scoring, log in cell.logs.items():
         shared = _model_and_task(cell, scoring, scoring.task, cell.answers[scoring].version)
         metric = cell.metric(Condition.of(scoring))
@@ -128,13 +128,13 @@ def _answers(cell: Cell) -> Iterator[list[Row]]:
             yield [shared | row | no_reply for row in _other_answers(other, scored.logs[other.task])]
 
 
-def _our_question(sample: Sample) -> Row:
+def _our_question(sample: Sample) -> TidyRow:
     doc = sample.doc
     described = {name: doc.get(name) for name in ("question", "relation", "subject", "label")}
     return described | {"question_id": doc["id"], "expected": doc["answers"][0]}
 
 
-def _other_answers(other: _OtherTask, log: Log) -> Iterator[Row]:
+def _other_answers(other: _OtherTask, log: Log) -> Iterator[TidyRow]:
     metrics = [one.metric[0] for one in other.means]
     for (content, copy), sample in documents_of(log):
         if sample.filter == other.filter:
@@ -147,14 +147,14 @@ def _other_answers(other: _OtherTask, log: Log) -> Iterator[Row]:
             }
 
 
-def _judged(sample: Sample, deciding: str | None, metrics: Iterable[str]) -> Row:
+def _judged(sample: Sample, deciding: str | None, metrics: Iterable[str]) -> TidyRow:
     values = {metric: sample.value(metric) for metric in metrics}
     values = {metric: value for metric, value in values.items() if value is not None and not math.isnan(value)}
     said = {"filter": sample.filter, "reply": sample.reply, "answer": sample.answer}
     return said | {"metric": deciding, "score": values.get(deciding or "")} | {_column(m): v for m, v in values.items()}
 
 
-def _scores(cell: Cell) -> Iterator[Row]:
+def _scores(cell: Cell) -> Iterator[TidyRow]:
     for scoring, answers in cell.answers.items():
         metric = cell.metric(Condition.of(scoring))
         means = {name: Scores({None: cell.row(scoring, name)}, cell.subjects) for name in answers.metrics}
@@ -179,5 +179,5 @@ def _scores(cell: Cell) -> Iterator[Row]:
         }
 
 
-def _estimate(level: Estimate) -> Row:
+def _estimate(level: Estimate) -> TidyRow:
     return {"n": level.n, "score": level.value, "ci_low": level.low, "ci_high": level.high}

@@ -34,7 +34,7 @@ def toy_gap(prompt: str) -> float:
     return clean - perturbed
 
 
-class Row(NamedTuple):
+class Headline(NamedTuple):
     """A claim, and the one measurement that stands for it in the first table."""
 
     claim: str
@@ -49,19 +49,25 @@ NARROWING = gap("eq_id") - gap("eq_id_fewshot", "known")
 SOURCE = (sum(paper("eq_id_fewshot", "known")) - sum(paper("eq_id_fewshot", "unknown"))) / 2
 WIDENING = gap("eq_id") - gap("eq_id", None, "early_stop")
 ROWS = [
-    Row("Observation 1", "eq", 0, "eq_id", "the gap's growth after the early stop", WIDENING),
-    Row("Observation 2", "eq", 0, "eq_ood, convergence", "the gap on other relations", gap("eq_ood")),
-    Row("Observation 3", "eq", 0, "eq_id_fewshot, convergence", "how far few-shot narrows the gap", NARROWING),
-    Row("Observation 4", "eq", 0, "eq_id_fewshot, convergence", "the gain from Known over Unknown examples", SOURCE),
-    Row("Observation 5", "perturbed", 0, "convergence", "the gap between clean and perturbed facts", toy_gap("")),
-    Row("Section 6.1", "popqa_amount", 0, "popqa_id_fewshot, convergence", "all the data minus 5%, few-shot", None),
-    Row("Section 6.2", "eq", 0, "known − unknown, convergence", "what few-shot hides of a real difference", NARROWING),
+    Headline("Observation 1", "eq", 0, "eq_id", "the gap's growth after the early stop", WIDENING),
+    Headline("Observation 2", "eq", 0, "eq_ood, convergence", "the gap on other relations", gap("eq_ood")),
+    Headline("Observation 3", "eq", 0, "eq_id_fewshot, convergence", "how far few-shot narrows the gap", NARROWING),
+    Headline(
+        "Observation 4", "eq", 0, "eq_id_fewshot, convergence", "the gain from Known over Unknown examples", SOURCE
+    ),
+    Headline("Observation 5", "perturbed", 0, "convergence", "the gap between clean and perturbed facts", toy_gap("")),
+    Headline(
+        "Section 6.1", "popqa_amount", 0, "popqa_id_fewshot, convergence", "all the data minus 5%, few-shot", None
+    ),
+    Headline(
+        "Section 6.2", "eq", 0, "known − unknown, convergence", "what few-shot hides of a real difference", NARROWING
+    ),
 ]
 ELSEWHERE = {("Observation 1", 1): "eq_instruct"}
 """Statements that another study than their claim's is there to test."""
 
 
-def statements(row: Row) -> list[tuple[str, dict]]:
+def statements(row: Headline) -> list[tuple[str, dict]]:
     """Each statement of the claim as its own study judged it. One whose study has no report is not tested."""
 
     def of(study: str) -> list[dict]:

@@ -13,7 +13,7 @@ from factgap_core.errors import FactgapError
 
 
 @dataclass(frozen=True)
-class Row:
+class InputRow:
     fields: dict[str, Any]
     where: str
 
@@ -40,7 +40,7 @@ class Row:
         raise FactgapError(f"{self.where}: `{key}` is not text, but {json.dumps(value)[:60]}.", "Make it a string.")
 
 
-def read_rows(path: Path, encoding: str | None = None) -> Iterator[Row]:
+def read_rows(path: Path, encoding: str | None = None) -> Iterator[InputRow]:
     file = TextFile(path, str(path), encoding)
     file.show_how_it_reads()
     cursor = JsonCursor(file)
@@ -53,6 +53,6 @@ def read_rows(path: Path, encoding: str | None = None) -> Iterator[Row]:
                 raise FactgapError(f"{where} is not a JSON object.", 'Write each row as {"key": "value", ...}.')
             empty = False
             # A reply cut inside an emoji leaves half of it, which nothing can encode.
-            yield Row(json.loads(as_json(item.value).encode(errors="replace")), where)
+            yield InputRow(json.loads(as_json(item.value).encode(errors="replace")), where)
     if empty:
         raise FactgapError(f"{path} has no rows.", "Write one JSON object on each line.")

@@ -43,7 +43,8 @@ class Provenance:
         run, carried = RunFolder(checkpoint.parent), Workspace.carried_by(checkpoint)
         ours = checkpoint.name in CHECKPOINTS and run.summary_file.is_file()
         settings = read_json(run.settings_file, RunSettings) if ours else None
-        arm, scores = None, []
+        arm = None
+        scores: list[Score] = []
         study = Workspace(run.root.parent.parent.parent)
         if (
             settings

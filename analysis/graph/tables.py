@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from factgap.analysis.blocks import Entry, Row, Table, number, p_value
+from factgap.analysis.blocks import Entry, Table, TableRow, number, p_value
 from factgap.analysis.graph.entities import MEAN_ANSWER_DEGREE, MEAN_DEGREE, SPACES
 from factgap.analysis.graph.study import Control, GraphStudy
 from factgap.analysis.graph.theorems import Trial
@@ -27,7 +27,9 @@ SHUFFLE_NOTE = "Brackets hold the middle 95% of the shuffles, and p has Holm's c
 def simulation_tables(trials: Sequence[Trial]) -> Iterator[Table]:
     for theorem, group in groupby(trials, key=lambda trial: trial.theorem):
         settings = list(group)
-        rows: list[Row] = [[t.setting, t.outcome, *map(_spread, t.quantities, t.quantities.values())] for t in settings]
+        rows: list[TableRow] = [
+            [t.setting, t.outcome, *map(_spread, t.quantities, t.quantities.values())] for t in settings
+        ]
         header = ["Setting", "Outcome", *settings[0].quantities]
         worlds = next(iter(settings[0].quantities.values())).n
         note = f"{KEYS[theorem]} Means over {worlds} worlds, ± half the 95% interval."

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from factgap.analysis import cautions
-from factgap.analysis.blocks import ABSENT, STAR_NOTE, Row, Table, heading, points, starred
+from factgap.analysis.blocks import ABSENT, STAR_NOTE, Table, TableRow, heading, points, starred
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
 from factgap.analysis.contrasts import Contrast
@@ -50,7 +50,7 @@ def _gap_table(cell: Cell, pair: tuple[str, str], conditions: Sequence[Condition
     gaps = {(c, checkpoint): gap.difference() for c, checkpoint in places if (gap := cell.gap(pair, checkpoint, c))}
     entries = dict(zip(gaps, starred(list(gaps.values())), strict=True))
     several_sets = len({condition.demo_set for condition in conditions} - {None}) > 1
-    rows: list[Row] = []
+    rows: list[TableRow] = []
     seeds = 1
     for place in places:
         condition, checkpoint = place

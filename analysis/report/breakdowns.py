@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from factgap.analysis import cautions
-from factgap.analysis.blocks import ABSENT, STAR_NOTE, Row, Table, heading, interval, number, points, starred
+from factgap.analysis.blocks import ABSENT, STAR_NOTE, Table, TableRow, heading, interval, number, points, starred
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
 from factgap.analysis.confounds import profile_of
@@ -126,7 +126,7 @@ def outcome_tables(cell: Cell) -> Iterator[Table]:
         logged = {m for s, found in cell.answers.items() if Condition.of(s).test_set == test_set for m in found.metrics}
         names = METRIC_NAMES | OTHER_METRICS
         beside = [m for m in names if m in logged and m not in ("abstained", conditions[0].metric)]
-        rows: list[Row] = []
+        rows: list[TableRow] = []
         for condition, (arm, checkpoint) in product(
             conditions, [(UNTUNED, UNTUNED), *product(cell.design.arms, CHECKPOINTS)]
         ):
@@ -157,7 +157,7 @@ def outcome_tables(cell: Cell) -> Iterator[Table]:
 
 
 def arm_table(cell: Cell) -> Iterator[Table]:
-    rows: list[Row] = []
+    rows: list[TableRow] = []
     for arm in cell.design.arms:
         if facts := cell.arm_facts(arm):
             profile = profile_of(facts, cell.training_answers)

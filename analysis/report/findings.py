@@ -6,7 +6,7 @@ from itertools import product
 from statistics import stdev
 
 from factgap.analysis import cautions, selection
-from factgap.analysis.blocks import STAR_NOTE, Row, Table, interval, points, starred
+from factgap.analysis.blocks import STAR_NOTE, Table, TableRow, interval, points, starred
 from factgap.analysis.cell import Cell
 from factgap.analysis.changes import measure_changes
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
@@ -29,7 +29,7 @@ def verdicts_lead(claims: Sequence[Claim]) -> str:
 
 
 def evidence_table(claims: Sequence[Claim], several_cells: bool) -> Iterator[Table]:
-    rows: list[Row] = [
+    rows: list[TableRow] = [
         [
             statement.text,
             f"{piece.cell}: {piece.where}" if several_cells else piece.where,
@@ -85,7 +85,7 @@ def change_tables(cell: Cell) -> Iterator[Table]:
 
 def seed_tables(cell: Cell) -> Iterator[Table]:
     for pair in cell.design.comparisons:
-        rows: list[Row] = []
+        rows: list[TableRow] = []
         for condition, checkpoint in product(cell.prompts, CHECKPOINTS):
             gap = cell.gap(pair, checkpoint, condition)
             if gap and len(gap.by_seed) > 1:
@@ -105,7 +105,7 @@ def seed_tables(cell: Cell) -> Iterator[Table]:
 
 
 def sample_size_table(cell: Cell) -> Iterator[Table]:
-    rows: list[Row] = []
+    rows: list[TableRow] = []
     for condition in cell.prompts:
         if cell.main_pair and condition.test_set == cell.main_set:
             a, b = (cell.scores(arm, "convergence", condition) for arm in cell.main_pair)

@@ -4,7 +4,7 @@ gaps between arms."""
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from factgap.analysis.blocks import ABSENT, STAR_NOTE, Entry, Row, Table, heading, interval, number, starred
+from factgap.analysis.blocks import ABSENT, STAR_NOTE, Entry, Table, TableRow, heading, interval, number, starred
 from factgap.analysis.cautions import NOTABLE_SHARE
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES
@@ -39,7 +39,7 @@ def _scores_table(cell: Cell, measured: Sequence[Measurement], subject: str, fol
     places = [(m, (arm, UNTUNED), at) for m, (arm, at) in product(measured, models) if m.figure(arm, at) is not None]
     tuned = [place for place in places if place[1][0] != UNTUNED]
     changes = iter(_differences(tuned))
-    rows: list[Row] = []
+    rows: list[TableRow] = []
     for one, (arm, _), checkpoint in places:
         scores = one.scores(arm, checkpoint)
         score = interval(one.level(scores), *_units(one)) if scores else _figure(one, arm, checkpoint)
@@ -68,7 +68,7 @@ def _gap_table(
         for one, checkpoint in product(measured, CHECKPOINTS)
         if all(one.figure(arm, checkpoint) is not None for arm in pair)
     ]
-    rows: list[Row] = [
+    rows: list[TableRow] = [
         [_label(one), CHECKPOINT_NAMES[checkpoint], *_levels(one, pair, checkpoint), gap]
         for (one, _, checkpoint), gap in zip(places, _differences(places), strict=True)
     ]

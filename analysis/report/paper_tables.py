@@ -48,11 +48,11 @@ class Band:
     lines: Sequence[Line]
 
 
-Layout = Callable[[Cell], Iterator[Band]]
+TableLayout = Callable[[Cell], Iterator[Band]]
 
 
 def paper_tables(cells: Sequence[Cell]) -> Iterator[Table]:
-    layouts: list[tuple[str, str, Layout]] = [
+    layouts: list[tuple[str, str, TableLayout]] = [
         ("table-1", "Table 1: in distribution", _two_arms(lambda pool: [Condition(pool)])),
         ("table-2", "Table 2: out of distribution", _two_arms(lambda _: map(Condition, (*NEAR_TASKS, FAR_TASK)))),
         (
@@ -74,7 +74,7 @@ def paper_tables(cells: Sequence[Cell]) -> Iterator[Table]:
             yield table
 
 
-def _two_arms(conditions: Callable[[str], Iterable[Condition]]) -> Layout:
+def _two_arms(conditions: Callable[[str], Iterable[Condition]]) -> TableLayout:
     def layout(cell: Cell) -> Iterator[Band]:
         if cell.known_and_unknown:
             known, unknown = cell.known_and_unknown
@@ -113,7 +113,7 @@ def _fractions(cell: Cell) -> Iterator[Band]:
                 yield Band(f"{cell.design.data}, {c.prompt}", lines)
 
 
-def _table(name: str, title: str, cells: Sequence[Cell], layout: Layout) -> Table | None:
+def _table(name: str, title: str, cells: Sequence[Cell], layout: TableLayout) -> Table | None:
     bands: dict[tuple[str, ...], dict[str, tuple[Cell, Band]]] = {}
     doubts: dict[str, None] = {}
     for cell in cells:

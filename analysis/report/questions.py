@@ -12,7 +12,7 @@ from factgap.analysis.conditions import CHECKPOINT_NAMES
 from factgap_core.families import task_uses_factscore
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
-Question = tuple[str, str, str]
+ShownQuestion = tuple[str, str, str]
 """Its wording, its accepted answers, and its relation and label."""
 
 
@@ -28,13 +28,13 @@ class View:
 
 @dataclass(frozen=True)
 class Disagreements:
-    questions: list[Question]
+    questions: list[ShownQuestion]
     views: list[View]
 
 
 def find_disagreements(cells: Sequence[Cell]) -> Disagreements:
     """For the first seed and demonstration set of each comparison, which keeps a grid's page to a few megabytes."""
-    questions: dict[Question, int] = {}
+    questions: dict[ShownQuestion, int] = {}
     views = []
     for cell in cells:
         pairs = sorted(cell.design.comparisons, key=lambda pair: pair != cell.main_pair)
@@ -59,7 +59,7 @@ def find_disagreements(cells: Sequence[Cell]) -> Disagreements:
     return Disagreements(list(questions), views)
 
 
-def _question(cell: Cell, test_set: str, column: int) -> Question:
+def _question(cell: Cell, test_set: str, column: int) -> ShownQuestion:
     fact, label = cell.facts[column], cell.labels[column]
     tags = [fact.relation, f"{label} before tuning" if label in ("known", "unknown") else None]
     accepted = "" if task_uses_factscore(test_set) else " / ".join(fact.answers[:4])

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from factgap_core.data.files.columns import Layout
+from factgap_core.data.files.columns import ColumnLayout
 from factgap_core.data.files.table import Fault, Fields
 from factgap_core.data.files.values import Number, text_of, unpacked
 from factgap_core.facts import ABSTENTION, LETTERS
@@ -16,7 +16,7 @@ _LETTERED = re.compile(r"\(?([A-Ja-j])(?:[.:)]\s*(.*))?", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Question:
+class MultipleChoice:
     choices: tuple[str, ...]
     answer: str
     readings: dict[str, int]
@@ -35,7 +35,7 @@ class Question:
         )
 
 
-def question_of(fields: Fields, layout: Layout) -> Question | None:
+def multiple_choice_of(fields: Fields, layout: ColumnLayout) -> MultipleChoice | None:
     """None if the row's list of choices is empty."""
     labels, choices = _choices(fields, layout.choices)
     if not choices and len(layout.choices) == 1:
@@ -61,10 +61,10 @@ def question_of(fields: Fields, layout: Layout) -> Question | None:
         found |= {FROM_0: int(number[1]), FROM_1: int(number[1]) - 1}
     counted = (FROM_1, FROM_0) if str(layout.choices[0]).strip().endswith("1") else (FROM_0, FROM_1)
     order = (LETTER, *counted, TEXT) if isinstance(value, Number | int) else (LETTER, TEXT, *counted)
-    return Question(choices, answer, {way: found[way] for way in order if 0 <= found.get(way, -1) < len(choices)})
+    return MultipleChoice(choices, answer, {way: found[way] for way in order if 0 <= found.get(way, -1) < len(choices)})
 
 
-def convention_of(questions: Iterable[Question]) -> tuple[str | None, str | None]:
+def convention_of(questions: Iterable[MultipleChoice]) -> tuple[str | None, str | None]:
     """The convention that fits the most rows, and a rival that fits as many but would read some otherwise."""
     fits: Counter[str] = Counter()
     differ: set[tuple[str, str]] = set()

@@ -44,7 +44,7 @@ HOW_TO_NAME = "Name the columns, as in --column question=NAME --column answer=NA
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     """The columns of a row by their role. It has either `messages`, or `question` and `answers`."""
 
     messages: str | None = None
@@ -80,7 +80,7 @@ def key(name: object) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", start).strip().casefold())
 
 
-def layout_of(names: Sequence[str], given: Columns) -> Layout:
+def layout_of(names: Sequence[str], given: Columns) -> ColumnLayout:
     columns = _Names(names, given)
     messages = None if given.question and not given.messages else columns.only("messages")
     context: dict[str, Any] = {role: columns.only(role) for role in ("context", "system", "relation")}
@@ -90,7 +90,7 @@ def layout_of(names: Sequence[str], given: Columns) -> Layout:
     if not messages and not columns.has_an_exchange():
         messages = columns.first(*LAST_RESORTS)
     if messages:
-        return Layout(messages=messages, chosen=columns.chosen(), **context)
+        return ColumnLayout(messages=messages, chosen=columns.chosen(), **context)
     choices = columns.choices()
     question, answers = columns.pair(bool(choices))
     if context["label"] in answers:
@@ -102,7 +102,7 @@ def layout_of(names: Sequence[str], given: Columns) -> Layout:
     if not context["system"] and given.system is None and instruction != question:
         context["system"] = instruction
     second_half = columns.first("input") if key(question) == "instruction" else None
-    return Layout(
+    return ColumnLayout(
         question=question,
         answers=answers,
         is_reply=key(answers[0]) in (*REPLIES, *CHOSEN),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from factgap_core.data.files.columns import LAST_RESORTS, USUAL, Ambiguous, Layout, key, layout_of
+from factgap_core.data.files.columns import LAST_RESORTS, USUAL, Ambiguous, ColumnLayout, key, layout_of
 from factgap_core.data.files.table import Fault
 from factgap_core.errors import FactgapError
 from factgap_core.facts import LETTERS
@@ -118,7 +118,7 @@ def repeats(cells: Sequence[object], names: Sequence[str]) -> Fault | None:
     return Fault("repeats the header", "Delete it.")
 
 
-def declared(names: Sequence[str], columns: Columns, name: str) -> Layout:
+def declared(names: Sequence[str], columns: Columns, name: str) -> ColumnLayout:
     """For a format that states its columns, so that a fault in them is the file's and not a row's."""
     try:
         return layout_of(names, columns)

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from factgap_core.data.files import chat
-from factgap_core.data.files.choices import Question, convention_of, question_of
-from factgap_core.data.files.columns import ALIASES, Layout, key, layout_of
+from factgap_core.data.files.choices import MultipleChoice, convention_of, multiple_choice_of
+from factgap_core.data.files.columns import ALIASES, ColumnLayout, key, layout_of
 from factgap_core.data.files.end_markers import EndMarkers
 from factgap_core.data.files.table import Fault, Fields, Table
 from factgap_core.data.files.turns import EMPTY, MEDIA, THUMBS_DOWN, Reply
@@ -77,7 +77,7 @@ class Shapes:
     def _is_record(self, fields: Fields) -> bool:
         return not self._named and _RECORD <= fields.keys() <= _ALL_SET and isinstance(fields["answers"], list)
 
-    def _is_bad(self, fields: Fields, layout: Layout) -> bool:
+    def _is_bad(self, fields: Fields, layout: ColumnLayout) -> bool:
         if layout.label is None or not is_false(fields[layout.label]):
             return False
         # In a column that is only called `label`, 0 is as often a class as a thumb.
@@ -93,13 +93,13 @@ class Shapes:
             reply.answers = tuple(dict.fromkeys(self._end_markers.split(answer)[0] for answer in reply.answers))
             reply.history = tuple((asked, self._end_markers.split(said)[0]) for asked, said in reply.history)
 
-    def _replies(self, fields: Fields, layout: Layout) -> list[Reply]:
+    def _replies(self, fields: Fields, layout: ColumnLayout) -> list[Reply]:
         replies = _conversation(fields, layout) if layout.messages else self._exchange(fields, layout)
         if not replies:
             raise Fault("has no assistant turn", "Add the reply that is to be trained on, or delete the row.")
         return replies
 
-    def _exchange(self, fields: Fields, layout: Layout) -> list[Reply]:
+    def _exchange(self, fields: Fields, layout: ColumnLayout) -> list[Reply]:
         assert layout.question
         column = layout.answers[0]
         prompt, completion = unpacked(fields[layout.question]), unpacked(fields[column])
@@ -119,7 +119,7 @@ class Shapes:
             return list(chat.replies(messages, trained_from if first or trained_from != len(before) else 0))
         *earlier, reply = chat.replies([*before, chat.Message("assistant", "...")], first)
         reply.places = tuple((name,) for name in layout.answers)
-        if layout.choices and (question := question_of(fields, layout)):
+        if layout.choices and (question := multiple_choice_of(fields, layout)):
             reply.choices, reply.answers = question.choices, (question.right(self._convention),)
         elif answers := _answers(fields, layout):
             reply.answers = tuple(dict.fromkeys(filter(None, map(chat.final_answer, answers)))) or ("",)
@@ -134,7 +134,7 @@ class Shapes:
 
     @cached_property
     def _convention(self) -> str | None:
-        convention, rival = convention_of(self._from_every_row(self._question))
+        convention, rival = convention_of(self._from_every_row(self._multiple_choice))
         if rival:
             log.warning(
                 "%s: the answers are read as %s, but could also be %s. If they are, write them as letters.",
@@ -142,13 +142,13 @@ class Shapes:
             )
         return convention
 
-    def _question(self, fields: Fields) -> list[Question]:
+    def _multiple_choice(self, fields: Fields) -> list[MultipleChoice]:
         layout = self._layout(tuple(fields))
-        question = question_of(fields, layout) if layout.choices else None
+        question = multiple_choice_of(fields, layout) if layout.choices else None
         return [question] if question else []
 
 
-def _conversation(fields: Fields, layout: Layout) -> list[Reply]:
+def _conversation(fields: Fields, layout: ColumnLayout) -> list[Reply]:
     """In a preference file, only the chosen reply is trained on."""
     assert layout.messages
     messages, first = chat.messages_of(fields[layout.messages], layout.messages), 0
@@ -171,7 +171,7 @@ def _chosen(fields: Fields, column: str) -> list[chat.Message]:
     return [chat.spoken("assistant", _text(fields, column), (column,))]
 
 
-def _has_media(fields: Fields, layout: Layout) -> bool:
+def _has_media(fields: Fields, layout: ColumnLayout) -> bool:
     filled = (fields[column] for column in layout.media)
     names = (str(fields[column]) for column in layout.files)
     return any(not is_false(cell) and cell not in _NOTHING for cell in filled) or any(map(_MEDIA_FILE.search, names))
@@ -228,7 +228,7 @@ def _history(fields: Fields, column: str | None) -> list[chat.Message]:
     return messages
 
 
-def _answers(fields: Fields, layout: Layout) -> tuple[str, ...]:
+def _answers(fields: Fields, layout: ColumnLayout) -> tuple[str, ...]:
     texts = (text_of(wording, column) for column in layout.answers for wording in _wordings(fields[column], column))
     return tuple(dict.fromkeys(filter(None, texts)))
 
