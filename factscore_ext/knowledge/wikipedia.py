@@ -2,19 +2,28 @@
 
 Requests go one after another, as the API's etiquette asks, and one for each page, since it gives one whole extract at
 a time. A page is kept in the cache with its revision id, so later runs judge against the same text.
+
+Wikimedia allows a client 10 requests a minute, or 200 if its user agent gives a contact
+(https://www.mediawiki.org/wiki/Wikimedia_APIs/Rate_limits). This module keeps to that. Any other MediaWiki is asked as
+fast as it answers, until it asks for a pause.
 """
 
+import math
 import os
 import re
+import string
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import quote, urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter, Retry
 
 from factgap_core.errors import FactgapError
+from factgap_core.progress import log
 from factscore_ext.cache import Cache
 from factscore_ext.knowledge.pages import Missing, Page, page_of, title_key
 
@@ -33,11 +42,20 @@ _QUERY = {
 _TRIES = 5
 _TIMEOUT = 30
 
+_WIKIMEDIA_HOST = re.compile(
+    r"(^|\.)(wik(ipedia|imedia|tionary|ibooks|inews|iquote|isource|iversity|ivoyage)|mediawiki)\.org$"
+)
+_PER_MINUTE_WITHOUT_CONTACT = 10
+_PER_MINUTE_WITH_CONTACT = 200
+_sent_to_wikimedia: deque[float] = deque(maxlen=_PER_MINUTE_WITH_CONTACT)
+"""When the latest requests went out. The limit is for all of Wikimedia's sites together, so all sources share this."""
+
 
 class Wikipedia:
     def __init__(self, url: str, cache: Cache) -> None:
         self.name = url
         self._cache = cache
+        self._is_wikimedia = bool(_WIKIMEDIA_HOST.search(urlsplit(url).hostname or ""))
 
     def pages(self, topics: Sequence[str]) -> dict[str, Page | Missing]:
         missing: dict[str, Missing] = {}
@@ -48,7 +66,9 @@ class Wikipedia:
 
     def _fetch(self, topics: list[str], missing: dict[str, Missing]) -> Iterator[tuple[str, list[Any]]]:
         """Yield each page's title, text and revision, and put the reason for each absence in `missing`."""
-        contact = os.environ.get("FACTGAP_CONTACT", "FActScore evidence retrieval")
+        if self._is_wikimedia:
+            _announce_a_long_wait(len(topics))
+        contact = _contact() or "FActScore evidence retrieval"
         retry = Retry(total=_TRIES, connect=1, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504))
         with requests.Session() as session:
             session.mount(self.name, HTTPAdapter(max_retries=retry))
@@ -73,6 +93,8 @@ class Wikipedia:
         """The adapter waits out HTTP 429 and 503. The API's own "slow down" comes with status 200 instead."""
         try:
             for _ in range(_TRIES):
+                if self._is_wikimedia:
+                    _wait_for_a_turn()
                 response = session.get(self.name, params={**_QUERY, "titles": title}, timeout=_TIMEOUT)
                 response.raise_for_status()
                 answer = response.json()
@@ -92,3 +114,47 @@ class Wikipedia:
             "Check the connection and run the command again, which keeps the pages fetched so far. Wikipedia may want "
             "your email address in FACTGAP_CONTACT. Or name a local knowledge source.",
         )
+
+
+def _contact() -> str | None:
+    """FACTGAP_CONTACT in a form that a header can hold, if it has an email address or a URL. A name is no contact."""
+    given = " ".join(os.environ.get("FACTGAP_CONTACT", "").split())
+    return quote(given, safe=string.punctuation + " ") if re.search(r"\S@\S+\.\S|https?://\S", given) else None
+
+
+def _requests_a_minute() -> int:
+    return _PER_MINUTE_WITH_CONTACT if _contact() else _PER_MINUTE_WITHOUT_CONTACT
+
+
+def _wait_for_a_turn() -> None:
+    """Sleep until one more request would not exceed the limit in any minute. A short run never waits."""
+    limit = _requests_a_minute()
+    if len(_sent_to_wikimedia) >= limit:
+        wait = _sent_to_wikimedia[-limit] + 60 - time.monotonic()
+        if wait > 0:
+            time.sleep(wait)
+    _sent_to_wikimedia.append(time.monotonic())
+
+
+def _announce_a_long_wait(pages: int) -> None:
+    limit = _requests_a_minute()
+    if pages <= limit:
+        return
+    message = (
+        f"Fetching {pages:,} pages will take {_duration(pages, limit)}: Wikipedia allows {limit} requests a minute"
+    )
+    if _contact():
+        log.warning("%s. Pages are kept as they arrive, so a stopped run loses none.", message)
+    else:
+        log.warning(
+            "%s to a client without a contact. With your email address in FACTGAP_CONTACT it allows %d, which would "
+            "take %s. Or name a local knowledge source. Pages are kept as they arrive, so you can stop now.",
+            *(message, _PER_MINUTE_WITH_CONTACT, _duration(pages, _PER_MINUTE_WITH_CONTACT)),
+        )
+
+
+def _duration(pages: int, per_minute: int) -> str:
+    minutes = math.ceil(pages / per_minute)
+    if minutes >= 120:
+        return f"about {minutes / 60:.1f} hours"
+    return f"about {minutes} minutes" if minutes > 1 else "about a minute"

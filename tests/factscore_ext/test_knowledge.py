@@ -1,12 +1,16 @@
 import json
+import re
 import sqlite3
 import unicodedata
+from collections import deque
 from contextlib import closing
+from types import SimpleNamespace
 from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
 
 from factgap_core.errors import FactgapError
+from factscore_ext.knowledge import wikipedia
 from factscore_ext.knowledge.pages import Missing, Page
 from factscore_ext.knowledge.sources import open_knowledge
 from tests.loopback import recording
@@ -130,3 +134,56 @@ def test_a_failing_wikipedia_is_not_a_missing_page(cache, monkeypatch, answer):
     monkeypatch.setattr("time.sleep", lambda _: None)
     with recording(lambda _: answer) as (url, _), pytest.raises(FactgapError, match="did not give the page 'Ada'"):
         open_knowledge(url, cache).pages(["Ada"])
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Seconds that pass only in sleep. The loopback server counts as one of Wikimedia's."""
+    clock = SimpleNamespace(now=0.0)
+    clock.monotonic = lambda: clock.now
+    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
+    monkeypatch.setattr(wikipedia, "time", clock)
+    monkeypatch.setattr(wikipedia, "_WIKIMEDIA_HOST", re.compile(r"127\.0\.0\.1"))
+    monkeypatch.setattr(wikipedia, "_sent_to_wikimedia", deque(maxlen=wikipedia._sent_to_wikimedia.maxlen))
+    return clock
+
+
+@pytest.mark.parametrize(
+    ("contact", "pages", "by_minute", "warning"),
+    [
+        ("", 10, [10], None),
+        ("", 25, [10, 10, 5], "25 pages will take about 3 minutes.* 10 requests.*FACTGAP_CONTACT.*about a minute"),
+        ("Ada", 11, [10, 1], "without a contact"),
+        ("Łucja <l@example.org>", 25, [25], None),
+        ("https://example.org/me", 201, [200, 1], "about 2 minutes: Wikipedia allows 200 requests a minute\\."),
+    ],
+)
+def test_wikipedias_limit_is_announced_and_kept(cache, clock, monkeypatch, caplog, contact, pages, by_minute, warning):
+    monkeypatch.setenv("FACTGAP_CONTACT", contact)
+    minutes, said_before = [], []
+
+    def answer(request):
+        minutes.append(int(clock.now // 60))
+        said_before.append(caplog.text)
+        return wiki(request)
+
+    with recording(answer) as (url, _):
+        open_knowledge(url, cache).pages([f"Person {n}" for n in range(pages)])
+    assert [minutes.count(minute) for minute in range(minutes[-1] + 1)] == by_minute
+    assert re.search(warning, said_before[0]) if warning else not caplog.text
+
+
+def test_sources_share_the_limit_and_cached_pages_do_not_count(cache, clock, monkeypatch, caplog):
+    monkeypatch.delenv("FACTGAP_CONTACT", raising=False)
+    with recording(wiki) as (url, requests):
+        open_knowledge(f"{url}/en", cache).pages(TITLES)
+        open_knowledge(f"{url}/en", cache).pages([*TITLES, *"ABCDEF"])
+    assert (len(requests), clock.now, caplog.text) == (11, 60, "")
+
+
+@pytest.mark.parametrize(
+    ("host", "limited"),
+    [("en.wikipedia.org", True), ("de.wikivoyage.org", True), ("wiki.example.org", False), ("mywikipedia.org", False)],
+)
+def test_only_wikimedias_hosts_have_that_limit(host, limited):
+    assert bool(wikipedia._WIKIMEDIA_HOST.search(host)) == limited
