@@ -24,6 +24,7 @@ def about_study(cell: Cell) -> Iterator[str]:
     """What bears on every figure of a cell."""
     if cell.split.caveat:
         yield cell.split.caveat
+    yield from (f"The labels depart from the protocol. {departure}" for departure in cell.split.departures)
     if cell.design.protocol == "paper":
         yield PAPER_PROTOCOL
     if cell.design.pool != "test":

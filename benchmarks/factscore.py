@@ -69,7 +69,7 @@ def main() -> None:
         judge = EntailmentJudge(arguments.model, Cache(folder))
         peer = OneByOne(arguments.model, judge.threshold)
         sides = {
-            "factgap": (judge._model, lambda part: [verdict.supported for verdict in judge.judge(part)]),
+            "factgap": (judge.classifier.model, lambda part: [verdict.supported for verdict in judge.judge(part)]),
             "one_by_one": (peer.model, lambda part: [peer.supported(claim) for claim in part]),
         }
         work, verdicts = {side: Work() for side in sides}, {side: [] for side in sides}

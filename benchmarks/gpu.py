@@ -14,19 +14,22 @@ from unittest.mock import patch
 import torch
 from accelerate import Accelerator
 from measuring import Work, fastest, measured, options, show
+from peers.transformers_generate import generate_plainly
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedModel
 
-from factgap.splitting.probe import Prober, PromptSets
-from factgap.splitting.reference_model import ReferenceModel
+from factgap.splitting.probe import Prober
+from factgap.splitting.prompt_sets import PromptSets
 from factgap.training.batches import Examples
 from factgap.training.estimate import memory_bytes, shape_of_config
 from factgap.training.learner import Learner
 from factgap.training.settings import Job, Lora, Resources, Training
 from factgap_core.data import entity_questions
-from factgap_core.engines.answer_tree import AnswerTree, Outcome, Question
-from factgap_core.engines.generation import Sampling, generate_plainly
+from factgap_core.engines.answer_tree import AnswerTree, TreeQuestion
+from factgap_core.engines.interface import Outcome, Sampling, TreeSettings
 from factgap_core.engines.loading import load_tokenizer
+from factgap_core.engines.local import LocalEngine
 from factgap_core.engines.prefix_cache import Pass, PrefixCache
+from factgap_core.engines.specs import ModelSpec
 from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact
 from factgap_core.prompts import limits
@@ -66,7 +69,7 @@ class SteeredCache:
 class SteeredTree(AnswerTree):
     answers: dict[str, list[int]] = field(default_factory=dict)
 
-    def outcomes(self, questions: Sequence[Question]) -> list[Outcome]:
+    def outcomes(self, questions: Sequence[TreeQuestion]) -> list[Outcome]:
         self.cache.answers = [self.answers[question.fact.id] for question in questions]
         return super().outcomes(questions)
 
@@ -74,13 +77,15 @@ class SteeredTree(AnswerTree):
 def probe(arguments: argparse.Namespace, train: list[Fact]) -> tuple[dict, Work]:
     settings, prompting, facts = Probe(sets=arguments.sets, full=True), Prompting(), train[: arguments.facts]
     model, prompt_sets = random_model(torch.bfloat16), PromptSets(train, settings, prompting)
-    reference = ReferenceModel(arguments.model, "bfloat16", chat_template=False, probe=settings)
+    reference = LocalEngine(ModelSpec(model=arguments.model, precision="bfloat16", chat_template=False))
     reference.copies, tokenizer = [model], reference.tokens.tokenizer
     real, (article,) = PrefixCache.of(model), tokenizer.encode(" the", add_special_tokens=False)
     cache = SteeredCache(real, real.reach, len(tokenizer), article)
     answers = {fact.id: tokenizer.encode(f" {fact.answer}\n", add_special_tokens=False) for fact in facts}
-    tree = SteeredTree(cache, reference.tokens, prompting.decoding, settings.samples, settings.faint, answers=answers)
-    prober = Prober(reference, prompt_sets, settings, prompting, {model: tree})
+    searching = TreeSettings(prompting.decoding, settings.samples, settings.faint)
+    tree = SteeredTree(cache, reference.tokens, searching, answers=answers)
+    reference.caches[model], reference.trees[model, searching] = real, tree
+    prober = Prober(reference, prompt_sets, settings, prompting)
     prober.findings(facts[:256])  # warm-up
     with measured(model) as ours:
         findings = prober.findings(facts)

@@ -12,12 +12,15 @@ from pathlib import Path
 
 from measuring import Work, fastest, measured, options, show
 from peers import llama_cpp
+from peers.transformers_generate import generate_plainly
 
-from factgap.splitting.probe import Prober, PromptSets
-from factgap.splitting.reference_model import ReferenceModel
+from factgap.splitting.probe import Prober
+from factgap.splitting.prompt_sets import PromptSets
 from factgap_core.data import entity_questions
-from factgap_core.engines.generation import Sampling, generate_plainly
+from factgap_core.engines.interface import Sampling
+from factgap_core.engines.local import LocalEngine
 from factgap_core.engines.prefix_groups import shared_length
+from factgap_core.engines.specs import ModelSpec
 from factgap_core.facts import Fact, by_relation
 from factgap_core.matching import shows_knowledge
 from factgap_core.prompts import limits
@@ -30,7 +33,7 @@ Replies = list[list[str]]
 """For each prompt, the greedy reply and then the samples."""
 
 
-def by_generate(reference: ReferenceModel, groups: list[list[list[int]]]) -> tuple[Replies, Work, dict]:
+def by_generate(reference: LocalEngine, groups: list[list[list[int]]]) -> tuple[Replies, Work, dict]:
     model, tokens, ending = reference.copies[0], reference.tokens, limits("fewshot", PROMPTING)
     sampling = Sampling(PROBE.samples, PROMPTING.decoding.temperature, PROMPTING.decoding.top_k, seed=0)
     prompts = [prompt for group in groups for prompt in group]
@@ -44,7 +47,7 @@ def by_generate(reference: ReferenceModel, groups: list[list[list[int]]]) -> tup
     return replies, work, {"rows": tried}
 
 
-def by_llama_cpp(reference: ReferenceModel, groups: list[list[list[int]]]) -> tuple[Replies, Work, dict]:
+def by_llama_cpp(reference: LocalEngine, groups: list[list[list[int]]]) -> tuple[Replies, Work, dict]:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "model.gguf")
         llama_cpp.write_gguf(reference.copies[0], file)
@@ -69,7 +72,7 @@ def main() -> None:
         arguments.sampler_facts = 0
 
     train = entity_questions.pools(DataOptions()).train  # in a random order
-    reference = ReferenceModel(arguments.model, arguments.precision, chat_template=False, probe=PROBE)
+    reference = LocalEngine(ModelSpec(model=arguments.model, precision=arguments.precision, chat_template=False))
     prompt_sets, model = PromptSets(train, PROBE, PROMPTING), reference.copies[0]
 
     def chosen(count: int) -> list[list[Fact]]:

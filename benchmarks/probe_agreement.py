@@ -4,9 +4,11 @@ import argparse
 import json
 import math
 
-from factgap.splitting.probe import Prober, PromptSets
-from factgap.splitting.reference_model import ReferenceModel
+from factgap.splitting.probe import Prober
+from factgap.splitting.prompt_sets import PromptSets
 from factgap_core.data import entity_questions
+from factgap_core.engines.local import LocalEngine
+from factgap_core.engines.specs import ModelSpec
 from factgap_core.protocol import DataOptions, Probe, Prompting
 
 
@@ -21,7 +23,7 @@ def main():
 
     def findings(method):
         probe = Probe(sets=1, samples=n, method=method)
-        model = ReferenceModel(arguments.model, "float32", chat_template=False, probe=probe)
+        model = LocalEngine(ModelSpec(model=arguments.model, precision="float32", chat_template=False, method=method))
         return Prober(model, PromptSets(train, probe, prompting), probe, prompting).findings(train[: arguments.facts])
 
     pairs = list(zip(findings("tree"), findings("plain"), strict=True))

@@ -1,6 +1,6 @@
 """The probe's time and memory at ten times the facts: `python benchmarks/probe_scaling.py --json`.
 
-Each size runs in a process of its own, through the journal, as `factgap split` does. One prompt set is enough, since
+Each size runs in a process of its own, through the store, as `factgap split` does. One prompt set is enough, since
 the sets run one after another.
 """
 
@@ -8,14 +8,15 @@ import argparse
 import json
 import multiprocessing
 import tempfile
-from pathlib import Path
 
 from measuring import measured, options, peak_memory_gib
 
-from factgap.splitting.journal import Journal
-from factgap.splitting.probe import Prober, PromptSets
-from factgap.splitting.reference_model import ReferenceModel
+from factgap.splitting.probe import Prober, stored_probe
+from factgap.splitting.prompt_sets import PromptSets
 from factgap_core.data import entity_questions
+from factgap_core.engines.local import LocalEngine
+from factgap_core.engines.specs import ModelSpec
+from factgap_core.engines.store import Store
 from factgap_core.facts import by_relation
 from factgap_core.protocol import DataOptions, Probe, Prompting
 
@@ -23,11 +24,11 @@ from factgap_core.protocol import DataOptions, Probe, Prompting
 def probe(arguments: argparse.Namespace, count: int) -> dict[str, float]:
     train, settings = entity_questions.pools(DataOptions()).train, Probe(sets=1)
     facts = [fact for relation in ("P17", "P69") for fact in by_relation(train)[relation][: count // 2]]
-    reference = ReferenceModel(arguments.model, arguments.precision, chat_template=False, probe=settings)
+    reference = LocalEngine(ModelSpec(model=arguments.model, precision=arguments.precision, chat_template=False))
     prober = Prober(reference, PromptSets(train, settings, Prompting()), settings, Prompting())
     prober.findings(train[-4:])  # warm-up
     with tempfile.TemporaryDirectory() as folder, measured(reference.copies[0]) as work:
-        Journal(Path(folder), prober.findings, settings.sets).findings(facts, "Probing")
+        stored_probe(Store(folder), prober, prober.findings, "probe", {}).findings(facts, "Probing")
     return {"facts": len(facts), "seconds": work.seconds, "tokens": work.tokens, "peak_memory_gib": peak_memory_gib()}
 
 

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 from factgap.shipped_studies import file_to_read, find_study
 from factgap.study import PRESET_ARMS, Splits, Study, default_comparisons
 from factgap.study_data import is_split_name
-from factgap_core.data import SOURCES, source
+from factgap_core.data import SOURCES, Source, source
 from factgap_core.data.files.several import is_glob, matching_files
 from factgap_core.data.text import read_text
 from factgap_core.errors import FactgapError
@@ -86,12 +86,15 @@ def merged(*layers: Settings) -> dict[str, Any]:
     return result
 
 
-def resolve(settings: Settings, where: str, overrides: Settings | None = None) -> Study:
-    """One cell: the paper's protocol for its data set and model, under the settings, under the overrides."""
+def resolve(settings: Settings, where: str, overrides: Settings | None = None, data: Source | None = None) -> Study:
+    """One cell: the paper's protocol for its data set and model, under the settings, under the overrides.
+
+    `data` is given for rows that the settings cannot name, since they are in memory.
+    """
     overrides = overrides or {}
     given = merged(settings, overrides)
     plain = _validated(given | {"arms": {"known": {}}, "compare": ()}, where)  # names any fault outside the arms
-    data = source(plain.data)
+    data = data or source(plain.data)
     if plain.splits != Splits() and (plain.data in SOURCES or data.family != CUSTOM):
         raise FactgapError(f"{where}: {data.name} is divided in one way only.", "Leave out `splits`.")
     sets = {"demo_sets": list(range(1, plain.demonstrations.sets + 1))} if plain.protocol == "paper" else {}

@@ -157,6 +157,8 @@ class Plan:
                 keys |= {"factscore", "labelling"}
                 given["labels"] = study.labelling.file and content(Path(study.labelling.file))
                 given["facts"] = self.data.facts_digest
+            if study.probe.server:
+                given["server_method"] = 2
             if self.labels_by_factscore:
                 given["factscore_method"] = METHOD_VERSION
             given |= self.factscore_files(self.labels_by_factscore or study.labelling.lenient)
@@ -177,7 +179,10 @@ class Plan:
             (*files, *map(workspace.pool_file, POOLS)),
             derived=tuple(workspace.root / name for name in ("known.jsonl", "unknown.jsonl", "embeddings.npz")),
             unrecorded=unrecorded,
-            older_methods={"factscore_method": "The split's long answers were labelled by an earlier FActScore."},
+            older_methods={
+                "factscore_method": "The split's long answers were labelled by an earlier FActScore.",
+                "server_method": "The split took a server's empty or cut-off replies for wrong answers.",
+            },
         )
 
     @property

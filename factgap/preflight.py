@@ -10,8 +10,8 @@ from factgap.scoring import choose_backend
 from factgap.stages import Ledger
 from factgap_core.data.files import FactFile
 from factgap_core.engines.loading import load_tokenizer
-from factgap_core.engines.server import Server
-from factgap_core.prompts import Prompt
+from factgap_core.engines.specs import open_engine, spec_of_choice
+from factgap_core.prompts import Limits, Prompt
 from factgap_core.protocol import Endpoint
 from lm_eval_tasks.catalogue import spec_of
 from lm_eval_tasks.documents import distant_facts
@@ -41,6 +41,6 @@ def check(plans: Sequence[Plan], reuse: Path | None = None) -> None:
 
 def _check_writer(writer: Endpoint | str) -> None:
     if isinstance(writer, Endpoint):
-        Server(writer).reply(Prompt("Say yes.").messages(), max_tokens=16)
+        open_engine(spec_of_choice(writer)).texts([Prompt("Say yes.")], Limits(16))
     else:
         load_tokenizer(writer)

@@ -5,70 +5,32 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from factgap.audit.summary import labels_by
+from factgap.describing import describe_file_split, describe_split
+from factgap.earlier_labels import labels_by
 from factgap.plan import Plan
 from factgap.splitting.arms import Candidates
 from factgap.splitting.demonstrations import shown_facts
-from factgap.splitting.labelling import labeller, limited, make_split
+from factgap.splitting.labelling import Labeller, reference_engine
 from factgap.splitting.perturbed import make_toy_pools, twins
-from factgap.splitting.reference_model import ReferenceModel
+from factgap.splitting.pool_labels import limited, make_split
 from factgap.splitting.similarity import similarities
-from factgap.splitting.turns.labeller import TurnLabeller, fitted
 from factgap.splitting.writer import Writer, write_analyses, write_rephrasings
-from factgap.study import Study
-from factgap_core.data import Source
 from factgap_core.data.files import FactFile
 from factgap_core.data.source import without_questions
-from factgap_core.engines.loading import best_device, load_tokenizer, resolve_dtype
+from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.matching import question_key
 from factgap_core.progress import log
-from factgap_core.protocol import Prompting
-from factgap_core.workspace import Split, Workspace
+from factgap_core.workspace import Workspace
 from lm_eval_tasks.documents import distant_facts
-
-
-def describe_split(study: Study, data: Source) -> Split:
-    """The study's settings, with whatever was `auto` decided."""
-    chat_template = study.chat_template
-    if chat_template == "auto":
-        by_server = study.probe.server is not None and study.probe.server.model == study.model
-        chat_template = not by_server and bool(load_tokenizer(study.model).chat_template)
-    return Split(
-        reference_model=study.model,
-        data=data.name,
-        family=data.family,
-        prompting=Prompting(templates=study.templates, decoding=study.decoding, chat_template=chat_template),
-        probe=study.probe,
-        precision=str(resolve_dtype(study.precision, best_device())).removeprefix("torch."),
-        sizes=study.sizes,
-        data_options=study.data_options,
-        factscore=study.factscore.model_dump() if data.family == "wikibios" else None,
-        credit=data.credit,
-        caveat=data.caveat(),
-    )
-
-
-def describe_file_split(study: Study, data: Source, facts: Sequence[Fact]) -> Split:
-    """The same for a user's file, whose answers decide the token limits."""
-    split = describe_split(study, data)
-    decoding = fitted(study.decoding, facts, None if study.probe.server else load_tokenizer(study.model))
-    judged = decoding.long_tokens or study.labelling.lenient
-    return split.model_copy(
-        update={
-            "prompting": split.prompting.model_copy(update={"decoding": decoding}),
-            "labelling": study.labelling,
-            "factscore": study.factscore.model_dump() if judged else None,
-        }
-    )
 
 
 class Preparation:
     def __init__(self, plan: Plan, others: Sequence[Path]) -> None:
         """A fact that one of the `others` workspaces has probed in the same way is not probed again."""
         self.plan, self.study, self.workspace = plan, plan.study, plan.workspace
-        self._journals = [Workspace(other).journal_folder for other in others]
+        self._store = Store(self.workspace.journal_folder, [Workspace(other).journal_folder for other in others])
 
     def split(self) -> None:
         if self.plan.has_own_rows:
@@ -79,33 +41,32 @@ class Preparation:
     def _split_file(self) -> None:
         study, data = self.study, self.plan.source
         whole = self.plan.data.pools()
-        split = describe_file_split(study, data, [*whole.train, *whole.validation, *whole.test])
+        split = describe_file_split(study, data, [*whole.train, *whole.validation, *whole.test], self._store)
         pools = limited(whole, study.sizes, data)
         by_match = [arm for arm in study.arms.values() if arm.training.early_stop == "exact_match"]
         if split.prompting.decoding.long_tokens and any("early_stop" in arm.checkpoints for arm in by_match):
             log.warning("Exact match cannot choose an early stop on long answers. Set `training.early_stop: loss`.")
         given = labels_by(study.model, Path(study.labelling.file)) if study.labelling.file else {}
-        label = TurnLabeller(self.workspace, split, pools.examples, given, self._journals)
-        make_split(self.workspace, split, pools, label, study.demonstrations, self.plan.scope)
+        label = Labeller(self._store, split, pools, given)
+        make_split(self.workspace, pools, label, study.demonstrations, self.plan.scope)
 
     def _split_data_set(self) -> None:
         study, data, scope = self.study, self.plan.source, self.plan.scope
         pools = limited(data.pools(study.data_options), study.sizes, data)
-        split = describe_split(study, data)
+        split = describe_split(study, data, self._store, trains=self.plan.fixed_scope is None)
         if split.caveat:
             log.warning(split.caveat)
-        if split.family == "mmlu_qa" and not split.probe.rotate:
+        if split.traits.is_multiple_choice and not split.probe.rotate:
             lucky = 100 * split.probe.guessers_chance
             log.warning("A guesser passes this probe %.0f%% of the time. `probe.rotate` is stricter.", lucky)
-        if split.family == "wikibios":  # halves are of a whole pool, so it is cut to size and not probed bit by bit
+        if split.traits.uses_factscore:  # halves are of a whole pool, so it is cut to size and not probed bit by bit
             shown = 2 * study.demonstrations.sets * study.demonstrations.shots
             pools = replace(pools, train=pools.train[: study.sizes.arm and 2 * study.sizes.arm + shown])
             scope = replace(scope, train="all")
         log.info(
             "Probing %s %s its chat template.", study.model, "with" if split.prompting.chat_template else "without"
         )
-        label = labeller(self.workspace, split, pools, self._journals)
-        make_split(self.workspace, split, pools, label, study.demonstrations, scope)
+        make_split(self.workspace, pools, Labeller(self._store, split, pools), study.demonstrations, scope)
 
     def analyses(self) -> None:
         write_analyses(self.workspace, Writer.of(self.study.demonstrations.writer, self.workspace.split()))
@@ -114,7 +75,7 @@ class Preparation:
         write_rephrasings(self.workspace, Writer.of(self.study.demonstrations.writer, self.workspace.split()))
 
     def toy_pools(self) -> None:
-        make_toy_pools(self.workspace, ReferenceModel.of(self.workspace.split()))
+        make_toy_pools(self.workspace, reference_engine(self.workspace.split(), self._store))
 
     def similarity(self) -> None:
         study, own = self.study, f"{self.plan.source.family}_id"

@@ -10,7 +10,7 @@ import torch
 
 from factgap.plan import Plan
 from factgap_core.engines.loading import gpus_for_one_copy, release_memory
-from factgap_core.engines.samplers import has_vllm
+from factgap_core.engines.specs import has_vllm
 from factgap_core.errors import FactgapError
 from factgap_core.workspace import Scoring
 from lm_eval_tasks.catalogue import spec_of

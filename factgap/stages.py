@@ -13,7 +13,7 @@ from factgap_core.ownership import RECORD_FOLDER, Owned
 from factgap_core.progress import log
 from factgap_core.storage import Record, differences, duplicate, file_digest, read_json, write_json
 
-_HOW_A_SERVER_IS_CALLED = (".concurrency", ".retries", ".key_variable")
+_HOW_A_SERVER_IS_CALLED = (".concurrency", ".retries", ".key_variable", ".timeout")
 """These settings of a server change none of its replies."""
 
 

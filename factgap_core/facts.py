@@ -110,6 +110,8 @@ class Finding(Record):
     """For a biography, the mean FActScore of the samples."""
     reason: str | None = None
     """Why the fact was skipped."""
+    replies_unread: int | None = _where_set()
+    """How many replies were no evidence, being empty, cut off or missing."""
     # The rest is for a user's file alone.
     claims_supported: float | None = _where_set()
     """For a long answer, the share of its claims that the model's replies support."""

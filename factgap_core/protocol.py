@@ -94,6 +94,8 @@ class Endpoint(Record):
     """How many requests are open at once."""
     retries: NonNegativeInt = 5
     """How often a failed request is tried again."""
+    timeout: PositiveFloat = Field(300, exclude_if=lambda seconds: seconds == 300)
+    """The run stops if the server answers no request for this many seconds."""
 
     @field_validator("url")
     @classmethod
@@ -144,6 +146,11 @@ class Probe(Record):
         if self.server and self.method == "vllm":
             raise ValueError("give either a server or `method: vllm`, not both")
         return self
+
+    @property
+    def questioning(self) -> dict[str, object]:
+        """The settings that decide what is asked, without those that say which engine answers."""
+        return self.model_dump(exclude={"method", "server"})
 
     @property
     def guessers_chance(self) -> float:

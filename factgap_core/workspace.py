@@ -51,6 +51,8 @@ class Split(Record):
     """Who made the data set."""
     caveat: str | None = None
     """To be shown beside every result, such as that the data set is a stand-in."""
+    departures: tuple[str, ...] = Field((), exclude_if=not_)
+    """What the server that was probed could not do as the protocol asks."""
 
     @property
     def traits(self) -> Traits:

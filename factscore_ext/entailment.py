@@ -19,9 +19,7 @@ from factscore_ext.verify import EMPTY_CLAIM, Claim, Verdict
 from factscore_ext.words import content, specifics
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedModel, PreTrainedTokenizerBase
-
-    from factgap_core.engines.cpu import Forwards
+    from factgap_core.engines.encoders import Classifier
 
 _DOUBT = 8
 """A name or number that the evidence lacks divides the odds of entailment by this."""
@@ -75,38 +73,22 @@ class EntailmentJudge:
         return verdicts
 
     @cached_property
-    def _tokenizer(self) -> "PreTrainedTokenizerBase":
-        from factgap_core.engines.loading import load_tokenizer
+    def classifier(self) -> "Classifier":
+        from factgap_core.engines.encoders import Classifier
 
-        return load_tokenizer(self._source)
-
-    @cached_property
-    def _model(self) -> "PreTrainedModel":
-        import torch
-        from transformers import AutoModelForSequenceClassification
-
-        from factgap_core.engines.loading import best_device, explain_load_errors, load_config
-
-        _entailment_label(self._source, load_config(self._source))
-        with explain_load_errors(self._source):
-            model = AutoModelForSequenceClassification.from_pretrained(self._source, dtype=torch.float32)
-        return model.to(best_device()).eval()
-
-    @cached_property
-    def _linears(self) -> "Forwards":
-        from factgap_core.engines.cpu import packed_linears
-
-        return packed_linears(self._model)
+        return Classifier(self._source)
 
     def _read(self, readings: list[Reading]) -> Iterator[tuple[Reading, float]]:
         """Each reading's highest probability over its pieces, as soon as the last is done. Longest pieces first."""
-        limits = _BATCH_LIMITS[self._model.device.type]
+        label = _entailment_label(self._source, self.classifier.labels)
+        limits = _BATCH_LIMITS[self.classifier.device.type]
         pieces = [(reading, piece) for reading in readings for piece in self._pieces(*reading)]
         pieces.sort(key=lambda entry: -len(entry[1]["input_ids"]))
         last = {reading: index for index, (reading, _) in enumerate(pieces)}
         best: dict[Reading, float] = {}
         for batch in _batches([len(piece["input_ids"]) for _, piece in pieces], *limits):
-            for index, probability in zip(batch, self._forward([pieces[i][1] for i in batch]), strict=True):
+            probabilities = self.classifier.probabilities([pieces[index][1] for index in batch], label)
+            for index, probability in zip(batch, probabilities, strict=True):
                 reading = pieces[index][0]
                 best[reading] = max(probability, best.get(reading, 0.0))
                 if last[reading] == index:
@@ -114,7 +96,7 @@ class EntailmentJudge:
 
     def _pieces(self, title: str, passage: str, claim: str) -> list[Any]:
         """Model inputs that cover the passage, overlapping by a quarter. None if the claim fills the window."""
-        tokenizer = self._tokenizer
+        tokenizer = self.classifier.tokenizer
         window = min(tokenizer.model_max_length, _WINDOW)
         heading = f"{title}: " if title else ""
 
@@ -141,16 +123,6 @@ class EntailmentJudge:
                 return pieces
             start = end - (end - start) // 4
 
-    def _forward(self, pieces: list[Any]) -> list[float]:
-        import torch
-
-        from factgap_core.engines.cpu import replaced
-
-        inputs = self._tokenizer.pad(pieces, return_tensors="pt").to(self._model.device)
-        with torch.no_grad(), replaced(self._linears):
-            logits = self._model(**inputs).logits
-        return logits.softmax(-1)[:, _entailment_label(self._source, self._model.config)].tolist()
-
 
 def doubted(probability: float, title: str, passage: str, claim: str) -> float:
     lacking = min(len(specifics(claim) - content(f"{title} {passage}")), 32)
@@ -169,11 +141,11 @@ def _batches(lengths: list[int], most_tokens: int, most_padding: int) -> Iterato
         yield range(start, len(lengths))
 
 
-def _entailment_label(name: str, config: Any) -> int:
-    for index, label in config.id2label.items():
+def _entailment_label(name: str, labels: dict[int, str]) -> int:
+    for index, label in labels.items():
         if label.lower() in ("entailment", "entailed", "supported", "supports"):
-            return int(index)
+            return index
     raise FactgapError(
-        f"{name} is not an entailment model: its labels are {', '.join(config.id2label.values())}.",
+        f"{name} is not an entailment model: its labels are {', '.join(labels.values())}.",
         f"Name one with an `entailment` label, such as {DEFAULT_JUDGE}. A chat model can judge from behind a server.",
     )

@@ -13,7 +13,7 @@ from factscore_ext.settings import BM25
 from factscore_ext.words import content, stems
 
 if TYPE_CHECKING:
-    from sentence_transformers import SentenceTransformer
+    from factgap_core.engines.encoders import Embedder
 
 
 class Retriever(Protocol):
@@ -63,17 +63,13 @@ class EmbeddingRetriever:
         return _best(page, vectors[: len(facts)] @ vectors[len(facts) :].T, count)
 
     @cached_property
-    def _model(self) -> "SentenceTransformer":
-        from sentence_transformers import SentenceTransformer
+    def _embedder(self) -> "Embedder":
+        from factgap_core.engines.encoders import Embedder
 
-        from factgap_core.engines.loading import best_device, explain_load_errors
-
-        with explain_load_errors(self.name):
-            return SentenceTransformer(self.name, device=str(best_device()), model_kwargs={"dtype": "float32"})
+        return Embedder(self.name)
 
     def _embed(self, texts: list[str]) -> Iterator[tuple[str, list[float]]]:
-        vectors = self._model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
-        return zip(texts, vectors.tolist(), strict=True)
+        return zip(texts, self._embedder.embed(texts).tolist(), strict=True)
 
 
 def _best(page: Page, scores: np.ndarray, count: int) -> list[tuple[str, ...]]:

@@ -35,3 +35,9 @@ class FactScoreSettings(Record):
     """A response with n < gamma facts has its score multiplied by exp(1 − gamma/n). Min et al. use 10; 0 is off."""
     precision: Precision = "auto"
     """For a local splitter. A local judge always runs in float32."""
+
+    @property
+    def identity(self) -> dict[str, object]:
+        """The settings without those that say only how a server is called, which change no score."""
+        how_called = {"concurrency", "retries", "key_variable", "timeout"}
+        return self.model_dump(exclude={"splitter": how_called, "judge": how_called})

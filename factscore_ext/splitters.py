@@ -3,19 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from factgap_core.engines.interface import Engine, Request
+from factgap_core.engines.specs import open_engine, spec_of_choice
 from factgap_core.prompts import Limits, Prompt, without_reasoning
 from factgap_core.protocol import Endpoint, Precision
 from factgap_core.storage import model_identity
 from factscore_ext.cache import Cache
 from factscore_ext.clauses import looks_atomic, parts
 from factscore_ext.settings import SENTENCES
-
-if TYPE_CHECKING:
-    from transformers import PreTrainedModel
-
-    from factgap_core.engines.tokens import Tokens
 
 _INSTRUCTION = (
     "Rewrite each sentence as a list of short facts, one piece of information in each. Use the sentence's own words. "
@@ -66,7 +63,6 @@ _REPLY_TOKENS = 160
 _SERVER_REPLY_TOKENS = 1024
 _LONGEST_SENTENCE = 150
 """In tokens. The facts of a longer sentence would not fit in the reply, so it is not asked."""
-_SENTENCES_PER_SAVE = 128
 
 
 class Splitter(Protocol):
@@ -110,26 +106,14 @@ class LocalSplitter:
         return [facts[sentence] for sentence in sentences]
 
     @cached_property
-    def _loaded(self) -> tuple["PreTrainedModel", "Tokens"]:
-        from factgap_core.engines.loading import load_model, load_tokenizer
-        from factgap_core.engines.tokens import Tokens
-
-        tokenizer = load_tokenizer(self.name)
-        return load_model(self.name, self._precision), Tokens(tokenizer, bool(tokenizer.chat_template))
+    def engine(self) -> Engine:
+        return open_engine(spec_of_choice(self.name, self._precision))
 
     def _replies(self, sentences: list[str]) -> Iterator[tuple[str, str]]:
-        from factgap_core.engines.generation import generate
-
-        model, tokens = self._loaded
-        lengths = {sentence: len(tokens.encode(sentence)) for sentence in sentences}
+        lengths = {sentence: self.engine.count_tokens(sentence) for sentence in sentences}
         yield from ((sentence, "") for sentence in sentences if lengths[sentence] > _LONGEST_SENTENCE)
-        asked = sorted((s for s in sentences if lengths[s] <= _LONGEST_SENTENCE), key=lengths.__getitem__)
-        limits = Limits(_REPLY_TOKENS, ("\nSentence:",))
-        for start in range(0, len(asked), _SENTENCES_PER_SAVE):
-            batch = asked[start : start + _SENTENCES_PER_SAVE]
-            replies = generate(model, tokens, [tokens.prompt(_prompt(sentence)) for sentence in batch], limits)
-            for sentence, reply in zip(batch, replies, strict=True):
-                yield sentence, reply.text.rpartition("\n")[0] if reply.cut_off else reply.text
+        asked = [sentence for sentence in sentences if lengths[sentence] <= _LONGEST_SENTENCE]
+        yield from _listed_facts(self.engine, asked, Limits(_REPLY_TOKENS, ("\nSentence:",)))
 
 
 class ServerSplitter:
@@ -144,11 +128,15 @@ class ServerSplitter:
         return [read_facts(replies.get(sentence, "")) for sentence in sentences]
 
     def _replies(self, sentences: list[str]) -> Iterator[tuple[str, str]]:
-        from factgap_core.engines.server import Server
+        replies = _listed_facts(open_engine(spec_of_choice(self._endpoint)), sentences, Limits(_SERVER_REPLY_TOKENS))
+        return ((sentence, reply) for sentence, reply in replies if reply.strip())
 
-        server = Server(self._endpoint)
-        replies = server.map(lambda text: server.reply(_prompt(text).messages(), _SERVER_REPLY_TOKENS), sentences)
-        return ((sentence, reply) for sentence, reply in zip(sentences, replies, strict=True) if reply)
+
+def _listed_facts(engine: Engine, sentences: list[str], limits: Limits) -> Iterator[tuple[str, str]]:
+    """Each sentence with its reply, as they finish. A last line that was cut off is left out."""
+    for index, (reply,) in engine.generate([Request(_prompt(sentence), limits) for sentence in sentences]):
+        text = reply.text_or_raise()
+        yield sentences[index], text.rpartition("\n")[0] if reply.cut_off else text
 
 
 def _prompt(sentence: str) -> Prompt:

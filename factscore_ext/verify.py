@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from factgap_core.errors import FactgapError
-from factgap_core.prompts import Message
+from factgap_core.engines.interface import Request
+from factgap_core.engines.specs import open_engine, spec_of_choice
+from factgap_core.prompts import Limits, Prompt
 from factgap_core.protocol import Endpoint
 from factscore_ext.cache import Cache
 from factscore_ext.passages import cut
@@ -18,8 +19,6 @@ _QUESTION = (
 _REPLY_TOKENS = 512
 _WINDOW_WORDS = 1000
 """The evidence in one request. Five passages fit, and so does the request in a context of 2,048 tokens."""
-_FAILURES_IN_A_ROW = 10
-"""After so many the server is taken to be down, and the run stops."""
 
 
 @dataclass(frozen=True)
@@ -87,28 +86,16 @@ class ServerJudge:
 
     def _ask(self, questions: list[str], errors: dict[str, str]) -> Iterator[tuple[str, bool]]:
         """Yield the answers that can be read, and put the reason for each other one in `errors`."""
-        from factgap_core.engines.server import Server
-
-        server = Server(self._endpoint)
-
-        def ask(question: str) -> str | FactgapError:
-            try:
-                return server.reply([Message(role="user", content=question)], _REPLY_TOKENS)
-            except FactgapError as error:
-                return error
-
-        failures = 0
-        for question, reply in zip(questions, server.map(ask, questions), strict=True):
-            failures = failures + 1 if isinstance(reply, FactgapError) else 0
-            if isinstance(reply, FactgapError):
-                if failures == _FAILURES_IN_A_ROW:
-                    raise reply
-                errors[question] = f"{reply.cause} {reply.remedy}"
-            elif (answer := read_verdict(reply)) is not None:
-                yield question, answer
-            else:
-                said = repr(reply[:200]) if reply else "nothing"
+        engine = open_engine(spec_of_choice(self._endpoint))
+        for index, (reply,) in engine.generate([Request(Prompt(text), Limits(_REPLY_TOKENS)) for text in questions]):
+            question, answer = questions[index], read_verdict(reply.text)
+            if reply.error:
+                errors[question] = reply.error
+            elif answer is None:
+                said = repr(reply.text.strip()[:200]) if reply.text.strip() else "nothing"
                 errors[question] = f"The judge said {said} instead of True or False."
+            else:
+                yield question, answer
 
 
 def _questions(claim: Claim) -> list[str]:

@@ -115,15 +115,15 @@ def _environment() -> dict[str, Any]:
 
 
 def _model_arguments(job: Job) -> dict[str, Any]:
-    from factgap_core.engines.loading import best_device, load_config, resolve_dtype
+    from factgap_core.engines.loading import best_device, context_length, load_config, resolve_dtype
+    from factgap_core.engines.vllm_engine import vllm_arguments
 
-    dtype = str(resolve_dtype(job.precision, best_device())).removeprefix("torch.")
-    arguments: dict[str, Any] = {"pretrained": job.model, "dtype": dtype}
     if job.backend == "vllm":
-        context = getattr(load_config(job.model).get_text_config(), "max_position_embeddings", 4096)
-        engine = {"max_model_len": min(context, 4096), "tensor_parallel_size": job.gpus, "tokenizer_mode": "hf"}
-        return arguments | engine | {"enforce_eager": best_device().type != "cuda"}
-    return arguments | ({"parallelize": True} if job.gpus > 1 else {"device": best_device().type})
+        longest = min(context_length(load_config(job.model)) or 4096, 4096)
+        return {"pretrained": job.model, "max_model_len": longest} | vllm_arguments(job.model, job.precision, job.gpus)
+    dtype = str(resolve_dtype(job.precision, best_device())).removeprefix("torch.")
+    placement = {"parallelize": True} if job.gpus > 1 else {"device": best_device().type}
+    return {"pretrained": job.model, "dtype": dtype} | placement
 
 
 def _back_end(name: Backend) -> Any:

@@ -1,114 +1,72 @@
-"""The split stage: pools, labels and demonstrations, with no more probing than is needed."""
+"""The one labelling stage, for a study and for `factgap split`, on a data set or on a user's file.
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from pathlib import Path
+`Labeller` chooses the method that suits the data, gives it the engine, and keeps what it finds in the store.
+"""
 
-from factgap.splitting.arms import Candidates
-from factgap.splitting.demonstrations import choose_demonstrations, shown_facts
-from factgap.splitting.journal import Journal
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from factgap.splitting.local_parts import local_parts
 from factgap.splitting.longform import BiographyProber, halved
-from factgap.splitting.probe import Prober, PromptSets
-from factgap.splitting.reference_model import ReferenceModel
-from factgap.splitting.scope import Scope
-from factgap_core.data.source import Pools, Source
-from factgap_core.errors import FactgapError
-from factgap_core.facts import Fact, Finding, by_relation
-from factgap_core.progress import log
-from factgap_core.protocol import Arm, Demonstrations, Sizes
+from factgap.splitting.probe import Prober, stored_probe
+from factgap.splitting.prompt_sets import PromptSets
+from factgap.splitting.stored_findings import StoredFindings, released_findings
+from factgap.splitting.turns.labeller import TurnLabeller
+from factgap_core.data.source import Pools
+from factgap_core.engines.interface import Engine
+from factgap_core.engines.specs import open_engine, spec_of_probe
+from factgap_core.engines.store import Store
+from factgap_core.facts import Fact, Finding
 from factgap_core.storage import digest, model_identity
-from factgap_core.workspace import DemonstrationList, Split, Workspace
+from factgap_core.workspace import Split
 from factscore_ext.biographies import check_evidence
 from factscore_ext.settings import METHOD_VERSION, FactScoreSettings
 
-Label = Callable[[Sequence[Fact], str], list[Finding]]
-"""Labels some facts, under a progress bar with the given description."""
+
+def reference_engine(split: Split, store: Store | None = None) -> Engine:
+    """The model whose knowledge the split describes."""
+    return open_engine(
+        spec_of_probe(split.reference_model, split.precision, split.prompting.chat_template, split.probe), store
+    )
 
 
-def labeller(workspace: Workspace, split: Split, pools: Pools, others: Sequence[Path] = ()) -> Label:
-    """The probe that suits the data, behind a journal. `others` are other workspaces' journals."""
-    model = ReferenceModel.of(split)
-    prompt_sets = PromptSets(pools.examples, split.probe, split.prompting, split.per_relation)
-    identity = model_identity(split.reference_model)
-    key = digest(identity, split.precision, split.prompting, split.probe, prompt_sets.fingerprint())
-    if split.family != "wikibios":
-        prober = Prober(model, prompt_sets, split.probe, split.prompting)
-        return Journal(workspace.journal_folder / key, prober.findings, split.probe.sets, others=others).findings
-    people = [*pools.train, *pools.validation, *pools.test]
-    check_evidence(people, FactScoreSettings(**split.factscore or {}))
-    evidence = [person.evidence for person in people], local_parts(FactScoreSettings(**split.factscore or {}))
-    folder = workspace.journal_folder / digest(key, split.factscore, evidence, METHOD_VERSION)
-    journal = Journal(folder, BiographyProber(model, prompt_sets, split).findings, split.probe.sets, 64, others)
-    return lambda facts, description: halved(journal.findings(facts, description))
+class Labeller:
+    def __init__(self, store: Store, split: Split, pools: Pools, given: Mapping[str, Finding] | None = None) -> None:
+        """The probe's prompts are drawn from `pools.examples`. A file's turns may have findings `given`."""
+        self.engine = reference_engine(split, store)
+        self._split = split
+        self.turns: TurnLabeller | None = None
+        """Set for a user's file, whose turns may be of any kind."""
+        if split.labelling:
+            self.turns = TurnLabeller(self.engine, store, split, pools.examples, given)
+            return
+        prompt_sets = PromptSets(pools.examples, split.probe, split.prompting, split.per_relation)
+        if split.traits.uses_factscore:
+            self._stored = self._biographies(store, prompt_sets, pools)
+        else:
+            prober = Prober(self.engine, prompt_sets, split.probe, split.prompting)
+            settings = model_identity(split.reference_model), split.precision, split.prompting, split.probe
+            released = released_findings(store, digest(*settings, prompt_sets.fingerprint()))
+            self._stored = stored_probe(store, prober, prober.findings, "probe", released)
 
+    def __call__(self, facts: Sequence[Fact], description: str) -> list[Finding]:
+        """Each fact's finding, under a progress bar with this description."""
+        if self.turns:
+            return self.turns(facts, description)
+        findings = self._stored.findings(facts, description)
+        return halved(findings) if self._split.traits.uses_factscore else findings
 
-def limited(pools: Pools, sizes: Sizes, source: Source) -> Pools:
-    """The pools, cut to a study's sizes. The probe's examples stay those of the whole training pool."""
-    if not (pools.train and pools.validation and pools.test):
-        raise FactgapError(
-            f"{source.name} has too few distinct questions for a training, a validation and a test pool.",
-            "A study needs a hundred or more. `factgap split` labels a file of five rows and up.",
-        )
-    cut = Pools(pools.train[: sizes.train], pools.validation[: sizes.validation], pools.test[: sizes.test])
-    return replace(cut, examples=pools.examples or pools.train)
+    @property
+    def split(self) -> Split:
+        """With what the engine has so far been unable to do as asked."""
+        return self._split.model_copy(update={"departures": self.engine.departures})
 
-
-def make_split(
-    workspace: Workspace, split: Split, pools: Pools, label: Label, settings: Demonstrations, scope: Scope
-) -> None:
-    findings = _label_train(pools.train, label, split, settings, scope)
-    lists = _demonstrations(pools.train, findings, split, settings, scope)
-    if scope.train in ("balanced", "matched"):  # fail now, before the test pool's turn, if there can be no arms
-        Candidates(pools.train, findings, shown_facts(lists), split.per_relation, None).arm(Arm())
-    for name in ("validation", "test") if scope.validation else ("test",):
-        findings |= {row.id: row for row in label(getattr(pools, name), f"Probing the {name} pool")}
-    for name in ("train", "validation", "test"):
-        workspace.owned.write_jsonl(workspace.pool_file(name), getattr(pools, name))
-    workspace.owned.write_jsonl(workspace.labels_file, findings.values())
-    workspace.owned.write_jsonl(workspace.demonstrations_file, lists)
-    workspace.owned.write_json(workspace.split_file, split)
-    counts = Counter(row.label for row in findings.values())
-    log.info("%s knows %d of the %d facts probed.", split.reference_model, counts["known"], len(findings))
-
-
-def _demonstrations(
-    train: list[Fact], findings: dict[str, Finding], split: Split, settings: Demonstrations, scope: Scope
-) -> list[DemonstrationList]:
-    share = 1.0 if scope.train == "demonstrations" else 1 / 3
-    return choose_demonstrations(train, findings, settings, split.per_relation, share)
-
-
-def _label_train(
-    train: list[Fact], label: Label, split: Split, settings: Demonstrations, scope: Scope
-) -> dict[str, Finding]:
-    findings: dict[str, Finding] = {}
-    size, shown = split.sizes.arm, settings.sets * settings.shots
-
-    def more_for_arms(size: int) -> list[Fact]:
-        withheld = shown_facts(_demonstrations(train, findings, split, settings, scope))
-        candidates = Candidates(train, findings, withheld, split.per_relation, size)
-        pairs = len(candidates.pairs(matched=scope.train == "matched"))
-        if pairs == size:
-            return []
-        # Two facts a pair at best, and then as many as the yield so far suggests, but at most as many again.
-        count = min((size - pairs) * len(findings) // max(pairs, 1), len(findings)) if findings else 2 * (size + shown)
-        return train[len(findings) :][: max(count, 64)]
-
-    def more_for_demonstrations() -> list[Fact]:
-        wave = []
-        for facts in by_relation(train).values() if split.per_relation else [train]:
-            counts = Counter(findings[fact.id].label for fact in facts if fact.id in findings)
-            if min(counts["known"], counts["unknown"]) < shown:
-                wave += facts[counts.total() : settings.search][:32]
-        return wave
-
-    def more() -> list[Fact]:
-        if scope.train == "demonstrations":
-            return more_for_demonstrations()
-        return train[len(findings) :] if scope.train == "all" or size is None else more_for_arms(size)
-
-    while wave := more():
-        findings |= {row.id: row for row in label(wave, "Probing the training pool")}
-    return findings
+    def _biographies(self, store: Store, prompt_sets: PromptSets, pools: Pools) -> StoredFindings:
+        split, settings = self._split, FactScoreSettings(**self._split.factscore or {})
+        people = [*pools.train, *pools.validation, *pools.test]
+        check_evidence(people, settings)
+        evidence = digest([person.evidence for person in people])
+        context: list[Any] = ["biographies", self.engine.identity, split.prompting, split.probe.questioning]
+        context += [prompt_sets.fingerprint(), evidence, settings.identity, local_parts(settings), METHOD_VERSION]
+        prober = BiographyProber(self.engine, prompt_sets, split)
+        return StoredFindings(store, context, prober.findings, split.probe.sets, chunk=64)

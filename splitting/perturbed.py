@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from factgap.splitting.arms import FEWEST
 from factgap.splitting.demonstrations import shown_facts
-from factgap.splitting.reference_model import ReferenceModel
 from factgap_core.data.perturbation import perturbed
 from factgap_core.data.source import without_questions
+from factgap_core.engines.interface import Engine
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.matching import contains
@@ -18,12 +18,12 @@ from factgap_core.workspace import Workspace
 _WAVE = 512
 
 
-def make_toy_pools(workspace: Workspace, model: ReferenceModel) -> None:
+def make_toy_pools(workspace: Workspace, engine: Engine) -> None:
     """Writes `perturbed_train`, `_validation` and `_test`. They hold the clean facts, whose twins follow from them."""
     split, shown = workspace.split(), shown_facts(workspace.demonstrations())
     wanted = {"train": split.sizes.arm or 2000, "validation": 500, "test": 1000}
     for pool, count in wanted.items():
-        facts = _fragile(without_questions(workspace.pool(pool), shown), count, model, split.prompting, pool)
+        facts = _fragile(without_questions(workspace.pool(pool), shown), count, engine, split.prompting, pool)
         if len(facts) < (FEWEST if pool == "train" else 1):
             raise FactgapError(
                 f"Only {len(facts)} facts of the {pool} pool are answered as they are and missed when perturbed.",
@@ -36,11 +36,11 @@ def twins(facts: Sequence[Fact]) -> list[Fact]:
     return [twin for fact in facts if (twin := perturbed(fact))]
 
 
-def _fragile(facts: list[Fact], count: int, model: ReferenceModel, prompting: Prompting, pool: str) -> list[Fact]:
+def _fragile(facts: list[Fact], count: int, engine: Engine, prompting: Prompting, pool: str) -> list[Fact]:
     def answered(asked: list[Fact]) -> set[str]:
         prompts = [render(fact, "zero_shot", prompting) for fact in asked]
-        replies = model.replies(prompts, limits("zero_shot", prompting, anywhere=True)) if prompts else []
-        return {fact.id for fact, (reply,) in zip(asked, replies, strict=True) if contains(reply, fact.answers)}
+        replies = engine.texts(prompts, limits("zero_shot", prompting, anywhere=True))
+        return {fact.id for fact, reply in zip(asked, replies, strict=True) if contains(reply, fact.answers)}
 
     found: list[Fact] = []
     with progress_bar(f"Perturbing the {pool} pool", count, "fact") as bar:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from factgap_core.engines.loading import explain_load_errors
+from factgap_core.engines.encoders import Embedder
 from factgap_core.facts import Fact
 from factgap_core.workspace import Similarity
 
@@ -14,13 +14,10 @@ _SAMPLE = 2000  # of the training pool, which is in random order
 
 def similarities(train: Sequence[Fact], tests: Mapping[str, Sequence[Fact]]) -> list[Similarity]:
     """Questions are embedded alone, without a prompt or choices."""
-    from sentence_transformers import SentenceTransformer
-
-    with explain_load_errors(EMBEDDER):
-        model = SentenceTransformer(EMBEDDER)
+    embedder = Embedder(EMBEDDER)
 
     def embedded(facts: Sequence[Fact]) -> np.ndarray:
-        return model.encode([fact.question for fact in facts], normalize_embeddings=True, show_progress_bar=False)
+        return embedder.embed([fact.question for fact in facts])
 
     trained = embedded(train[:_SAMPLE])
     return [compared(task, embedded(facts), trained) for task, facts in tests.items()]

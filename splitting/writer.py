@@ -5,19 +5,18 @@ unless the writer changes. The worked examples below are model-written.
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from factgap.splitting.demonstrations import shown_facts
-from factgap.splitting.reference_model import ReferenceModel
+from factgap.splitting.labelling import reference_engine
 from factgap_core.data.rephrasing import rephrased_template
-from factgap_core.engines.loading import load_tokenizer
-from factgap_core.engines.server import Server
+from factgap_core.engines.specs import open_engine, spec_of_choice
 from factgap_core.facts import Fact
 from factgap_core.matching import contains, exact_match
-from factgap_core.progress import log, progress_bar
+from factgap_core.progress import log
 from factgap_core.prompts import Limits, Prompt, stand_in_analysis, without_reasoning
-from factgap_core.protocol import LEVELS, Endpoint, Level, Probe, Templates
+from factgap_core.protocol import LEVELS, Endpoint, Level, Templates
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Analysis, Rephrasing, Split, Workspace
 
@@ -48,27 +47,20 @@ _REWORDINGS: dict[Level, tuple[str, str]] = {
 @dataclass(frozen=True)
 class Writer:
     name: str
-    reply: Callable[[Sequence[Prompt]], Iterable[str]]
+    write: Callable[[Sequence[Prompt], str], list[str]]
+    """The reply to each prompt, under a progress bar with the given description."""
 
     @classmethod
     def of(cls, writer: Endpoint | str | None, split: Split) -> "Writer":
         """A server's model, a local one, or by default the split's reference model."""
-        if isinstance(writer, Endpoint):
-            server = Server(writer)
-            return cls(writer.model, lambda prompts: server.map(lambda p: server.reply(p.messages(), 160), prompts))
-        model = ReferenceModel.of(split)
-        if writer:
-            model = ReferenceModel(writer, split.precision, bool(load_tokenizer(writer).chat_template), Probe())
-        line = Limits(64, ("\n",))
-        return cls(model.name, lambda prompts: (without_reasoning(text) for (text,) in model.replies(prompts, line)))
+        engine = open_engine(spec_of_choice(writer, split.precision)) if writer else reference_engine(split)
+        # A server's is a chat model, which ends its reply itself. A local one may be a base model, which does not.
+        until = Limits(160) if isinstance(writer, Endpoint) else Limits(64, ("\n",))
 
-    def write(self, prompts: Sequence[Prompt], description: str) -> list[str]:
-        texts: list[str] = []
-        with progress_bar(description, len(prompts), "text") as bar:
-            for start in range(0, len(prompts), 256):
-                texts += self.reply(prompts[start : start + 256])
-                bar.update(len(texts) - bar.n)
-        return texts
+        def write(prompts: Sequence[Prompt], description: str) -> list[str]:
+            return [without_reasoning(text).strip() for text in engine.texts(prompts, until, description)]
+
+        return cls(engine.name if writer else split.reference_model, write)
 
 
 def write_analyses(workspace: Workspace, writer: Writer) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from factgap.audit import summary
+from factgap.earlier_labels import weights_have_changed
 from factgap.grid import merged, read_settings
 from factgap.study import Study
 from factgap_core.data.files import FactFile
@@ -67,7 +68,11 @@ def check_better_file_is_current(study: Study) -> None:
     if found.better is None or labels.with_name(found.better.path.name).resolve() not in trained_on:
         return
     remedy = f"Run `factgap split` into {labels.parent} again, which keeps your recipe in {FILE}. Then run this study."
-    if found.model == study.model and found.model_identity and summary.weights_have_changed(found, labels):
+    if (
+        found.model == study.model
+        and found.model_identity
+        and weights_have_changed(found.model, found.model_identity, labels)
+    ):
         raise FactgapError(f"The files of {study.model} have changed since it labelled {found.data}.", remedy)
     labelled = {finding.id for finding in read_jsonl(labels, Finding)}
     if labelled != {turn.fact.id for turn in FactFile(study.data, study.data_options).turns}:

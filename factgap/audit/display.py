@@ -34,6 +34,8 @@ def headline(summary: Summary) -> str:
 
 def remarks(summary: Summary) -> Iterator[str]:
     within = " in the sample" * summary.sampled
+    yield from summary.warnings
+    yield from summary.departures
     if summary.malformed:
         yield f"Malformed rows, which are in no output: {summary.malformed:,}."
     if summary.finer_labels:

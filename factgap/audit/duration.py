@@ -1,12 +1,12 @@
 """How long labelling will take: the tokens to run, at the speed that this machine shows on one matrix product."""
 
 import time
-from math import ceil
 
 import torch
 
 from factgap.splitting.turns.labeller import TurnLabeller, Work
 from factgap.training.estimate import shape_of
+from factgap_core.engines.interface import Request
 from factgap_core.engines.loading import best_device
 from factgap_core.facts import Fact
 from factgap_core.protocol import Endpoint
@@ -25,9 +25,10 @@ def seconds_for(work: Work, labeller: TurnLabeller) -> float:
     """The most that it should take: a fact that is Known at once leaves the probe early."""
     split, probe, samples = labeller.split, labeller.split.probe, labeller.settings.long_samples
     reply = split.prompting.decoding.long_tokens or 0
-    if probe.server:
+    each = labeller.engine.seconds_a_request(_typical_request(work, labeller))
+    if each is not None:
         requests = len(work.short) * (2 * probe.sets + 1) + len(work.long) * reply / labeller.short.limits.max_tokens
-        asking = ceil(requests / probe.server.concurrency) * _request_seconds(work, labeller)
+        asking = requests * each
     else:
         questions = sum(map(_tokens, work.short))
         examples = len({fact.relation for fact in work.short}) * probe.shots * questions / max(len(work.short), 1)
@@ -73,9 +74,7 @@ def _operations_a_second(dtype: torch.dtype) -> float:
     return 2 * size**3 / sorted(times)[2]
 
 
-def _request_seconds(work: Work, labeller: TurnLabeller) -> float:
+def _typical_request(work: Work, labeller: TurnLabeller) -> Request:
     short = labeller.short
     prompt = short.prober.prompt_sets.prompt(work.short[0], 0) if work.short else labeller.long.prompt(work.long[0])
-    start = time.perf_counter()
-    labeller.model.replies([prompt], short.limits)
-    return time.perf_counter() - start
+    return Request(prompt, short.limits)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from factgap.splitting.demonstrations import choose_demonstrations
-from factgap.splitting.turns.short_answers import SPARES, stands_alone
+from factgap.splitting.prompt_sets import SPARES, stands_alone
 from factgap_core.facts import Fact, Finding, shuffled
 from factgap_core.protocol import Demonstrations
 from factgap_core.workspace import DemonstrationList, Split, Workspace

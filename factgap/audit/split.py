@@ -13,17 +13,21 @@ from factgap.audit import cost, duration, rows
 from factgap.audit.display import PAGE, write_page
 from factgap.audit.for_tasks import write_task_files
 from factgap.audit.summary import FILE, BetterFile, Summary, as_estimate, holds_split_of_a_file, tally, with_details
+from factgap.describing import describe_file_split
 from factgap.grid import anchored, merged, resolve
 from factgap.plan import Plan
-from factgap.preparation import describe_file_split
 from factgap.runner import Runner
+from factgap.splitting.labelling import Labeller
 from factgap.splitting.remedies import Remedied, remedy_unknown
 from factgap.splitting.scope import Scope
-from factgap.splitting.turns.labeller import TurnLabeller, in_groups, skipped
+from factgap.splitting.turns.labeller import in_groups
+from factgap.splitting.turns.skipping import skipped
 from factgap.study import Splits, Study
-from factgap_core.data import file_options, source
+from factgap_core.data import file_options, rows_in_memory, source
 from factgap_core.data.files import Data, FactFile, Row
 from factgap_core.data.files.several import matching_files
+from factgap_core.data.source import Pools
+from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, Label
 from factgap_core.workspace import Split, Workspace
@@ -94,9 +98,8 @@ def split(
         raise FactgapError(f"The results for {data} need a folder.", "Name one in `out`.")
     if out is not None and Workspace(Path(out)).design_file.exists():
         raise FactgapError(f"{out} holds a study, whose split this would replace.", "Choose another --out.")
-    # Rows in memory have no name yet, and any of the custom family has their protocol.
-    given = anchored({"model": str(model), "data": str(data) if named else "cities"}, Path())
-    study = resolve(given, "factgap split", settings)
+    given = anchored({"model": str(model), "data": str(data) if named else "rows"}, Path())
+    study = resolve(given, "factgap split", settings, None if named else rows_in_memory(data))
     if study.splits != Splits():
         raise FactgapError("`splits` is for a study.", "Name the rows to label with --data and --split.")
     if out is not None and named and not Plan(study, Workspace(Path(out))).has_own_rows:
@@ -129,7 +132,8 @@ def _split_data_set(study: Study, workspace: Workspace, scope: Scope) -> Audit:
         for label, file in sides.items():
             workspace.owned.write_jsonl(file, (fact for fact in facts if findings[fact.id].label == label))
     found = list(findings.values())
-    return Audit(found, tally(study.model, Path(study.data).name, [finding.label for finding in found], found))
+    summary = tally(study.model, Path(study.data).name, [finding.label for finding in found], found)
+    return Audit(found, summary.model_copy(update={"departures": workspace.split().departures}))
 
 
 @dataclass
@@ -155,7 +159,7 @@ class _FileAudit:
             described, asked, found = self._label(chosen, offered)
             sides = rows.by_label(chosen, found)
             findings = _located(chosen, sides, found)
-            summary = self._summarise(chosen, sides, findings)
+            summary = self._summarise(chosen, sides, findings).model_copy(update={"departures": described.departures})
             owned.remove(*self._earlier_results())
             owned.write_jsonl(self.workspace.labels_file, findings)
             for label, side in sides.items():
@@ -238,16 +242,19 @@ class _FileAudit:
 
     def _label(self, chosen: Sequence[Row], offered: Sequence[Row]) -> tuple[Split, list[Fact], dict[str, Finding]]:
         facts = {f.id: f for f in in_groups([turn.fact for row in offered for turn in row.turns if not turn.reason])}
-        described = describe_file_split(self.study, source(self.study.data), list(facts.values()))
-        labeller = TurnLabeller(self.workspace, described, list(facts.values()))
+        examples, store = list(facts.values()), Store(self.workspace.journal_folder)
+        described = describe_file_split(self.study, source(self.study.data), examples, store, trains=False)
+        labeller = Labeller(store, described, Pools([], [], [], examples=examples))
         turns = [turn for row in chosen for turn in row.turns]
         asked = [facts[turn.fact.id] for turn in turns if not turn.reason]
-        if (work := labeller.work_left(asked)).short or work.long:
-            time = duration.in_words(duration.seconds_for(work, labeller))
+        assert labeller.turns, "a file's split has `labelling`"
+        work = labeller.turns.work_left(asked)
+        if work.short or work.long:
+            time = duration.in_words(duration.seconds_for(work, labeller.turns))
             counts = f"{len(work.short):,} short and {len(work.long):,} long answers"
             print(f"Labelling {counts} should take {time}, besides any download.", file=sys.stderr)  # as the bars do
         found = [*labeller(asked, "Probing"), *(skipped(turn.fact, turn.reason) for turn in turns if turn.reason)]
-        return described, asked, {finding.id: finding for finding in found}
+        return labeller.split, asked, {finding.id: finding for finding in found}
 
     def _summarise(self, chosen: list[Row], sides: Mapping[Label, list[Row]], findings: list[Finding]) -> Summary:
         labels = [label for label, side in sides.items() for _ in side]

@@ -5,16 +5,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from factgap_core.errors import FactgapError
+from factgap.earlier_labels import SUMMARY_FILE
+from factgap.earlier_labels import labels_by as labels_by
+from factgap.splitting.suspicions import suspicions
 from factgap_core.facts import Fact, Finding, Label
 from factgap_core.intervals import mean_interval
 from factgap_core.matching import contains, is_correct, normal_forms, question_key
-from factgap_core.progress import log
 from factgap_core.prompts import is_long
-from factgap_core.storage import Record, digest, model_identity, read_json, read_jsonl
+from factgap_core.storage import Record, digest, model_identity
 from factgap_core.workspace import Workspace
 
-FILE = "summary.json"
+FILE = SUMMARY_FILE
 EXAMPLES = 12
 """Of each label."""
 LISTED = 200
@@ -74,6 +75,10 @@ class Summary(Record):
     """Why turns were skipped."""
     guessable: dict[str, int]
     """Why Known turns may be lucky guesses."""
+    departures: tuple[str, ...] = ()
+    """What the server could not do as the protocol asks."""
+    warnings: tuple[str, ...] = ()
+    """Signs that the labels may say more about how the model was asked than about what it knows."""
     nearly_right: int = 0
     """Unknown short answers that stand in the model's own reply, among other words."""
     duplicated: int = 0
@@ -108,6 +113,7 @@ def tally(model: str, data: str, row_labels: Sequence[Label], findings: Sequence
         skipped=rows["skipped"],
         known_share=rows["known"] / labelled if labelled else None,
         relations=sorted(relations, key=lambda one: (one.relation is None, -one.known - one.unknown, one.relation)),
+        warnings=tuple(suspicions(findings)),
         finer_labels=_counted(finding.finer_label for finding in findings),
         reasons=_counted(finding.reason for finding in findings),
         guessable=_counted(finding.guessable for finding in findings if finding.label == "known"),
@@ -151,31 +157,6 @@ def holds_split_of_a_file(folder: Path) -> bool:
     """Such labels come with no training pool, as those of a study or a data set do."""
     workspace = Workspace(folder)
     return bool(workspace.owned.files(workspace.labels_file)) and not workspace.pool_file("train").exists()
-
-
-def labels_by(model: str, file: Path) -> dict[str, Finding]:
-    """The findings of an earlier `factgap split`, unless they describe another model."""
-    if not (file.is_file() and file.with_name(FILE).is_file()):
-        raise FactgapError(
-            f"`labelling.file` names {file}, which is missing or has no {FILE} beside it.",
-            "Name the labels.jsonl that `factgap split` wrote for a file, or remove that setting.",
-        )
-    summary = read_json(file.with_name(FILE), Summary)
-    if summary.model != model:
-        log.warning("The labels in %s describe %s, so %s is probed afresh.", file, summary.model, model)
-        return {}
-    if weights_have_changed(summary, file):
-        log.warning("The files of %s have changed since %s was written, so it is probed afresh.", model, file)
-        return {}
-    return {finding.id: finding for finding in read_jsonl(file, Finding)}
-
-
-def weights_have_changed(summary: Summary, labels: Path) -> bool:
-    """Release 0.1 kept no identity, so there a model's file must be newer than the labels."""
-    if summary.model_identity is not None:
-        return summary.model_identity != model_identity(summary.model)
-    files = Path(summary.model).iterdir() if Path(summary.model).is_dir() else ()
-    return any(file.is_file() and file.stat().st_mtime > labels.stat().st_mtime for file in files)
 
 
 def _counted(values: Iterable[str | None]) -> dict[str, int]:

@@ -41,6 +41,11 @@ def source(data: str | Path) -> Source:
     return Source(path.name, CUSTOM, lambda: load_facts(data), lambda options: divide(FactFile(data, options).facts))
 
 
+def rows_in_memory(data: Data) -> Source:
+    """The source of rows that come as a Python object, or as a list of files, and so have no name."""
+    return Source("rows", CUSTOM, lambda: load_facts(data), lambda options: divide(FactFile(data, options).facts))
+
+
 def load_facts(data: Data, **options: Any) -> list[Fact]:
     """The facts of a data set (`eq`, `popqa`, `mmlu`, `wikibios`, `cities`) or of your own rows, in their order.
 

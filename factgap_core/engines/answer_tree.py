@@ -17,32 +17,22 @@ import numpy as np
 
 from factgap_core.engines.attention import Node
 from factgap_core.engines.generation import candidates
+from factgap_core.engines.interface import Outcome, TreeSettings
 from factgap_core.engines.prefix_cache import PrefixCache
 from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact
 from factgap_core.matching import PrefixMatcher, opening_of, shows_knowledge
-from factgap_core.protocol import Decoding
 
 _END_OF_ANSWER = re.compile(rb"\n")
 _END_OF_LETTER = re.compile(rb"[\n:.)]")  # nothing after a choice's letter changes the verdict
 
 
 @dataclass(frozen=True)
-class Question:
+class TreeQuestion:
     fact: Fact
     prompt: list[int]
     seed: int
     """Decides this question's samples, whatever else is in its batch."""
-
-
-@dataclass
-class Outcome:
-    greedy_correct: bool = False
-    samples_correct: int = 0
-    p_correct: float = 0.0
-    """The chance that one sample is right, short of the branches that were not followed."""
-    p_unexplored: float = 0.0
-    """The probability of those branches."""
 
 
 class _Branch(NamedTuple):
@@ -89,10 +79,7 @@ def _uncollected() -> Iterator[None]:
 class AnswerTree:
     cache: PrefixCache
     tokens: Tokens
-    decoding: Decoding
-    samples: int
-    faint: float
-    """A branch less likely than this is followed only if the greedy answer or a sample takes it."""
+    settings: TreeSettings
 
     @cached_property
     def _vocabularies(self) -> tuple[_Vocabulary, _Vocabulary]:
@@ -100,12 +87,13 @@ class AnswerTree:
         return _Vocabulary(self.tokens, _END_OF_ANSWER), _Vocabulary(self.tokens, _END_OF_LETTER)
 
     @_uncollected()
-    def outcomes(self, questions: Sequence[Question]) -> list[Outcome]:
+    def outcomes(self, questions: Sequence[TreeQuestion]) -> list[Outcome]:
         outcomes = [Outcome() for _ in questions]
         branches: dict[Node, _Branch] = {}
-        for step in self.cache.passes([question.prompt for question in questions], self.decoding.answer_tokens):
+        decoding = self.settings.decoding
+        for step in self.cache.passes([question.prompt for question in questions], decoding.answer_tokens):
             grown: dict[Node, _Branch] = {}
-            offers = candidates(step.logits, self.decoding.temperature, self.decoding.top_k or step.logits.shape[-1])
+            offers = candidates(step.logits, decoding.temperature, decoding.top_k or step.logits.shape[-1])
             for node, offer in zip(step.nodes, offers, strict=True):
                 fact, outcome = questions[node.prompt].fact, outcomes[node.prompt]
                 branch = branches[node] if node.written else self._root(questions[node.prompt])
@@ -121,8 +109,10 @@ class AnswerTree:
             branches = grown
         return outcomes
 
-    def _root(self, question: Question) -> _Branch:
-        draws = np.random.default_rng(question.seed).random((self.samples, self.decoding.answer_tokens))
+    def _root(self, question: TreeQuestion) -> _Branch:
+        draws = np.random.default_rng(question.seed).random(
+            (self.settings.samples, self.settings.decoding.answer_tokens)
+        )
         return _Branch(PrefixMatcher.of(question.fact), 1.0, greedy=True, samples=draws.tolist())
 
     def _children(
@@ -133,7 +123,8 @@ class AnswerTree:
         The tokens that can still be right share out the random numbers from 0 up. A sample beyond them went wrong.
         """
         before, vocabulary = branch.matcher, self._vocabularies[bool(fact.choices)]
-        openings, partial, is_last = before.openings, before.partial, depth + 1 == self.decoding.answer_tokens
+        openings, partial, faint = before.openings, before.partial, self.settings.faint
+        is_last = depth + 1 == self.settings.decoding.answer_tokens
         waiting = sorted(branch.samples, key=itemgetter(depth), reverse=True)
         children, bound, unexplored = [], 0.0, 0.0
         for token, probability in zip(tokens, probabilities, strict=True):
@@ -147,7 +138,7 @@ class AnswerTree:
             while waiting and waiting[-1][depth] < bound:
                 samples.append(waiting.pop())
             greedy, reached = branch.greedy and token == best, branch.probability * probability
-            if ended or greedy or samples or reached >= self.faint:
+            if ended or greedy or samples or reached >= faint:
                 children.append((token, ended, _Branch(matcher, reached, greedy, samples)))
             else:
                 unexplored += reached

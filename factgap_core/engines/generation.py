@@ -1,4 +1,7 @@
-"""Replies from a local model: over the prefix cache, and by plain `generate`, which is their reference."""
+"""Replies from a loaded model: over the prefix cache, and by transformers' `generate`, which is their reference.
+
+Both take a sample's random numbers from its request's seed, and use them alike, so they draw the same samples.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -8,70 +11,63 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import GenerationConfig, PreTrainedModel
+from transformers import GenerationConfig, PreTrainedModel, TemperatureLogitsWarper, TopKLogitsWarper
 
 from factgap_core.engines.attention import Node
+from factgap_core.engines.interface import Reply, Sampling
+from factgap_core.engines.loading import context_length
 from factgap_core.engines.prefix_cache import PrefixCache
 from factgap_core.engines.tokens import Tokens
-from factgap_core.errors import FactgapError
-from factgap_core.progress import log, progress_bar
+from factgap_core.progress import log
 from factgap_core.prompts import Limits
-from factgap_core.storage import digest
 
-Opening = Callable[[list[int], torch.Tensor], None]
-"""Is given some prompts' indexes, and the logits of their replies' first tokens. Plain decoding does not call it."""
+FirstLogits = Callable[[list[list[int]], torch.Tensor], None]
+"""Is given some prompts, and the logits of their replies' first tokens. Plain decoding does not call it."""
 
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    cut_off: bool
-    """Whether the token limit ended it."""
+_PLAIN_TOKENS_A_ROW = 512
+"""A plain batch has room for its rows at this length, and so has fewer rows if they are longer."""
 
 
-@dataclass(frozen=True)
-class Sampling:
-    n: int
-    temperature: float
-    top_k: int | None
-    seed: int
-
-
-def generate(
+def decode(
     model: PreTrainedModel,
     tokens: Tokens,
     prompts: Sequence[list[int]],
     limits: Limits,
-    description: str | None = None,
-    ends: Collection[int] = (),
-    opening: Opening | None = None,
-) -> list[Reply]:
-    """The greedy reply to each prompt, with a progress bar if it has a `description`. `ends` adds to `tokens.ends`."""
-    ending = _Ending(tokens, limits, tokens.ends | frozenset(ends))
-    return [reply for (reply,) in _replies(model, prompts, ending, None, description, opening)]
-
-
-def sample(
-    model: PreTrainedModel, tokens: Tokens, prompts: Sequence[list[int]], limits: Limits, sampling: Sampling
-) -> list[list[Reply]]:
-    """Each prompt's samples. They have the distribution of `generate_plainly`'s, from other random numbers."""
-    if sampling.top_k is None:
-        return generate_plainly(model, tokens, prompts, limits, sampling)
-    return _replies(model, prompts, _Ending(tokens, limits, tokens.ends), sampling, None)
-
-
-def generate_plainly(
-    model: PreTrainedModel,
-    tokens: Tokens,
-    prompts: Sequence[list[int]],
-    limits: Limits,
-    sampling: Sampling | None = None,
+    samplings: Sequence[Sampling] = (),
+    prefix_cache: PrefixCache | None = None,
+    more_ends: Collection[int] = (),
+    first_logits: FirstLogits | None = None,
     batch_size: int = 64,
-) -> list[list[Reply]]:
-    """Each prompt's samples, or its one greedy reply, from transformers' own `generate`."""
-    check_context(model, tokens, prompts, limits)
-    replies = dict(_plain(model, prompts, _Ending(tokens, limits, tokens.ends), sampling, batch_size))
-    return [replies[index] for index in range(len(prompts))]
+) -> Iterator[tuple[int, list[Reply]]]:
+    """Each prompt's index with its replies, as they finish. What the cache cannot serve is decoded plainly.
+
+    `samplings` is empty for greedy replies. Otherwise each prompt has one, and they differ only in their seeds.
+    """
+    ending = _Ending(tokens, limits, tokens.ends | frozenset(more_ends))
+
+    def chosen(indexes: list[int]) -> tuple[list[list[int]], list[Sampling]]:
+        return [prompts[index] for index in indexes], [samplings[index] for index in indexes if samplings]
+
+    draws_on_every_token = bool(samplings) and samplings[0].top_k is None
+    cached = [] if draws_on_every_token else served_by(prefix_cache, prompts, limits)
+    if prefix_cache and cached:
+        for place, replies in _cached(prefix_cache, *chosen(cached), ending, first_logits):
+            yield cached[place], replies
+    plain = sorted(set(range(len(prompts))) - set(cached))
+    for place, replies in _plain(model, *chosen(plain), ending, batch_size):
+        yield plain[place], replies
+
+
+def generate(model: PreTrainedModel, tokens: Tokens, prompts: Sequence[list[int]], limits: Limits) -> list[Reply]:
+    """The greedy reply to each prompt, from weights that are being trained.
+
+    All prompts take one way, cached or plain, since sharded processes keep in step differently on each.
+    """
+    for prompt in prompts:
+        if error := too_long(tokens, prompt, limits, context_length(model.config)):
+            Reply("", "too_long", error).text_or_raise()
+    replies = dict(decode(model, tokens, prompts, limits, prefix_cache=cache_for(model, prompts, limits)))
+    return [replies[index][0] for index in range(len(prompts))]
 
 
 def candidates(logits: torch.Tensor, temperature: float, top_k: int) -> Iterator[tuple[int, list[int], list[float]]]:
@@ -86,17 +82,22 @@ def candidates(logits: torch.Tensor, temperature: float, top_k: int) -> Iterator
     return zip(logits.argmax(-1).tolist(), ids.tolist(), probabilities.gather(-1, order).tolist(), strict=True)
 
 
-def cache_for(
-    model: PreTrainedModel, prompts: Sequence[list[int]], limits: Limits, made: PrefixCache | None = None
-) -> PrefixCache | None:
-    """A prefix cache that can serve these prompts, which may be one `made` before. Otherwise None, with a notice."""
-    prefix_cache = made or PrefixCache.of(model)
+def cache_for(model: PreTrainedModel, prompts: Sequence[list[int]], limits: Limits) -> PrefixCache | None:
+    """A prefix cache that can serve all of these prompts. Otherwise None, with a notice."""
+    prefix_cache = PrefixCache.of(model)
     if prefix_cache is None:
         notice(f"The prefix cache cannot serve the layers of a {model.config.model_type} model")
-    elif max(map(len, prompts), default=0) + limits.max_tokens > prefix_cache.reach:
+    return prefix_cache if len(served_by(prefix_cache, prompts, limits)) == len(prompts) else None
+
+
+def served_by(prefix_cache: PrefixCache | None, prompts: Sequence[list[int]], limits: Limits) -> list[int]:
+    """The indexes of the prompts that are short enough for the cache."""
+    if prefix_cache is None:
+        return []
+    served = [index for index, ids in enumerate(prompts) if len(ids) + limits.max_tokens <= prefix_cache.reach]
+    if len(served) < len(prompts):
         notice(f"The prefix cache serves this model up to {prefix_cache.reach} tokens, and some prompts need more")
-        return None
-    return prefix_cache
+    return served
 
 
 @cache
@@ -104,15 +105,27 @@ def notice(reason: str) -> None:
     log.warning("%s, so plain decoding is used. It is slower, and gives the same results.", reason)
 
 
-def check_context(model: PreTrainedModel, tokens: Tokens, prompts: Sequence[list[int]], limits: Limits) -> None:
-    context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-    longest = max(prompts, key=len, default=[])
-    if context and len(longest) + limits.max_tokens > context:
-        raise FactgapError(
-            f"A prompt of {len(longest)} tokens, with {limits.max_tokens} for the reply, is longer than the model's "
-            f"context of {context}. It ends: {tokens.decode(longest[-24:])!r}",
-            "Shorten that question, use fewer demonstrations, or use a model with a longer context.",
-        )
+def too_long(tokens: Tokens, prompt: list[int], limits: Limits, context: int | None) -> str | None:
+    """What to tell the user, if the prompt and its reply do not fit the context."""
+    if not context or len(prompt) + limits.max_tokens <= context:
+        return None
+    return (
+        f"A prompt of {len(prompt)} tokens, with {limits.max_tokens} for the reply, is longer than the model's "
+        f"context of {context}. It ends: {tokens.decode(prompt[-24:])!r}"
+    )
+
+
+def batches_of_like_length(lengths: Sequence[int], most_rows: int, most_tokens: int) -> Iterator[list[int]]:
+    """Batches of indexes, shortest first. Padding never more than doubles a row, so one long row runs alone."""
+    batch: list[int] = []
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        rows, width = len(batch) + 1, lengths[index]
+        if batch and (rows > most_rows or rows * width > most_tokens or width > 2 * lengths[batch[0]] + 32):
+            yield batch
+            batch = []
+        batch.append(index)
+    if batch:
+        yield batch
 
 
 @dataclass(frozen=True)
@@ -135,49 +148,29 @@ class _Ending:
         return any(stop in tail for stop in self.limits.stop)
 
     def reply(self, ids: Sequence[int], ended: bool) -> Reply:
-        return Reply(self.limits.cut(self.tokens.decode(ids)), cut_off=not ended)
-
-
-def _replies(
-    model: PreTrainedModel,
-    prompts: Sequence[list[int]],
-    ending: _Ending,
-    sampling: Sampling | None,
-    description: str | None,
-    opening: Opening | None = None,
-) -> list[list[Reply]]:
-    check_context(model, ending.tokens, prompts, ending.limits)
-    prefix_cache = cache_for(model, prompts, ending.limits)
-    if prefix_cache:
-        finished = _cached(prefix_cache, prompts, ending, sampling, opening)
-    else:
-        finished = _plain(model, prompts, ending, sampling)
-    replies = {}
-    with progress_bar(description or "", len(prompts), "prompt", hidden=description is None) as bar:
-        for index, own in finished:
-            replies[index] = own
-            bar.update()
-    return [replies[index] for index in range(len(prompts))]
+        return Reply(self.limits.cut(self.tokens.decode(ids)), "stop" if ended else "length")
 
 
 def _cached(
     prefix_cache: PrefixCache,
     prompts: Sequence[list[int]],
+    samplings: Sequence[Sampling],
     ending: _Ending,
-    sampling: Sampling | None,
-    opening: Opening | None,
+    first_logits: FirstLogits | None,
 ) -> Iterator[tuple[int, list[Reply]]]:
     """Samples of one prompt share a node for as long as they agree."""
+    sampling = samplings[0] if samplings else None
     n, most = sampling.n if sampling else 1, ending.limits.max_tokens
     replies: dict[int, dict[int, Reply]] = defaultdict(dict)
     writers: dict[Node, Sequence[int]] = {}  # which of its prompt's samples have written each node
     for step in prefix_cache.passes(prompts, n * most):
-        if opening and (rows := [row for row, node in enumerate(step.nodes) if not node.written]):
-            opening([step.nodes[row].prompt for row in rows], step.logits[rows])
+        if first_logits and (rows := [row for row, node in enumerate(step.nodes) if not node.written]):
+            first_logits([prompts[step.nodes[row].prompt] for row in rows], step.logits[rows])
         going: dict[Node, Sequence[int]] = {}
         for node, offer in zip(step.nodes, _offers(step.logits, sampling), strict=True):
             numbers = writers.get(node, range(n))
-            for token, takers in (_drawn(node, numbers, offer, sampling) if sampling else {offer: numbers}).items():
+            taken = _drawn(node, numbers, offer, samplings[node.prompt]) if sampling else {offer: numbers}
+            for token, takers in taken.items():
                 ids = (*node.written, token)
                 if not (ended := ending.reached(ids)) and len(ids) < most:
                     going[step.extend(node, token)] = takers
@@ -198,42 +191,62 @@ def _offers(logits: torch.Tensor, sampling: Sampling | None) -> Iterable[Any]:
 def _drawn(
     node: Node, numbers: Sequence[int], offer: tuple[int, list[int], list[float]], sampling: Sampling
 ) -> dict[int, list[int]]:
-    """The samples that take each token. Their random numbers depend on the prompt's index, and not on its batch."""
+    """The samples that take each token."""
     _, tokens, probabilities = offer
     bounds = np.cumsum(probabilities)
-    draws = np.random.default_rng([sampling.seed, node.prompt, len(node.written)]).random(sampling.n)
+    draws = _draws(sampling, len(node.written))
     takers = defaultdict(list)
     for number in numbers:
         takers[tokens[bounds.searchsorted(draws[number] * bounds[-1], "right")]].append(number)
     return takers
 
 
+def _draws(sampling: Sampling, depth: int) -> np.ndarray:
+    """Each sample's random number for the token at this depth of its reply."""
+    return np.random.default_rng([sampling.seed, depth]).random(sampling.n)
+
+
 def _plain(
-    model: PreTrainedModel,
-    prompts: Sequence[list[int]],
-    ending: _Ending,
-    sampling: Sampling | None,
-    batch_size: int = 64,
+    model: PreTrainedModel, prompts: list[list[int]], samplings: list[Sampling], ending: _Ending, batch_size: int
 ) -> Iterator[tuple[int, list[Reply]]]:
-    n = sampling.n if sampling else 1
-    config = GenerationConfig(max_new_tokens=ending.limits.max_tokens, pad_token_id=ending.tokens.end, do_sample=False)
-    if sampling:
-        config.update(do_sample=True, temperature=sampling.temperature, top_k=sampling.top_k or 0, top_p=1.0)
-    ordered = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
-    size = max(batch_size // n, 1)
-    for start in range(0, len(ordered), size):
-        batch = ordered[start : start + size]
-        with torch.random.fork_rng(enabled=sampling is not None):
-            if sampling:
-                torch.manual_seed(int(digest(sampling.seed, start), 16))
-            replies = _plain_batch(model, [prompts[index] for index in batch for _ in range(n)], ending, config)
+    n = samplings[0].n if samplings else 1
+    most_tokens = batch_size * _PLAIN_TOKENS_A_ROW
+    for batch in batches_of_like_length([len(ids) for ids in prompts], max(batch_size // n, 1), most_tokens // n):
+        rows = [prompts[index] for index in batch for _ in range(n)]
+        samples = [(samplings[index], number) for index in batch for number in range(n) if samplings]
+        at_once = max(most_tokens // len(rows[-1]), 1)  # the samples of one very long prompt take turns
+        replies: list[Reply] = []
+        for start in range(0, len(rows), at_once):
+            replies += _plain_batch(model, rows[start : start + at_once], samples[start : start + at_once], ending)
         for place, index in enumerate(batch):
             yield index, replies[place * n : (place + 1) * n]
 
 
+def _sampler(samples: list[tuple[Sampling, int]], width: int) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
+    """A logits processor that leaves each row only the token that its random number picks."""
+    settings = samples[0][0]
+    warpers = [TemperatureLogitsWarper(float(settings.temperature))]
+    warpers += [TopKLogitsWarper(settings.top_k)] if settings.top_k else []
+
+    def pick(ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        for warper in warpers:
+            scores = warper(ids, scores)
+        bounds = scores.softmax(-1).cumsum(-1)
+        depth = ids.shape[1] - width
+        draws = {sampling: _draws(sampling, depth) for sampling in {sampling for sampling, _ in samples}}
+        # Just under 1, so that rounding to float32 cannot carry a number past the last token.
+        shares = bounds.new_tensor([[min(draws[sampling][number], 1 - 1e-6)] for sampling, number in samples])
+        picked = torch.searchsorted(bounds, shares * bounds[:, -1:], right=True)
+        return torch.full_like(scores, -torch.inf).scatter(-1, picked, 0.0)
+
+    return pick
+
+
 def _plain_batch(
-    model: PreTrainedModel, prompts: list[list[int]], ending: _Ending, config: GenerationConfig
+    model: PreTrainedModel, prompts: list[list[int]], samples: list[tuple[Sampling, int]], ending: _Ending
 ) -> list[Reply]:
+    """`samples` gives each row its sampling and its number among that sampling's `n`. It is empty for greedy rows."""
+    config = GenerationConfig(max_new_tokens=ending.limits.max_tokens, pad_token_id=ending.tokens.end, do_sample=False)
     width = max(map(len, prompts))
     ids = torch.tensor([[ending.tokens.end] * (width - len(p)) + p for p in prompts], device=model.device)
     mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts], device=model.device)
@@ -248,7 +261,12 @@ def _plain_batch(
     base = model.get_base_model() if hasattr(model, "get_base_model") else model  # under a LoRA wrapper
     own, base.generation_config = base.generation_config, config  # or it would fill in whatever ours leaves unset
     try:
-        output = base.generate(input_ids=ids, attention_mask=mask, stopping_criteria=[has_ended])
+        output = base.generate(
+            input_ids=ids,
+            attention_mask=mask,
+            stopping_criteria=[has_ended],
+            logits_processor=[_sampler(samples, width)] if samples else [],
+        )
     finally:
         base.generation_config = own
     return [ending.reply(ended.get(row, ids), row in ended) for row, ids in enumerate(output[:, width:].tolist())]

@@ -80,6 +80,11 @@ def load_config(name: str) -> Any:
         return AutoConfig.from_pretrained(name)
 
 
+def context_length(config: Any) -> int | None:
+    """The most tokens that a prompt and its reply may have together, if the model has such a limit."""
+    return getattr(config.get_text_config(), "max_position_embeddings", None)
+
+
 def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
     load_config(name)  # a tokenizer's own errors hide why a model is missing
     with explain_load_errors(name):

@@ -1,33 +1,30 @@
 """Labels the turns of a user's file. Each is skipped, probed, or judged by its claims."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from math import ceil
-from pathlib import Path
 
-from transformers import PreTrainedTokenizerBase
-
-from factgap.splitting.journal import Journal
 from factgap.splitting.local_parts import local_parts
-from factgap.splitting.probe import Prober
-from factgap.splitting.reference_model import ReferenceModel
+from factgap.splitting.probe import Prober, stored_probe
+from factgap.splitting.prompt_sets import PromptSets
+from factgap.splitting.stored_findings import StoredFindings, released_findings
 from factgap.splitting.turns.grouping import grouped
 from factgap.splitting.turns.long_answers import LongProber
 from factgap.splitting.turns.rewording import reconsidered
-from factgap.splitting.turns.short_answers import EXAMPLE_CHARACTERS, DiscreetPromptSets, ShortProber
-from factgap.splitting.turns.skipping import reason_to_skip
-from factgap_core.engines.loading import best_device, load_config
+from factgap.splitting.turns.short_answers import ShortProber
+from factgap.splitting.turns.skipping import reason_to_skip, skipped
+from factgap_core.engines.interface import Engine
+from factgap_core.engines.store import Store
 from factgap_core.facts import Fact, Finding
 from factgap_core.guessing import AnswerCounts
-from factgap_core.prompts import is_long, long_limits
+from factgap_core.prompts import is_long
 from factgap_core.protocol import Decoding, Labelling
 from factgap_core.storage import digest, model_identity
-from factgap_core.workspace import Split, Workspace
+from factgap_core.workspace import Split
 from factscore_ext.settings import DEFAULT_JUDGE, METHOD_VERSION, FactScoreSettings
 from factscore_ext.support import loaded_scorer
 
-TOO_LONG = "too long for the model's context"
 NOT_ENGLISH = "the default judge reads only English"
 _LONG_TOKENS = 96, 1024
 """The least and the most room for a long reply."""
@@ -41,21 +38,17 @@ class Work:
     long: list[Fact] = field(default_factory=list)
 
 
-def skipped(fact: Fact, reason: str) -> Finding:
-    return Finding(id=fact.id, question=fact.question, relation=fact.relation, label="skipped", reason=reason)
-
-
 def in_groups(facts: Sequence[Fact]) -> list[Fact]:
     """In the same order. Only the questions that may be asked are grouped."""
     moved = {fact.id: fact for fact in grouped([fact for fact in facts if not reason_to_skip(fact)])}
     return [moved.get(fact.id, fact) for fact in facts]
 
 
-def fitted(decoding: Decoding, facts: Sequence[Fact], tokenizer: PreTrainedTokenizerBase | None) -> Decoding:
+def fitted(decoding: Decoding, facts: Sequence[Fact], count_tokens: Callable[[str], int]) -> Decoding:
     """Limits that hold every short answer, and half as much again as 19 long answers in 20."""
 
-    def tokens(text: str) -> int:  # a server's tokenizer is not known, so err on the side of room
-        return len(tokenizer.encode(f" {text}", add_special_tokens=False)) if tokenizer else len(text.encode()) // 2
+    def tokens(answer: str) -> int:
+        return count_tokens(f" {answer}")
 
     asked = sorted((fact for fact in facts if not reason_to_skip(fact)), key=lambda fact: len(fact.answer.encode()))
     short, long = [fact for fact in asked if not is_long(fact)], [fact for fact in asked if is_long(fact)]
@@ -72,34 +65,31 @@ def fitted(decoding: Decoding, facts: Sequence[Fact], tokenizer: PreTrainedToken
 class TurnLabeller:
     def __init__(
         self,
-        workspace: Workspace,
+        engine: Engine,
+        store: Store,
         split: Split,
         examples: Sequence[Fact],
         given: Mapping[str, Finding] | None = None,
-        others: Sequence[Path] = (),
     ) -> None:
-        """The probe's prompts are drawn from `examples`. Findings that are `given` are taken as they are.
-
-        `others` are other workspaces' journals.
-        """
-        self.split, self.model = split, ReferenceModel.of(split)
+        """The probe's prompts are drawn from `examples`. Findings that are `given` are taken as they are."""
+        self.split, self.engine = split, engine
         self.settings, self.factscore = split.labelling or Labelling(), FactScoreSettings(**split.factscore or {})
         self._given = given or {}
         self._reasons: dict[str, str | None] = {}
         short = [fact for fact in examples if not is_long(fact) and not reason_to_skip(fact)]
         self._answers = AnswerCounts(short)
-        scorer, sets = partial(loaded_scorer, self.factscore), DiscreetPromptSets(short, split.probe, split.prompting)
-        self.short = ShortProber(Prober(self.model, sets, split.probe, split.prompting))
-        self.long = LongProber(self.model, split.prompting, self.settings, scorer)
+        sets = PromptSets(short, split.probe, split.prompting, discreet=True)
+        self.short = ShortProber(Prober(engine, sets, split.probe, split.prompting))
+        scorer = partial(loaded_scorer, self.factscore)
+        self.long = LongProber(engine, split.prompting, self.settings, scorer, split.probe.seed)
 
-        asked = model_identity(split.reference_model), split.precision, split.prompting, split.probe
-        short_key = digest(asked, sets.fingerprint())
-        long_key = digest(
-            asked, self.factscore, local_parts(self.factscore), self.settings.long_samples, METHOD_VERSION
-        )
-        folder, per_save = workspace.journal_folder, 512 if best_device().type == "cuda" else 64
-        self._short = Journal(folder / short_key, self.short.findings, split.probe.sets, others=others)
-        self._long = Journal(folder / long_key, self.long.findings, 1, chunk=per_save, others=others)
+        settings = model_identity(split.reference_model), split.precision, split.prompting, split.probe
+        released = released_findings(store, digest(settings, sets.fingerprint()))
+        self._short = stored_probe(store, self.short.prober, self.short.findings, "short answers", released)
+        asking = engine.identity, split.prompting, split.probe.seed, self.settings.long_samples
+        judging = self.factscore.identity, local_parts(self.factscore), METHOD_VERSION
+        chunk = 512 if engine.on_gpu else 64
+        self._long = StoredFindings(store, ["long answers", asking, judging], self.long.findings, 1, chunk)
 
     def __call__(self, facts: Sequence[Fact], description: str) -> list[Finding]:
         work = self._sorted(facts)
@@ -122,7 +112,7 @@ class TurnLabeller:
 
     def work_left(self, facts: Sequence[Fact]) -> Work:
         work = self._sorted(facts)
-        return Work([f for f in work.short if not self._short.has(f)], [f for f in work.long if not self._long.has(f)])
+        return Work(self._short.missing(work.short), self._long.missing(work.long))
 
     def _sorted(self, facts: Sequence[Fact]) -> Work:
         """Copies of a fact are asked once, so that they share their label. The file's order decides nothing."""
@@ -141,25 +131,7 @@ class TurnLabeller:
             letters = [char for char in fact.answer if char.isalpha()]
             if 2 * sum(map(str.isascii, letters)) < len(letters):
                 return NOT_ENGLISH
-        return None if self._fits(fact) else TOO_LONG
-
-    def _fits(self, fact: Fact) -> bool:
-        if self._context is None:
-            return True
-        limits = long_limits("fewshot", self.split.prompting) if is_long(fact) else self.short.limits
-        room, probe = self._context - limits.max_tokens, self.split.probe
-        if len(fact.model_dump_json().encode()) + (probe.shots + 1) * EXAMPLE_CHARACTERS < room:  # a token is a byte up
-            return True
-        sets = self.short.prober.prompt_sets
-        prompts = [self.long.prompt(fact)] if is_long(fact) else [sets.prompt(fact, i) for i in range(probe.sets)]
-        return all(len(self.model.tokens.prompt(prompt)) <= room for prompt in prompts)
-
-    @cached_property
-    def _context(self) -> int | None:
-        """A server is left to say for itself."""
-        if self.split.probe.server:
-            return None
-        return getattr(load_config(self.split.reference_model).get_text_config(), "max_position_embeddings", None)
+        return None
 
 
 def _first_id(fact: Fact) -> str:

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from factgap.splitting.reference_model import ReferenceModel
-from factgap_core.engines.generation import Sampling
+from factgap.splitting import no_evidence
+from factgap.splitting.turns.skipping import skipped
+from factgap_core.engines.interface import Engine, Request, Sampling, seed_of
 from factgap_core.facts import Demonstration, Fact, Finding
 from factgap_core.prompts import Prompt, long_limits, render, without_reasoning
 from factgap_core.protocol import Labelling, Prompting, Templates
-from factgap_core.storage import digest
 from factscore_ext.scorer import FactScorer
 from factscore_ext.support import Support, support
 
 NO_CLAIM = "it claims nothing beyond the question"
-NO_VERDICT = "the judge gave no verdict"
 # Model-written. They show a base model the form. The file's own rows might give each other's claims away.
 _EXAMPLES = (
     Demonstration(
@@ -33,10 +32,11 @@ _EXAMPLES = (
 
 @dataclass(frozen=True)
 class LongProber:
-    model: ReferenceModel
+    engine: Engine
     prompting: Prompting
     settings: Labelling
     open_scorer: Callable[[], FactScorer]
+    seed: int = 0
 
     def prompt(self, fact: Fact) -> Prompt:
         """A chat model is asked just as the file asks."""
@@ -46,14 +46,29 @@ class LongProber:
 
     def findings(self, facts: Sequence[Fact], advance: Callable[[int], object]) -> list[Finding]:
         """Each share of claims. The labels wait for `decided`, so that another threshold needs no new replies."""
-        decoding, limits = self.prompting.decoding, long_limits("fewshot", self.prompting)
-        seed = int(digest(self.model.probe.seed, facts[0].id), 16) % 2**30
-        sampling = Sampling(self.settings.long_samples, decoding.temperature, decoding.top_k, seed)
-        drawn = self.model.replies([self.prompt(fact) for fact in facts], limits, sampling)
-        replies = [[without_reasoning(reply).strip() for reply in own] for own in drawn]
-        supported = support(facts, replies, self.open_scorer(), limits.max_tokens)
+        limits = long_limits("fewshot", self.prompting)
+        drawn = self.engine.replies([Request(self.prompt(fact), limits, self._sampling(fact)) for fact in facts])
+        findings, answered, texts = {}, [], []
+        for fact, replies in zip(facts, drawn, strict=True):
+            fault = no_evidence.prevailing([no_evidence.fault_of_long(reply) for reply in replies])
+            if fault:
+                findings[fact.id] = skipped(fact, fault)
+            else:
+                answered.append(fact)
+                texts.append([without_reasoning(reply.text).strip() for reply in replies if reply.text.strip()])
+        supported = support(answered, texts, self.open_scorer(), limits.max_tokens) if answered else []
+        for fact, own, found in zip(answered, texts, supported, strict=True):
+            findings[fact.id] = self._finding(fact, own, found)
+        for fact, replies in zip(facts, drawn, strict=True):  # what was cut off may have held the missing claims
+            fault = no_evidence.prevailing([no_evidence.fault_of_short(reply, self.engine) for reply in replies])
+            if fault and self.decided(findings[fact.id]).label == "unknown":
+                findings[fact.id] = skipped(fact, fault)
         advance(len(facts))
-        return [self._finding(*parts) for parts in zip(facts, replies, supported, strict=True)]
+        return [findings[fact.id] for fact in facts]
+
+    def _sampling(self, fact: Fact) -> Sampling:
+        decoding = self.prompting.decoding
+        return Sampling(self.settings.long_samples, decoding.temperature, decoding.top_k, seed_of(self.seed, fact.id))
 
     def decided(self, finding: Finding) -> Finding:
         known = (finding.claims_supported or 0) >= self.settings.long_threshold
@@ -62,7 +77,7 @@ class LongProber:
     def _finding(self, fact: Fact, replies: list[str], found: Support) -> Finding:
         about = Finding(id=fact.id, question=fact.question, relation=fact.relation, label="skipped", reply=replies[0])
         if found.share is None:
-            return about.model_copy(update={"reason": NO_VERDICT if found.verdicts else NO_CLAIM})
+            return about.model_copy(update={"reason": no_evidence.NO_VERDICT if found.verdicts else NO_CLAIM})
         return about.model_copy(
             update={
                 "label": "unknown",

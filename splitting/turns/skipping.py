@@ -3,7 +3,7 @@
 import re
 
 from factgap_core.abstention import abstains
-from factgap_core.facts import Fact
+from factgap_core.facts import Fact, Finding
 from factgap_core.leaks import is_closed
 from factgap_core.matching import contains
 from factgap_core.prompts import is_long
@@ -64,6 +64,10 @@ _QUESTION_WORDS = 12
 """A request of several sentences and more words than this brings a text of its own."""
 _COVERED = 0.7
 """The share of a long answer's words that the prompt must hold, for it to count as given."""
+
+
+def skipped(fact: Fact, reason: str) -> Finding:
+    return Finding(id=fact.id, question=fact.question, relation=fact.relation, label="skipped", reason=reason)
 
 
 def reason_to_skip(fact: Fact) -> str | None:

@@ -2,7 +2,8 @@ import pytest
 import torch
 from scipy import stats
 
-from factgap_core.engines.answer_tree import AnswerTree, Question
+from factgap_core.engines.answer_tree import AnswerTree, TreeQuestion
+from factgap_core.engines.interface import TreeSettings
 from factgap_core.engines.loading import best_device
 from factgap_core.engines.prefix_cache import PrefixCache
 from factgap_core.engines.tokens import Tokens
@@ -53,7 +54,7 @@ def enumerated(model, tokens, prompt):
 
 
 def outcomes(model, tokens, questions, samples=0, faint=0.0):
-    return AnswerTree(PrefixCache.of(model), tokens, DECODING, samples, faint).outcomes(questions)
+    return AnswerTree(PrefixCache.of(model), tokens, TreeSettings(DECODING, samples, faint)).outcomes(questions)
 
 
 @pytest.mark.parametrize(("architecture", "ties"), [("llama", False), ("mistral", False), ("llama", True)])
@@ -66,7 +67,7 @@ def test_the_tree_equals_full_enumeration(architecture, ties):
     facts = FACTS[:-1] if architecture == "mistral" else FACTS
     if "\ufffd" not in greedy:
         facts = [*facts, Fact(question="The greedy answer?", answers=(greedy,))]
-    questions = [Question(fact, prompt, 0) for fact in facts]
+    questions = [TreeQuestion(fact, prompt, 0) for fact in facts]
     exact, rough = outcomes(model, tokens, questions), outcomes(model, tokens, questions, faint=0.02)
     assert sum(outcome.p_correct > 1e-4 for outcome in exact) >= 3
     assert architecture == "mistral" or any(outcome.greedy_correct for outcome in exact)
@@ -79,7 +80,7 @@ def test_the_tree_equals_full_enumeration(architecture, ties):
 
 def test_right_samples_are_binomial_even_down_branches_too_faint_to_follow():
     model, tokens = narrowed("llama")
-    questions = [Question(FACTS[0], tokens.encode("Answer:"), seed) for seed in range(600)]
+    questions = [TreeQuestion(FACTS[0], tokens.encode("Answer:"), seed) for seed in range(600)]
     (exact,) = outcomes(model, tokens, questions[:1])
     counts = [outcome.samples_correct for outcome in outcomes(model, tokens, questions, samples=16, faint=1.0)]
     assert exact.p_correct > 0.01

@@ -1,11 +1,13 @@
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
 from scipy import stats
 
-from factgap_core.engines.generation import Sampling, generate, generate_plainly, sample
+from factgap_core.engines.generation import batches_of_like_length, decode, generate
+from factgap_core.engines.interface import Sampling
 from factgap_core.engines.loading import best_device, load_model
 from factgap_core.engines.prefix_cache import PrefixCache
 from factgap_core.engines.prefix_groups import group_by_prefix
@@ -27,6 +29,13 @@ def random_prompts(count=24):
     beginnings = [[draw.randrange(4, 300) for _ in range(length)] for length in (0, 40, 60)]
     prompts = [draw.choice(beginnings) + draw.choices(range(4, 300), k=draw.randint(1, 9)) for _ in range(count)]
     return [*prompts, prompts[0], beginnings[1], beginnings[1][:20]]  # a repeat, and prefixes of other prompts
+
+
+def decoded(model, tokens, prompts, limits, sampling=None, cache=None):
+    """By plain decoding, unless there is a cache. The seeds count up from the sampling's."""
+    samplings = [replace(sampling, seed=sampling.seed + i) for i in range(len(prompts))] if sampling else []
+    replies = dict(decode(model, tokens, prompts, limits, samplings, cache))
+    return [replies[index] for index in range(len(prompts))]
 
 
 def one_by_one(model, tokens, prompt, limits):
@@ -51,7 +60,7 @@ def test_greedy_replies_are_the_models_own(architecture):
     assert len(set(expected)) > 5
     replies = generate(model, tokens, prompts, limits)
     assert [reply.text for reply in replies] == expected
-    assert replies == [reply for (reply,) in generate_plainly(model, tokens, prompts, limits)]
+    assert replies == [reply for (reply,) in decoded(model, tokens, prompts, limits)]
 
 
 def test_prompts_beyond_a_sliding_window_fall_back_with_a_notice(caplog):
@@ -87,18 +96,26 @@ def test_prompts_are_grouped_by_their_beginning():
     assert len(group_by_prefix(prompts, 30 * 200)) == 1
 
 
-def test_samples_over_the_cache_have_the_distribution_of_plain_ones():
+def test_samples_over_the_cache_are_the_plain_ones_and_have_the_distribution_of_transformers_own():
     model, tokens = setup()
-    limits, sampling = Limits(3, ("e",)), Sampling(n=8, temperature=0.7, top_k=3, seed=0)
-    prompts = [[5, 6, 7], [5, 6, 8, 9]] * 150
-    ours, plain = (how(model, tokens, prompts, limits, sampling) for how in (sample, generate_plainly))
-    for first in (0, 1):
-        counts = [Counter(reply for own in replies[first::2] for reply in own) for replies in (ours, plain)]
-        common = [reply for reply, count in counts[1].items() if count >= 10]
-        assert len(common) > 5
-        table = [[*(count[r] for r in common), 1 + count.total() - sum(count[r] for r in common)] for count in counts]
-        assert stats.chi2_contingency(table).pvalue > 0.01
-    assert sample(model, tokens, prompts[:5], limits, sampling) == ours[:5]
+    limits, sampling, prompt = Limits(3), Sampling(n=8, temperature=0.7, top_k=3, seed=0), [5, 6, 8, 9]
+    ours = decoded(model, tokens, [prompt] * 150, limits, sampling, PrefixCache.of(model))
+    assert ours[:20] == decoded(model, tokens, [prompt] * 20, limits, sampling)
+    torch.manual_seed(0)
+    settings = {"do_sample": True, "temperature": 0.7, "top_k": 3, "max_new_tokens": 3, "pad_token_id": tokens.end}
+    theirs = model.generate(torch.tensor([prompt] * 1200, device=model.device), **settings)[:, len(prompt) :]
+    counts = [Counter(reply.text for own in ours for reply in own), Counter(map(tokens.decode, theirs.tolist()))]
+    common = [text for text, count in counts[1].items() if count >= 10]
+    assert len(common) > 5
+    table = [[*(count[r] for r in common), 1 + count.total() - sum(count[r] for r in common)] for count in counts]
+    assert stats.chi2_contingency(table).pvalue > 0.01
+
+
+def test_one_long_row_pads_no_other():
+    lengths = [20 + i % 7 for i in range(63)] + [6000]
+    batches = list(batches_of_like_length(lengths, most_rows=64, most_tokens=10**6))
+    assert sorted(map(sorted, batches)) == [list(range(63)), [63]]
+    assert list(map(len, batches_of_like_length([100] * 7, most_rows=64, most_tokens=300))) == [3, 3, 1]
 
 
 def test_prompts_encoded_together_are_those_encoded_singly():
@@ -113,7 +130,7 @@ def test_a_models_generation_config_changes_nothing():
     prompts, limits = random_prompts(3), Limits(8)
 
     def replies():
-        return [generate_plainly(model, tokens, prompts, limits, how) for how in (None, Sampling(2, 0.5, 40, 0))]
+        return [decoded(model, tokens, prompts, limits, how) for how in (None, Sampling(2, 0.5, 40, 0))]
 
     before = replies()
     model.generation_config.update(do_sample=True, repetition_penalty=5.0, min_p=0.9, max_new_tokens=2)

@@ -1,11 +1,13 @@
 import pytest
 from scipy import stats
 
-from factgap.splitting.journal import Journal
-from factgap.splitting.probe import Prober, PromptSets, finer_label, rotations
-from factgap.splitting.reference_model import ReferenceModel
-from factgap_core.engines.answer_tree import Outcome
+from factgap.splitting.probe import Prober, finer_label, rotations
+from factgap.splitting.prompt_sets import PromptSets
+from factgap.splitting.stored_findings import StoredFindings
+from factgap_core.engines.interface import Outcome
 from factgap_core.engines.loading import load_model
+from factgap_core.engines.specs import open_engine, spec_of_probe
+from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
 from factgap_core.protocol import Endpoint, Probe, Prompting
 from tests.loopback import completion, serving
@@ -17,7 +19,7 @@ FACTS = town_facts()[::5]
 
 def prober(model, examples=FACTS, chat=False, **settings):
     probe, prompting = Probe(**{"sets": 2, "shots": 1, "samples": 8} | settings), Prompting(chat_template=chat)
-    reference = ReferenceModel(model, "float32", chat, probe)
+    reference = open_engine(spec_of_probe(model, "float32", chat, probe))
     return Prober(reference, PromptSets(examples, probe, prompting), probe, prompting)
 
 
@@ -37,12 +39,14 @@ def test_leaving_at_the_first_success_changes_no_label(town_model):
     assert all(one.sets_run == 2 and one.finer_label for one in full)
 
 
-def test_copies_of_a_model_share_the_work_and_find_the_same(town_model):
-    alone, shared = prober(town_model), prober(town_model)
-    shared.model.copies = [load_model(town_model), load_model(town_model)]
-    assert [one.samples_correct for one in shared.findings(FACTS)] == [
-        one.samples_correct for one in alone.findings(FACTS)
-    ]
+@pytest.mark.parametrize("method", ["tree", "plain"])
+def test_a_finding_depends_on_neither_its_neighbours_nor_the_number_of_devices(town_model, method):
+    alone, shared = prober(town_model, method=method), prober(town_model, method=method)
+    shared.engine.copies = [load_model(town_model), load_model(town_model)]
+    expected = {one.id: one.samples_correct for one in alone.findings(FACTS)}
+    assert len(set(expected.values())) > 2
+    parts = shared.findings(FACTS[:13][::-1]) + shared.findings(FACTS[13:])
+    assert {one.id: one.samples_correct for one in parts} == expected
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -53,9 +57,9 @@ def test_each_architecture_is_known_to_know_its_own_greedy_answers(tmp_path, arc
         save_tiny(tmp_path, architecture, chat=True, tie_word_embeddings=False), chat=True, sets=1, samples=1
     )
     prompts = [probe.prompt_sets.prompt(fact, 0) for fact in FACTS[:4]]
-    replies = probe.model.replies(prompts, limits("fewshot", probe.prompting))
+    replies = probe.engine.texts(prompts, limits("fewshot", probe.prompting))
     own = [
-        f.model_copy(update={"answers": (reply,)}) for f, (reply,) in zip(FACTS, replies, strict=False) if reply.strip()
+        f.model_copy(update={"answers": (reply,)}) for f, reply in zip(FACTS, replies, strict=False) if reply.strip()
     ]
     findings = probe.findings([*own, FACTS[5]])
     assert own
@@ -105,7 +109,7 @@ def test_a_stopped_probe_goes_on_where_it_was(town_model, tmp_path):
         return probe.findings(facts, advance)
 
     with pytest.raises(KeyboardInterrupt):
-        Journal(tmp_path, examine, 2, chunk=15).findings(FACTS, "")
-    resumed = Journal(tmp_path, examine, 2, chunk=15).findings(FACTS, "")
+        StoredFindings(Store(tmp_path), [], examine, 2, chunk=15).findings(FACTS, "")
+    resumed = StoredFindings(Store(tmp_path), [], examine, 2, chunk=15).findings(FACTS, "")
     assert asked == [15, 15, 10, 10]
     assert [(one.id, one.label) for one in resumed] == [(one.id, one.label) for one in probe.findings(FACTS)]

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
+from factgap.splitting.prompt_sets import PromptSets
 from factgap.splitting.turns import skipping
 from factgap.splitting.turns.grouping import grouped
 from factgap.splitting.turns.labeller import fitted
-from factgap.splitting.turns.short_answers import DiscreetPromptSets
 from factgap_core.data import load_facts
 from factgap_core.facts import Fact, shuffled
 from factgap_core.prompts import is_long
@@ -85,7 +85,7 @@ def test_groups_follow_the_wording_and_not_the_order():
 def test_no_example_gives_the_answer_away():
     asked = fact("What is the capital of Velmoria?", "Ostrahl")
     twins = [fact("Name Velmoria's capital.", "Ostrahl"), fact("Where is Ostrahl?", "Velmoria")]
-    sets = DiscreetPromptSets([asked, *twins, fact("Who wrote Emma?", "Austen")], Probe(), Prompting())
+    sets = PromptSets([asked, *twins, fact("Who wrote Emma?", "Austen")], Probe(), Prompting(), discreet=True)
     for index in range(10):
         prompt = sets.prompt(asked, index)
         assert len(prompt.examples) == 4
@@ -95,8 +95,12 @@ def test_no_example_gives_the_answer_away():
 
 def test_token_limits_come_from_the_file():
     tokenizer, name, text = tiny_tokenizer(), "Llanfairpwllgwyngyll Station", "It was old. " * 20
-    assert fitted(Decoding(), [fact("Where?", "Peru")], tokenizer) == Decoding()
-    limits = fitted(Decoding(), [fact("Where?", name), fact("What?", text)], tokenizer)
+
+    def count(text):
+        return len(tokenizer.encode(text, add_special_tokens=False))
+
+    assert fitted(Decoding(), [fact("Where?", "Peru")], count) == Decoding()
+    limits = fitted(Decoding(), [fact("Where?", name), fact("What?", text)], count)
     assert len(tokenizer.encode(name)) < limits.answer_tokens < len(tokenizer.encode(text)) < limits.long_tokens
 
 

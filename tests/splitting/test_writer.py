@@ -60,9 +60,7 @@ def test_a_servers_analyses_are_stored_and_edits_survive(town_workspace, tmp_pat
 def test_a_failed_rewording_takes_the_shipped_template(tmp_path):
     workspace = Workspace.create(tmp_path)
     write_jsonl(workspace.pool_file("test"), [FACT])
-    write_rephrasings(
-        workspace, Writer("w", lambda prompts: ["Where is St. Moritz?", "Where is it?", "Place St. Moritz."])
-    )
+    write_rephrasings(workspace, Writer("w", lambda *_: ["Where is St. Moritz?", "Where is it?", "Place St. Moritz."]))
     assert [(row.level, row.question) for row in workspace.rephrasings()] == [
         ("minor", "Where is St. Moritz?"),
         ("moderate", "What country can St. Moritz be found in?"),

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from factgap.training import validation
-from factgap_core.engines.generation import Reply
+from factgap_core.engines.interface import Reply
 from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact
 from factgap_core.protocol import Prompting
@@ -24,7 +24,9 @@ def test_an_answer_longer_than_ten_tokens_can_be_right(monkeypatch, fact, text, 
     tokens = Tokens(tiny_tokenizer(), chat_template=False)
     ids = tokens.tokenizer.encode(f" {text}", add_special_tokens=False)
     assert len(ids) > 10
-    monkeypatch.setattr(validation, "generate", lambda *given: [Reply(tokens.decode(ids[: given[3].max_tokens]), True)])
+    monkeypatch.setattr(
+        validation, "generate", lambda *given: [Reply(tokens.decode(ids[: given[3].max_tokens]), "length")]
+    )
     learner = SimpleNamespace(
         job=SimpleNamespace(prompting=Prompting()),
         accelerator=SimpleNamespace(process_index=0, num_processes=1, is_fsdp2=False),

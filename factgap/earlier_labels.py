@@ -1,0 +1,44 @@
+"""Reads the labels that `factgap split` wrote for a file, so that a study of that file need not make them again."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from factgap_core.errors import FactgapError
+from factgap_core.facts import Finding
+from factgap_core.progress import log
+from factgap_core.storage import model_identity, read_json, read_jsonl
+
+SUMMARY_FILE = "summary.json"
+
+
+class LabelledModel(BaseModel):
+    """The part of the summary that says whose knowledge the labels describe."""
+
+    model: str
+    model_identity: str | None = None
+
+
+def labels_by(model: str, file: Path) -> dict[str, Finding]:
+    """The findings of an earlier `factgap split`, unless they describe another model."""
+    if not (file.is_file() and file.with_name(SUMMARY_FILE).is_file()):
+        raise FactgapError(
+            f"`labelling.file` names {file}, which is missing or has no {SUMMARY_FILE} beside it.",
+            "Name the labels.jsonl that `factgap split` wrote for a file, or remove that setting.",
+        )
+    summary = read_json(file.with_name(SUMMARY_FILE), LabelledModel)
+    if summary.model != model:
+        log.warning("The labels in %s describe %s, so %s is probed afresh.", file, summary.model, model)
+        return {}
+    if weights_have_changed(summary.model, summary.model_identity, file):
+        log.warning("The files of %s have changed since %s was written, so it is probed afresh.", model, file)
+        return {}
+    return {finding.id: finding for finding in read_jsonl(file, Finding)}
+
+
+def weights_have_changed(model: str, identity_then: str | None, labels: Path) -> bool:
+    """Release 0.1 kept no identity, so there a model's file must be newer than the labels."""
+    if identity_then is not None:
+        return identity_then != model_identity(model)
+    files = Path(model).iterdir() if Path(model).is_dir() else ()
+    return any(file.is_file() and file.stat().st_mtime > labels.stat().st_mtime for file in files)

@@ -1,0 +1,64 @@
+"""A spec says which engine to open. It is plain data, so it can be sent to another process."""
+
+from importlib.util import find_spec
+from typing import Literal
+
+from factgap_core.engines.interface import Engine
+from factgap_core.engines.store import Store, StoredEngine
+from factgap_core.protocol import Endpoint, Precision, Probe
+from factgap_core.storage import Record
+
+
+class ModelSpec(Record):
+    """Weights that this machine loads."""
+
+    model: str
+    precision: Precision | str = "auto"
+    chat_template: bool | None = None
+    """None uses the tokenizer's template if it has one."""
+    method: Literal["tree", "plain", "vllm"] = "tree"
+    """transformers with factgap's fast paths, transformers without them, or vLLM."""
+
+
+class ServerSpec(Record):
+    endpoint: Endpoint
+    chat_template: bool | None = None
+    """Whether to use the chat endpoint. None finds out by asking the server."""
+
+
+Spec = ModelSpec | ServerSpec
+
+
+def spec_of_choice(choice: Endpoint | str, precision: str = "auto") -> Spec:
+    """For the writer, the splitter or the judge, which a study names as a local model or as a chat server."""
+    if isinstance(choice, Endpoint):
+        return ServerSpec(endpoint=choice, chat_template=True)
+    return ModelSpec(model=choice, precision=precision)
+
+
+def spec_of_probe(model: str, precision: str, chat_template: bool | None, probe: Probe) -> Spec:
+    if probe.server:
+        return ServerSpec(endpoint=probe.server, chat_template=chat_template)
+    return ModelSpec(model=model, precision=precision, chat_template=chat_template, method=probe.method)
+
+
+def open_engine(spec: Spec, store: Store | None = None) -> Engine:
+    """With a `store`, a request that has been answered before is not asked again."""
+    engine: Engine
+    if isinstance(spec, ServerSpec):
+        from factgap_core.engines.server import ServerEngine
+
+        engine = ServerEngine(spec, store)
+    elif spec.method == "vllm":
+        from factgap_core.engines.vllm_engine import VllmEngine
+
+        engine = VllmEngine(spec)
+    else:
+        from factgap_core.engines.local import LocalEngine
+
+        engine = LocalEngine(spec)
+    return StoredEngine(engine, store) if store else engine
+
+
+def has_vllm() -> bool:
+    return find_spec("vllm") is not None

@@ -1,0 +1,118 @@
+"""What the local and the vLLM engine share: both are given token ids, made here from the model's own tokenizer."""
+
+import codecs
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from factgap_core.engines.generation import too_long
+from factgap_core.engines.interface import Continuation, Engine, Reply, Request, ScoredToken, Verbatim
+from factgap_core.engines.loading import best_device, context_length, load_config, load_tokenizer, resolve_dtype
+from factgap_core.engines.specs import ModelSpec
+from factgap_core.engines.tokens import Tokens
+from factgap_core.prompts import Prompt
+from factgap_core.storage import digest, model_identity
+
+Scores = list[tuple[float, float]]
+"""For each token of a continuation, its log-probability and that of the likeliest token in its place."""
+
+
+class TokenisingEngine(Engine):
+    """A subclass runs token ids. A prompt that does not fit the context never reaches it."""
+
+    knows_tokens = True
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    def _generate(self, prompts: list[list[int]], requests: list[Request]) -> Iterator[tuple[int, list[Reply]]]: ...
+
+    @abstractmethod
+    def _score(self, pairs: list[tuple[list[int], list[int]]]) -> list[Scores]:
+        """For each prompt and continuation."""
+
+    @property
+    def name(self) -> str:
+        return self.spec.model
+
+    @cached_property
+    def identity(self) -> str:
+        precision = str(resolve_dtype(self.spec.precision, best_device()))
+        return digest(model_identity(self.spec.model), precision, self.chat_template, self.spec.method)
+
+    @property
+    def chat_template(self) -> bool:
+        return self.tokens.chat_template if self.spec.chat_template is None else self.spec.chat_template
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        tokenizer, wanted = load_tokenizer(self.spec.model), self.spec.chat_template
+        return Tokens(tokenizer, bool(tokenizer.chat_template) if wanted is None else wanted)
+
+    @cached_property
+    def context(self) -> int | None:
+        """The most tokens that a prompt and its reply may have together, if there is a limit."""
+        return context_length(load_config(self.spec.model))
+
+    @property
+    def on_gpu(self) -> bool:
+        return best_device().type == "cuda"
+
+    @property
+    def gives_likelihoods(self) -> bool:
+        return True
+
+    def count_tokens(self, text: str) -> int:
+        return len(self.tokens.tokenizer.encode(text, add_special_tokens=False))
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, list[Reply]]]:
+        prompts = self.ids_of([request.prompt for request in requests]) if requests else []
+        fitting = []
+        for index, (ids, request) in enumerate(zip(prompts, requests, strict=True)):
+            error = too_long(self.tokens, ids, request.limits, self.context)
+            if error:
+                yield index, [Reply("", "too_long", error)] * request.n
+            else:
+                fitting.append(index)
+        if fitting:
+            for place, replies in self._generate([prompts[i] for i in fitting], [requests[i] for i in fitting]):
+                yield fitting[place], replies
+
+    def likelihoods(self, continuations: Sequence[Continuation]) -> list[list[ScoredToken] | None]:
+        prompts = self.ids_of([continuation.prompt for continuation in continuations])
+        pairs = {
+            index: (prompt, self._continuation_ids(continuation))
+            for index, (prompt, continuation) in enumerate(zip(prompts, continuations, strict=True))
+        }
+        pairs = {i: pair for i, pair in pairs.items() if not self.context or sum(map(len, pair)) < self.context}
+        found: list[list[ScoredToken] | None] = [None] * len(continuations)
+        for index, scores in zip(pairs, self._score(list(pairs.values())) if pairs else [], strict=True):
+            texts = self._spelled(pairs[index][1])
+            found[index] = [ScoredToken(text, *score) for text, score in zip(texts, scores, strict=True)]
+        return found
+
+    def ids_of(self, prompts: Sequence[Prompt | Verbatim]) -> list[list[int]]:
+        rendered = iter(self.tokens.prompts([prompt for prompt in prompts if isinstance(prompt, Prompt)]))
+        return [next(rendered) if isinstance(prompt, Prompt) else self._verbatim_ids(prompt) for prompt in prompts]
+
+    def _verbatim_ids(self, prompt: Verbatim) -> list[int]:
+        if prompt.text is not None:
+            return self.tokens.encode(prompt.text)
+        assert prompt.ids is not None, "only a server is sent bare messages"
+        return list(prompt.ids)
+
+    def _continuation_ids(self, continuation: Continuation) -> list[int]:
+        """The ids that training would teach, without the one that ends the turn."""
+        if isinstance(continuation.prompt, Prompt):
+            return self.tokens.answer(continuation.prompt, continuation.text)[:-1]
+        return self.tokens.tokenizer.encode(continuation.text, add_special_tokens=False)
+
+    def _spelled(self, ids: list[int]) -> list[str]:
+        """The text that each token adds. A character of several tokens belongs to the last of them."""
+        pieces = self.tokens.pieces
+        if pieces is None:
+            texts = [self.tokens.decode(ids[:end]) for end in range(len(ids) + 1)]
+            return [texts[place + 1][len(texts[place]) :] for place in range(len(ids))]
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        return [decoder.decode(pieces.get(token, b"")) for token in ids]

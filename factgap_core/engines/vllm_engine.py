@@ -1,0 +1,109 @@
+"""vLLM in this process, and how it is set up, for the probe and for the harness alike."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from factgap_core.engines.interface import Reply, Request
+from factgap_core.engines.loading import best_device, gpus_for_one_copy, load_config, resolve_dtype
+from factgap_core.engines.specs import has_vllm
+from factgap_core.engines.tokenising import Scores, TokenisingEngine
+from factgap_core.errors import FactgapError
+
+_LEFT_FREE = 4 * 2**30
+"""Bytes on each GPU for FActScore's judge and splitter, which load while vLLM is still running."""
+_MOST_MEMORY = 0.9
+_REQUESTS_AT_A_TIME = 4096
+
+
+def vllm_arguments(model: str, precision: str, gpus: int) -> dict[str, Any]:
+    """The arguments of `vllm.LLM`, but for the model's name and the context's length."""
+    arguments: dict[str, Any] = {
+        "dtype": str(resolve_dtype(precision, best_device())).removeprefix("torch."),
+        "generation_config": "vllm",  # or the model's own would change the sampling
+        "tokenizer_mode": "hf",  # Mistral's own repositories are otherwise tokenised unlike their fine-tuned copies
+    }
+    if not torch.cuda.is_available():
+        # vLLM's CPU engine fails on a request with a seed if it may run a prompt in parts.
+        return arguments | {"enforce_eager": True, "enable_chunked_prefill": False}
+    tensor_parallel = tensor_parallel_size(load_config(model).get_text_config(), gpus)
+    arguments |= {"tensor_parallel_size": tensor_parallel, "gpu_memory_utilization": _share_of_memory(gpus)}
+    if gpus // tensor_parallel > 1 and gpus_for_one_copy(model, precision) > 1:
+        arguments["pipeline_parallel_size"] = gpus // tensor_parallel
+    return arguments
+
+
+def tensor_parallel_size(config: Any, gpus: int) -> int:
+    """The most GPUs that the heads can be divided among. Key and value heads may also be copied to several."""
+    heads = getattr(config, "num_attention_heads", 1)
+    key_heads = getattr(config, "num_key_value_heads", None) or heads
+    return max(
+        size for size in range(1, gpus + 1) if heads % size == 0 and (key_heads % size == 0 or size % key_heads == 0)
+    )
+
+
+def _share_of_memory(gpus: int) -> float:
+    smallest = min(torch.cuda.get_device_properties(index).total_memory for index in range(gpus))
+    return round(min(_MOST_MEMORY, max(1 - _LEFT_FREE / smallest, 0.5)), 2)
+
+
+class VllmEngine(TokenisingEngine):
+    @cached_property
+    def llm(self) -> Any:
+        if not has_vllm():
+            raise FactgapError(
+                "vLLM is not installed.", "Install factgap with its `vllm` extra, or use `method: tree`."
+            )
+        import vllm
+
+        arguments = vllm_arguments(self.spec.model, self.spec.precision, max(torch.cuda.device_count(), 1))
+        return vllm.LLM(**{"model": self.spec.model} | arguments, max_model_len=-1)  # the longest that fits in memory
+
+    @cached_property
+    def context(self) -> int | None:
+        return self.llm.model_config.max_model_len
+
+    def _generate(self, prompts: list[list[int]], requests: list[Request]) -> Iterator[tuple[int, list[Reply]]]:
+        for start in range(0, len(prompts), _REQUESTS_AT_A_TIME):
+            part = slice(start, start + _REQUESTS_AT_A_TIME)
+            results = self._run(prompts[part], [self._parameters(request) for request in requests[part]])
+            for index, result in enumerate(results, start):
+                yield (
+                    index,
+                    [
+                        Reply(output.text, "length" if output.finish_reason == "length" else "stop")
+                        for output in sorted(result.outputs, key=lambda output: output.index)
+                    ],
+                )
+
+    def _score(self, pairs: list[tuple[list[int], list[int]]]) -> list[Scores]:
+        from vllm import SamplingParams
+
+        texts = [prompt + continuation for prompt, continuation in pairs]
+        results = self._run(texts, SamplingParams(max_tokens=1, temperature=0, prompt_logprobs=1))
+        return [
+            [
+                (offered[token].logprob, max(entry.logprob for entry in offered.values()))
+                for token, offered in zip(continuation, result.prompt_logprobs[len(prompt) :], strict=True)
+            ]
+            for (prompt, continuation), result in zip(pairs, results, strict=True)
+        ]
+
+    def _run(self, prompts: list[list[int]], parameters: Any) -> list[Any]:
+        return self.llm.generate([{"prompt_token_ids": ids} for ids in prompts], parameters, use_tqdm=False)
+
+    def _parameters(self, request: Request) -> Any:
+        from vllm import SamplingParams
+
+        sampling = request.sampling
+        return SamplingParams(
+            n=request.n,
+            temperature=sampling.temperature if sampling else 0,
+            top_k=(sampling and sampling.top_k) or 0,
+            seed=sampling.seed if sampling else None,
+            max_tokens=request.limits.max_tokens,
+            stop=list(request.limits.stop),
+            stop_token_ids=list(self.tokens.ends),
+        )

@@ -1,0 +1,61 @@
+"""Keeps findings as they are made, so that labelling that is stopped, or asked for more, pays for nothing twice."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from factgap.splitting import no_evidence
+from factgap_core.engines.store import Store
+from factgap_core.facts import Fact, Finding
+from factgap_core.progress import progress_bar
+from factgap_core.storage import read_jsonl
+
+Examine = Callable[[Sequence[Fact], Callable[[int], object]], list[Finding]]
+"""Labels some facts, and tells its second argument of each step that it takes."""
+
+
+@dataclass
+class StoredFindings:
+    store: Store
+    context: Sequence[Any]
+    """Everything but the fact that decides what `examine` finds."""
+    examine: Examine
+    steps_a_fact: int
+    chunk: int
+    """How many facts are examined between saves."""
+    released: dict[str, Finding] = field(default_factory=dict)
+    """What `released_findings` found."""
+
+    def findings(self, facts: Sequence[Fact], description: str) -> list[Finding]:
+        found = self._stored(facts)
+        # A relation's facts share their prompts, so they go together.
+        missing = sorted((fact for fact in facts if fact.id not in found), key=lambda fact: fact.relation or "")
+        total, done = len(facts) * self.steps_a_fact, (len(facts) - len(missing)) * self.steps_a_fact
+        with progress_bar(description, total, "prompt", done=done, hidden=not missing) as bar:
+            for start in range(0, len(missing), self.chunk):
+                for finding in self.examine(missing[start : start + self.chunk], bar.update):
+                    found[finding.id] = finding
+                    if finding.reason not in no_evidence.REASONS:
+                        self.store.put(self.context, _key(finding), finding.model_dump(mode="json"))
+        return [found[fact.id] for fact in facts]
+
+    def missing(self, facts: Sequence[Fact]) -> list[Fact]:
+        stored = self._stored(facts)
+        return [fact for fact in facts if fact.id not in stored]
+
+    def _stored(self, facts: Sequence[Fact]) -> dict[str, Finding]:
+        earlier = (self.released.get(fact.id) for fact in facts)
+        wanted = set(map(_key, facts))
+        found = {finding.id: finding for finding in earlier if finding and _key(finding) in wanted}
+        return found | {id_: Finding(**fields) for (id_, _), fields in self.store.get(self.context, wanted).items()}
+
+
+def _key(about: Fact | Finding) -> tuple[str, str | None]:
+    """An id does not cover the relation, which chooses the prompts."""
+    return about.id, about.relation
+
+
+def released_findings(store: Store, name: str) -> dict[str, Finding]:
+    """Release 0.1 kept its findings in a folder beside today's store, named after the settings that decided them."""
+    files = [file for one in (store, *store.others) for file in sorted((one.folder / name).glob("*.jsonl"))]
+    return {finding.id: finding for file in files for finding in read_jsonl(file, Finding)}
