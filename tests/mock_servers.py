@@ -68,7 +68,7 @@ def llama_cpp(say, slots=4, context=2048):
     def respond(path, request):
         if request.get("n", 1) > slots:
             return refusal("n_cmpl cannot be greater than the number of slots, please increase -np")
-        if len(last_turn(request)) // 4 > context:
+        if len(str(request["messages"])) // 4 > context:
             return refusal(f"request exceeds the available context size ({context} tokens), try increasing it")
         return chat_reply(*[say(last_turn(request))] * request.get("n", 1))
 

@@ -121,7 +121,10 @@ class ServerEngine(Engine):
             except RequestFailed as failure:
                 if not (may_be_mended and dialects.ran_out_while_thinking(failure)):
                     raise
-            self._learn(**{"always_thinks" if used.thinks_by_default else "thinks_by_default": True})
+            if used.thinks_by_default:
+                self._learn(always_thinks=True)
+            else:
+                self._learn(thinks_by_default=True)
         choices = dialects.choices_of(answer)
         if not choices:
             raise RequestFailed(self.endpoint, 200, "its reply has no `choices`")
@@ -151,7 +154,9 @@ class ServerEngine(Engine):
         read = dialects.prompt_tokens(answer)
         if read < _MAY_BE_CUT // 2 or len(str(body.get("messages") or body["prompt"])) < _MAY_BE_CUT:
             return False
-        longer = {key: 1 if key.startswith("max_") else value for key, value in body.items() if key != "n"}
+        longer: dict[str, Any] = {
+            key: 1 if key.startswith("max_") else value for key, value in body.items() if key != "n"
+        }
         if "messages" in body:
             *earlier, last = body["messages"]
             longer["messages"] = [*earlier, last | {"content": last["content"] + _PADDING}]

@@ -56,7 +56,7 @@ class Client:
             remedy = f"Put a valid one in {self.endpoint.key_variable}."
             raise FactgapError(f"The server at {url} refused the key.", remedy) from None
         except openai.APIStatusError as error:
-            said = error.body.get("message") if isinstance(error.body, dict) else None
+            said = error.body.get("message") if isinstance(error.body, dict) else error.body
             message = self._quoted(said or error.message)
             raise RequestFailed(self.endpoint, error.status_code, message, error.param) from None
         except ValueError as error:

@@ -47,10 +47,12 @@ def test_each_distinct_claim_is_asked_once_ever_at_temperature_zero(cache):
 
 @pytest.mark.parametrize("failure", ["", None, "Perhaps", 500, 400])
 def test_a_failed_verdict_is_an_error_and_is_asked_again(cache, failure):
-    replies = [failure, "True"]
-    with recording(chat(lambda _: replies.pop(0))) as (url, _):
+    replies = [failure]
+    with recording(chat(lambda _: replies[-1])) as (url, _):
         judge, claims = ServerJudge(endpoint(url), cache), [Claim("Ada wrote.", ("Ada wrote.",))]
-        (first,), (second,) = judge.judge(claims), judge.judge(claims)
+        (first,) = judge.judge(claims)
+        replies.append("True")
+        (second,) = judge.judge(claims)
     assert first.supported is None and first.error
     assert second == Verdict(True)
 

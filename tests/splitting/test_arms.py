@@ -5,8 +5,8 @@ import pytest
 from factgap import FactgapError
 from factgap.splitting.arms import Candidates
 from factgap.splitting.demonstrations import choose_demonstrations, shown_facts
-from factgap.splitting.labelling import make_split
 from factgap.splitting.longform import halved
+from factgap.splitting.pool_labels import make_split
 from factgap.splitting.scope import Scope
 from factgap_core.data.source import divide
 from factgap_core.facts import ABSTENTION, Fact, Finding, shuffled
@@ -119,7 +119,12 @@ def test_only_as_many_facts_are_probed_as_are_needed(tmp_path, scope, most):
     split = Split(
         reference_model="m", data="d", family="custom", prompting=Prompting(), probe=Probe(), precision="", sizes=sizes
     )
-    make_split(workspace, split, pools, lambda facts, _: list(map(finding, facts)), Demonstrations(), Scope(scope))
+
+    def labeller(facts, description):
+        return list(map(finding, facts))
+
+    labeller.split = split
+    make_split(workspace, pools, labeller, Demonstrations(), Scope(scope))
     findings, shown = workspace.findings(), shown_facts(workspace.demonstrations())
     assert {fact.id for fact in pools.test} <= findings.keys()
     assert len(findings) - len(pools.test) < most < len(pools.train)

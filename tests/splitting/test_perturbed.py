@@ -27,7 +27,7 @@ def model_that_knows(*names):
     def reply(text):
         return "\nIn Lima, I think" if any(name in text for name in names) else "No idea"
 
-    return SimpleNamespace(replies=lambda prompts, limits: [[limits.cut(reply(p.text()))] for p in prompts])
+    return SimpleNamespace(texts=lambda prompts, limits: [limits.cut(reply(p.text())) for p in prompts])
 
 
 def test_the_toy_facts_are_answered_as_they_are_and_missed_when_perturbed(workspace):

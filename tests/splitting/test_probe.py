@@ -9,7 +9,7 @@ from factgap_core.engines.loading import load_model
 from factgap_core.engines.specs import open_engine, spec_of_probe
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
-from factgap_core.protocol import Endpoint, Probe, Prompting
+from factgap_core.protocol import Decoding, Endpoint, Probe, Prompting
 from tests.loopback import completion, serving
 from tests.tiny import ARCHITECTURES, save_tiny
 from tests.towns import town_facts
@@ -17,8 +17,9 @@ from tests.towns import town_facts
 FACTS = town_facts()[::5]
 
 
-def prober(model, examples=FACTS, chat=False, **settings):
-    probe, prompting = Probe(**{"sets": 2, "shots": 1, "samples": 8} | settings), Prompting(chat_template=chat)
+def prober(model, examples=FACTS, chat=False, decoding=None, **settings):
+    probe = Probe(**{"sets": 2, "shots": 1, "samples": 8} | settings)
+    prompting = Prompting(chat_template=chat, decoding=decoding or Decoding())
     reference = open_engine(spec_of_probe(model, "float32", chat, probe))
     return Prober(reference, PromptSets(examples, probe, prompting), probe, prompting)
 
@@ -41,7 +42,8 @@ def test_leaving_at_the_first_success_changes_no_label(town_model):
 
 @pytest.mark.parametrize("method", ["tree", "plain"])
 def test_a_finding_depends_on_neither_its_neighbours_nor_the_number_of_devices(town_model, method):
-    alone, shared = prober(town_model, method=method), prober(town_model, method=method)
+    hot = Decoding(temperature=2.0)  # so that the number of right samples varies
+    alone, shared = (prober(town_model, decoding=hot, method=method) for _ in range(2))
     shared.engine.copies = [load_model(town_model), load_model(town_model)]
     expected = {one.id: one.samples_correct for one in alone.findings(FACTS)}
     assert len(set(expected.values())) > 2
