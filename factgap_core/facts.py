@@ -119,6 +119,10 @@ class Finding(Record):
     """The other claims."""
     reply: str | None = _where_set()
     """What the model itself says: its greedy short answer, or one of its long replies."""
+    unknown_spans: tuple[tuple[int, int], ...] | None = _where_set()
+    """Where the fact's answer has words that the model does not know: character offsets [start, end), in order."""
+    evidence: str | None = _where_set()
+    """One sentence that says what decided the label."""
     reworded: bool | None = _where_set()
     """True if only the judge found the reply right."""
     guessable: str | None = _where_set()
