@@ -1,4 +1,4 @@
-"""A report in headless Chromium. Where there is none, the test is skipped."""
+"""A page in headless Chromium. Where there is none, the test is skipped."""
 
 import json
 import shutil
@@ -46,10 +46,29 @@ def faults(browser):
 
 
 def search(browser, text):
-    """The questions that are listed once the text is typed."""
-    box = browser.find_element(By.ID, "search")
+    """The rows that are listed once the text is typed."""
+    box = browser.find_element(By.CSS_SELECTOR, ".row-list input")
     box.send_keys(Keys.END, Keys.BACKSPACE * len(box.get_property("value")), text)
-    return [item.text for item in browser.find_elements(By.CSS_SELECTOR, "#found li")]
+    return [item.text for item in browser.find_elements(By.CSS_SELECTOR, ".rows > li")]
+
+
+def set_theme(browser, theme):
+    features = [{"name": "prefers-color-scheme", "value": theme}]
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+
+
+def check_phone_and_dark(browser):
+    """Nothing is wider than a phone, not even a folded table, and the dark theme is light on dark."""
+    resize(browser, PHONE)
+    browser.execute_script("document.querySelectorAll('details').forEach(one => one.open = true)")
+    browser.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")  # the page answers both
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= PHONE
+    clipped = "return [...document.querySelectorAll('.scroll')].filter(box => box.scrollWidth > box.clientWidth)"
+    assert [box.text for box in browser.execute_script(clipped)] == []
+
+    set_theme(browser, "dark")
+    red_of = "return parseInt(getComputedStyle(document.body)[arguments[0]].slice(4))"
+    assert browser.execute_script(red_of, "backgroundColor") < 50 < 200 < browser.execute_script(red_of, "color")
 
 
 def check_page(path):
@@ -67,6 +86,5 @@ def check_page(path):
         assert search(browser, "zzzz no such question") == []
         assert search(browser, "") == listed
 
-        resize(browser, PHONE)
-        assert browser.execute_script("return document.documentElement.scrollWidth") <= PHONE
+        check_phone_and_dark(browser)
         assert faults(browser) == []
