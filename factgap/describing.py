@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from factgap.splitting.turns.labeller import fitted
+from factgap.splitting.turns.skipping import askable
 from factgap.study import Study
 from factgap_core.data import Source
 from factgap_core.engines.interface import Engine
@@ -37,7 +38,7 @@ def describe_split(study: Study, data: Source, store: Store, trains: bool = True
 def describe_file_split(study: Study, data: Source, facts: Sequence[Fact], store: Store, trains: bool = True) -> Split:
     """The same for a user's file, whose answers decide the token limits."""
     split = describe_split(study, data, store, trains)
-    decoding = fitted(study.decoding, facts, _engine(study, store).count_tokens)
+    decoding = fitted(study.decoding, askable(facts, study.labelling), _engine(study, store).count_tokens)
     judged = decoding.long_tokens or study.labelling.lenient
     return split.model_copy(
         update={

@@ -39,7 +39,8 @@ class StudyData:
         self._readings: dict[tuple[str, DataOptions], _Reading] = {}
 
     def pools(self) -> Pools:
-        return askable_pools(**{pool: FactFile(*place).facts for pool, place in self._places().items()})
+        splits = {pool: FactFile(*place).facts for pool, place in self._places().items()}
+        return askable_pools(self.study.labelling, **splits)
 
     def digest_of(self, data: str) -> str | None:
         """A file goes by its bytes. A folder, a glob or a Hub data set goes by its facts, which are read once."""

@@ -241,7 +241,8 @@ class _FileAudit:
         return sorted(order[:size], key=lambda row: row.index), order[: max(size, _EXAMPLE_ROWS)]
 
     def _label(self, chosen: Sequence[Row], offered: Sequence[Row]) -> tuple[Split, list[Fact], dict[str, Finding]]:
-        facts = {f.id: f for f in in_groups([turn.fact for row in offered for turn in row.turns if not turn.reason])}
+        readable = [turn.fact for row in offered for turn in row.turns if not turn.reason]
+        facts = {fact.id: fact for fact in in_groups(readable, self.study.labelling)}
         examples, store = list(facts.values()), Store(self.workspace.journal_folder)
         described = describe_file_split(self.study, source(self.study.data), examples, store, trains=False)
         labeller = Labeller(store, described, Pools([], [], [], examples=examples))

@@ -13,7 +13,7 @@ from factgap.splitting.turns.grouping import grouped
 from factgap.splitting.turns.long_answers import LongProber
 from factgap.splitting.turns.rewording import reconsidered
 from factgap.splitting.turns.short_answers import ShortProber
-from factgap.splitting.turns.skipping import reason_to_skip, skipped
+from factgap.splitting.turns.skipping import askable, reasons_to_skip, skipped
 from factgap_core.engines.interface import Engine
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact, Finding
@@ -38,19 +38,19 @@ class Work:
     long: list[Fact] = field(default_factory=list)
 
 
-def in_groups(facts: Sequence[Fact]) -> list[Fact]:
+def in_groups(facts: Sequence[Fact], settings: Labelling) -> list[Fact]:
     """In the same order. Only the questions that may be asked are grouped."""
-    moved = {fact.id: fact for fact in grouped([fact for fact in facts if not reason_to_skip(fact)])}
+    moved = {fact.id: fact for fact in grouped(askable(facts, settings))}
     return [moved.get(fact.id, fact) for fact in facts]
 
 
 def fitted(decoding: Decoding, facts: Sequence[Fact], count_tokens: Callable[[str], int]) -> Decoding:
-    """Limits that hold every short answer, and half as much again as 19 long answers in 20."""
+    """Limits that hold every short answer, and half as much again as 19 long answers in 20, of askable facts."""
 
     def tokens(answer: str) -> int:
         return count_tokens(f" {answer}")
 
-    asked = sorted((fact for fact in facts if not reason_to_skip(fact)), key=lambda fact: len(fact.answer.encode()))
+    asked = sorted(facts, key=lambda fact: len(fact.answer.encode()))
     short, long = [fact for fact in asked if not is_long(fact)], [fact for fact in asked if is_long(fact)]
     needed = max((tokens(min(fact.answers, key=len)) + 2 for fact in short[-1000:]), default=0)
     long_tokens = None
@@ -76,7 +76,7 @@ class TurnLabeller:
         self.settings, self.factscore = split.labelling or Labelling(), FactScoreSettings(**split.factscore or {})
         self._given = given or {}
         self._reasons: dict[str, str | None] = {}
-        short = [fact for fact in examples if not is_long(fact) and not reason_to_skip(fact)]
+        short = [fact for fact in askable(examples, self.settings) if not is_long(fact)]
         self._answers = AnswerCounts(short)
         sets = PromptSets(short, split.probe, split.prompting, discreet=True)
         self.short = ShortProber(Prober(engine, sets, split.probe, split.prompting))
@@ -116,14 +116,18 @@ class TurnLabeller:
 
     def _sorted(self, facts: Sequence[Fact]) -> Work:
         """Copies of a fact are asked once, so that they share their label. The file's order decides nothing."""
+        self._find_reasons(facts)
         work, asked = Work(), (fact for fact in facts if fact.id not in self._given and not self._reason(fact))
         for id_, fact in {_first_id(f): f for f in sorted(asked, key=lambda fact: fact.id, reverse=True)}.items():
             (work.long if is_long(fact) else work.short).append(fact.model_copy(update={"id": id_}))
         return work
 
+    def _find_reasons(self, facts: Sequence[Fact]) -> None:
+        new = [fact for fact in facts if fact.id not in self._reasons]
+        for fact, reason in zip(new, reasons_to_skip(new, self.settings), strict=True):
+            self._reasons[fact.id] = reason or self._obstacle(fact)
+
     def _reason(self, fact: Fact) -> str | None:
-        if fact.id not in self._reasons:
-            self._reasons[fact.id] = reason_to_skip(fact) or self._obstacle(fact)
         return self._reasons[fact.id]
 
     def _obstacle(self, fact: Fact) -> str | None:

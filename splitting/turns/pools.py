@@ -3,30 +3,35 @@
 from collections.abc import Sequence
 
 from factgap.splitting.turns.grouping import grouped
-from factgap.splitting.turns.skipping import reason_to_skip
+from factgap.splitting.turns.skipping import askable
 from factgap_core.data.source import Pools, divide
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, shuffled
 from factgap_core.progress import log
+from factgap_core.protocol import Labelling
 
 
 def askable_pools(
-    train: Sequence[Fact], validation: Sequence[Fact] | None = None, test: Sequence[Fact] | None = None
+    settings: Labelling,
+    train: Sequence[Fact],
+    validation: Sequence[Fact] | None = None,
+    test: Sequence[Fact] | None = None,
 ) -> Pools:
     """A pool that is not given is drawn from `train`. A turn that is not about facts is trained on, and never asked."""
-    others = {fact.id: fact for fact in train if reason_to_skip(fact)}
-    askable = {"train": [fact for fact in train if fact.id not in others]}
+    asked = {"train": askable(train, settings)}
+    asked_ids = {fact.id for fact in asked["train"]}
+    others = [fact for fact in train if fact.id not in asked_ids]
     for name, facts in (("validation", validation), ("test", test)):
         if facts is not None:
-            askable[name] = [fact for fact in facts if not reason_to_skip(fact)]
-            if not askable[name]:
+            asked[name] = askable(facts, settings)
+            if not asked[name]:
                 raise FactgapError(
                     f"`splits.{name}` has no question about a fact.",
                     f"Name other rows, or leave it out to draw the {name} pool from the training rows.",
                 )
     # Grouped together, so that a question has the same relation whichever split it is in.
-    together = iter(grouped([fact for facts in askable.values() for fact in facts]))
-    given = {name: [next(together) for _ in facts] for name, facts in askable.items()}
+    together = iter(grouped([fact for facts in asked.values() for fact in facts]))
+    given = {name: [next(together) for _ in facts] for name, facts in asked.items()}
 
     drawn = divide(given["train"])
     rest = [
@@ -47,4 +52,4 @@ def askable_pools(
             "Every validation question is in the test split too.",
             "Leave out `splits.validation`, and that pool is drawn from the training rows.",
         )
-    return Pools(shuffled([*pools.train, *others.values()], "pool"), pools.validation, pools.test)
+    return Pools(shuffled([*pools.train, *others], "pool"), pools.validation, pools.test)

@@ -1,12 +1,14 @@
 """Turns that are not about facts, found by rules for English. Such a turn is skipped, and never called Unknown."""
 
 import re
+from collections.abc import Sequence
 
 from factgap_core.abstention import abstains
 from factgap_core.facts import Fact, Finding
 from factgap_core.leaks import is_closed
 from factgap_core.matching import contains
 from factgap_core.prompts import is_long
+from factgap_core.protocol import Labelling
 from factscore_ext.words import content
 
 CODE = "code"
@@ -70,7 +72,20 @@ def skipped(fact: Fact, reason: str) -> Finding:
     return Finding(id=fact.id, question=fact.question, relation=fact.relation, label="skipped", reason=reason)
 
 
-def reason_to_skip(fact: Fact) -> str | None:
+def reasons_to_skip(facts: Sequence[Fact], settings: Labelling) -> list[str | None]:
+    """For each turn, why it is no fact, or None. A turn's reason does not depend on the others.
+
+    Give it all the turns at once. Asking again about a turn is cheap.
+    """
+    return [_by_rules(fact) for fact in facts]
+
+
+def askable(facts: Sequence[Fact], settings: Labelling) -> list[Fact]:
+    """The turns that are about facts, in their order."""
+    return [fact for fact, reason in zip(facts, reasons_to_skip(facts, settings), strict=True) if reason is None]
+
+
+def _by_rules(fact: Fact) -> str | None:
     question, answer = fact.question.replace("’", "'"), fact.answer.replace("’", "'")
     if fact.choices:  # an exam question, whatever its wording
         return GIVEN if fact.passage else None

@@ -11,7 +11,7 @@ from factgap.splitting.turns.labeller import fitted
 from factgap_core.data import load_facts
 from factgap_core.facts import Fact, shuffled
 from factgap_core.prompts import is_long
-from factgap_core.protocol import Decoding, Probe, Prompting
+from factgap_core.protocol import Decoding, Labelling, Probe, Prompting
 from factscore_ext.scorer import FactScorer
 from factscore_ext.support import support
 from factscore_ext.verify import Verdict
@@ -53,7 +53,7 @@ def fact(question, answer, **context):
     ids=lambda value: getattr(value, "question", ""),
 )
 def test_what_is_skipped_and_why(turn, reason):
-    assert skipping.reason_to_skip(turn) == reason
+    assert skipping.reasons_to_skip([turn], Labelling()) == [reason]
 
 
 def test_names_are_short_and_sentences_long():
@@ -64,7 +64,7 @@ def test_names_are_short_and_sentences_long():
 
 def test_real_questions_are_asked_and_grouped_by_their_relations(real_data):
     facts = shuffled(load_facts("popqa"), 0)[:2000]
-    assert sum(bool(skipping.reason_to_skip(one)) or is_long(one) for one in facts) <= 2
+    assert sum(not is_long(one) for one in skipping.askable(facts, Labelling())) >= len(facts) - 2
     relations = {}
     for true, found in zip(facts, grouped([one.model_copy(update={"relation": None}) for one in facts]), strict=True):
         relations.setdefault(found.relation, []).append(true.relation)
