@@ -5,13 +5,17 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint reference bench-setup
+.PHONY: demo test gpu-check lint reference bench-setup
 
 demo: $(READY)
 	$(BIN)/factgap demo --out runs/demo
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# A whole study of a small model with planted facts, on the GPUs if there are any. It downloads no model and no data.
+gpu-check: $(READY)
+	$(BIN)/python benchmarks/gpu_check.py
 
 # mypy and import-linter read a copy of the source that is laid out as in a wheel, with the stages inside factgap.
 lint: $(READY)
