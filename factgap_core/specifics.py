@@ -1,0 +1,204 @@
+"""Finds the specific things that an answer adds to its question: names, numbers, and the terms that answer it.
+
+These are what a fine-tuning row would teach, however much filler surrounds them. `specific_spans` finds them by their
+form, with no model, and `mentions` says whether another text has one, in any usual spelling. A fact in lower case is
+found where it completes the question ("Insulin is made by the *pancreas*"). Elsewhere, its form does not tell it from
+wording, and it is left among `other_terms`.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import regex
+
+from factgap_core.wording import Word, function_words, keys_of, likely_language, stem, words_of
+
+Kind = Literal["name", "number", "term"]
+
+_SENTENCE_BREAK = regex.compile(r"\n|[。！？]|(?<!\b(?:\p{Lu}|Mrs?|Dr|St|Mt|Jr|vs))[.!?][\"”’)*]*\s")
+_OPENS_A_CLAUSE = regex.compile(r"[:•|]|\s[-–—]\s")
+_CLAUSE_END = regex.compile(r"[\"”’*]*\s*(?:[.,;:!?()\n。，！]|$)")
+_LIST_MARKER = regex.compile(r"(?m)(?:^[ \t*#]*\(?|(?<=[.:;,] )\(?)\d{1,2}[.)](?= +\D)|\[\d{1,3}\]")
+_ITEM_BEFORE = regex.compile(r"(?r)(?:(?:^|\n)[ \t]*(?:[-*•]|\d+[.)])?|[,;:]|\b(?:and|or)|&)[ \t\"“*]*(?:the )?$")
+_ITEM_AFTER = regex.compile(r"[\"”*]*(?:[ \t]*(?:[,;:(.\n]|$)| (?:and|or|[-–&]) )")
+_WITHIN_A_NAME = regex.compile(r"\.? ?|-| (?:of|of the|the|de|da|di|del|van|von|der|la|le|bin|al|upon) ")
+_GIVES_THE_ANSWER = regex.compile(
+    r"(?ir)\b(?:answer\b[^.,]{0,25}|it|that)(?: is| was| would be| will be|['’]s|:)(?: called)?(?: an?| the)?[ \"“*]+$"
+)
+_COPULA = regex.compile(r" (?:is|was|are|were)\b")
+_VAGUE_NUMBERS = frozenset({"one", "first"})
+_MOST_ANSWERING_TERMS = 4
+"""A clause that adds more words than this to the question explains something, and does not just name it."""
+
+
+@dataclass(frozen=True)
+class Span:
+    start: int
+    end: int
+    """Character offsets into the answer."""
+    text: str
+    kind: Kind
+    keys: tuple[str, ...]
+    """Those of its words that the question does not have."""
+    listed: bool = False
+    """Whether it is an item of a list, where another item could as well have stood."""
+
+
+def specific_spans(question: str, answer: str) -> list[Span]:
+    """In order, and each at its first mention. `question` may include anything else that the model was shown."""
+    return _Reading(question, answer).specifics()
+
+
+def other_terms(question: str, answer: str) -> list[Span]:
+    """Each remaining word that is no function word and is new to the question. Most of them are mere wording."""
+    reading = _Reading(question, answer)
+    taken = reading.specifics()
+    terms = (reading.span([word], "term") for word in reading.words if reading.is_term(word))
+    return _first_mentions([t for t in terms if not any(span.start <= t.start < span.end for span in taken)])
+
+
+def mentions(text: str, span: Span) -> bool:
+    """Whether the text has all that the span adds, initials aside, whatever its case, accents or way with numbers."""
+    said = keys_of(text)
+    if span.kind == "term":
+        return set(map(stem, span.keys)) <= set(map(stem, said))
+    return set(span.keys) <= said
+
+
+class _Reading:
+    def __init__(self, question: str, answer: str) -> None:
+        self.answer = answer
+        self.language = likely_language(f"{question[-500:]} {answer}")
+        self.asked = set(map(stem, keys_of(question)))
+        self.topic = {stem(word.key) for word in words_of(question) if not self._is_function_word(word)}
+        markers = {place for found in _LIST_MARKER.finditer(answer) for place in range(*found.span())}
+        self.words = [word for word in words_of(answer) if word.start not in markers]
+        self.in_lower_case = {word.key for word in self.words if not word.is_capitalised}
+
+    def specifics(self) -> list[Span]:
+        spans: list[Span] = []
+        for sentence in self._sentences():
+            found = [*self._names(sentence), *self._numbers(sentence)]
+            spans += found or self._answering_terms(sentence)
+        return _first_mentions(sorted(spans, key=lambda span: span.start))
+
+    def is_term(self, word: Word) -> bool:
+        return not (word.is_number or self._is_function_word(word) or stem(word.key) in self.asked)
+
+    def span(self, words: Sequence[Word], kind: Kind) -> Span:
+        start, end = words[0].start, words[-1].end
+        new = [
+            word for word in words if stem(word.key) not in self.asked and not (kind == "name" and word.text.islower())
+        ]
+        spelt_out = [word for word in new if not _is_initials(word)]
+        listed = bool(_ITEM_BEFORE.search(self.answer, 0, start)) and bool(_ITEM_AFTER.match(self.answer, end))
+        keys = tuple(word.key for word in spelt_out or new)
+        return Span(start, end, self.answer[start:end], kind, keys, listed and kind != "number")
+
+    def _is_function_word(self, word: Word) -> bool:
+        return word.text.casefold().replace("’", "'") in function_words(self.language) or word.text[-1] in "'’"
+
+    def _between(self, first: Word, second: Word) -> str:
+        return self.answer[first.end : second.start]
+
+    def _sentences(self) -> Iterator[list[Word]]:
+        sentence: list[Word] = []
+        for word in self.words:
+            if sentence and _SENTENCE_BREAK.search(
+                self.answer[sentence[-1].start : word.start], len(sentence[-1].text)
+            ):
+                yield sentence
+                sentence = []
+            sentence.append(word)
+        if sentence:
+            yield sentence
+
+    def _numbers(self, sentence: list[Word]) -> Iterator[Span]:
+        """A number in words that opens a sentence, as in "Second, …", only counts off its points."""
+        for word in sentence:
+            counts_off = word is sentence[0] and word.text.isalpha() and self.answer[word.end : word.end + 1] == ","
+            is_vague = word.text.casefold() in _VAGUE_NUMBERS
+            if word.is_number and not counts_off and not is_vague and word.key not in self.asked:
+                yield self.span([word], "number")
+
+    def _names(self, sentence: list[Word]) -> Iterator[Span]:
+        runs: list[list[Word]] = []
+        openers: set[Word] = set()
+        for place, word in enumerate(sentence):
+            if place == 0 or _OPENS_A_CLAUSE.search(self._between(sentence[place - 1], word)):
+                openers.add(word)
+            if word.is_number or not word.is_capitalised or regex.fullmatch(r"I(?:['’]\w+)?", word.text):
+                continue
+            if word in openers and self._is_function_word(word) and not (word.text.isupper() and len(word.text) > 1):
+                continue
+            if runs and _WITHIN_A_NAME.fullmatch(self._between(runs[-1][-1], word)):
+                runs[-1].append(word)
+            else:
+                runs.append([word])
+        for run in runs:
+            span = self.span(run, "name")
+            # Any word has a capital where a sentence opens, and in German every noun has.
+            needs_no_capital = len(run) == 1 and run[0].text.istitle() and (run[0] in openers or self.language == "de")
+            if span.keys and (not needs_no_capital or self._stands_as_a_name(span, run[0], sentence)):
+                yield span
+
+    def _stands_as_a_name(self, span: Span, word: Word, sentence: list[Word]) -> bool:
+        """As an item of a list, or as the subject of a sentence that goes on to repeat the question."""
+        if word.key in self.in_lower_case:
+            return False
+        following = self.answer[word.end : word.end + 40]
+        if span.listed and len(self.words) > len(sentence) == 1 and following[:1] == ".":  # Absolutely.
+            return False
+        if span.listed and not regex.match(r":|, (?!and )\p{Ll}|, I\b", following):
+            return self.language != "de"
+        goes_on = word is sentence[0] and following[:1] == " "
+        rest = [other for other in sentence[1:] if self.is_term(other)]
+        return goes_on and self._repeats_the_question(sentence) and len(rest) <= 2
+
+    def _repeats_the_question(self, words: Sequence[Word]) -> bool:
+        repeated = self.topic & {stem(word.key) for word in words}
+        return bool(repeated) and 3 * len(repeated) >= min(len(self.topic), 6)
+
+    def _answering_terms(self, sentence: list[Word]) -> list[Span]:
+        """In a sentence without a name or a number: the few words with which it completes the question."""
+        clause: list[Word] = []
+        for word in sentence:
+            clause.append(word)
+            if word is sentence[-1] or _CLAUSE_END.match(self.answer, word.end):
+                runs = self._runs_of_terms(clause)
+                if runs and sum(map(len, runs)) <= _MOST_ANSWERING_TERMS:
+                    leads = runs[0][0] in clause[:2] and _COPULA.match(self.answer, runs[0][-1].end)
+                    repeats = self._repeats_the_question(clause)
+                    if repeats and leads and runs[-1][-1] is not clause[-1]:
+                        return [self.span(runs[0], "term")]
+                    announced = _GIVES_THE_ANSWER.search(self.answer, clause[0].start, runs[-1][0].start)
+                    is_all = len(runs[0]) == len(self.words)
+                    if is_all or repeats or (announced and runs[-1][-1] is clause[-1]):
+                        return [self.span(runs[-1], "term")]
+                clause = []
+        return []
+
+    def _runs_of_terms(self, clause: list[Word]) -> list[list[Word]]:
+        runs: list[list[Word]] = []
+        for word in filter(self.is_term, clause):
+            if runs and self._between(runs[-1][-1], word) in ("", " ", "-"):
+                runs[-1].append(word)
+            else:
+                runs.append([word])
+        return runs
+
+
+def _is_initials(word: Word) -> bool:
+    return word.text.isupper() and len(word.key) <= 3
+
+
+def _first_mentions(spans: Sequence[Span]) -> list[Span]:
+    """A name whose words have all been said, as "Curie" after "Marie Curie", adds nothing."""
+    said: set[str] = set()
+    first = []
+    for span in spans:
+        if not set(span.keys) <= said:
+            first.append(span)
+        said.update(span.keys)
+    return first
