@@ -1,5 +1,6 @@
 """Reads the labels that `factgap split` wrote for a file, so that a study of that file need not make them again."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -10,6 +11,7 @@ from factgap_core.progress import log
 from factgap_core.storage import model_identity, read_json, read_jsonl
 
 SUMMARY_FILE = "summary.json"
+LEFT_OUT = "left out by --skip-where"
 
 
 class LabelledModel(BaseModel):
@@ -34,6 +36,12 @@ def labels_by(model: str, file: Path) -> dict[str, Finding]:
         log.warning("The files of %s have changed since %s was written, so it is probed afresh.", model, file)
         return {}
     return {finding.id: finding for finding in read_jsonl(file, Finding)}
+
+
+def skipped_by_user(findings: Mapping[str, Finding]) -> set[str]:
+    """The ids of the turns that `--skip-where` or a correction says are no facts, so that a study never asks them."""
+    skipped = (finding for finding in findings.values() if finding.label == "skipped")
+    return {finding.id for finding in skipped if finding.corrected_from or finding.reason == LEFT_OUT}
 
 
 def weights_have_changed(model: str, identity_then: str | None, labels: Path) -> bool:

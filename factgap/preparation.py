@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from factgap.describing import describe_file_split, describe_split
-from factgap.earlier_labels import labels_by
+from factgap.earlier_labels import labels_by, skipped_by_user
 from factgap.plan import Plan
 from factgap.splitting.arms import Candidates
 from factgap.splitting.demonstrations import shown_facts
@@ -40,13 +40,13 @@ class Preparation:
 
     def _split_file(self) -> None:
         study, data = self.study, self.plan.source
-        whole = self.plan.data.pools()
+        given = labels_by(study.model, Path(study.labelling.file)) if study.labelling.file else {}
+        whole = self.plan.data.pools(never_asked=skipped_by_user(given))
         split = describe_file_split(study, data, [*whole.train, *whole.validation, *whole.test], self._store)
         pools = limited(whole, study.sizes, data)
         by_match = [arm for arm in study.arms.values() if arm.training.early_stop == "exact_match"]
         if split.prompting.decoding.long_tokens and any("early_stop" in arm.checkpoints for arm in by_match):
             log.warning("Exact match cannot choose an early stop on long answers. Set `training.early_stop: loss`.")
-        given = labels_by(study.model, Path(study.labelling.file)) if study.labelling.file else {}
         label = Labeller(self._store, split, pools, given)
         make_split(self.workspace, pools, label, study.demonstrations, self.plan.scope)
 

@@ -1,7 +1,7 @@
 """The user's own rows that a study reads: their digests for the ledger, and the splits that the study names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,9 +38,9 @@ class StudyData:
         self.study = study
         self._readings: dict[tuple[str, DataOptions], _Reading] = {}
 
-    def pools(self) -> Pools:
+    def pools(self, never_asked: Collection[str] = ()) -> Pools:
         splits = {pool: FactFile(*place).facts for pool, place in self._places().items()}
-        return askable_pools(self.study.labelling, **splits)
+        return askable_pools(self.study.labelling, **splits, never_asked=never_asked)
 
     def digest_of(self, data: str) -> str | None:
         """A file goes by its bytes. A folder, a glob or a Hub data set goes by its facts, which are read once."""

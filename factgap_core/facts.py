@@ -131,6 +131,12 @@ class Finding(Record):
     """The line or row of the file that holds the turn."""
     row_label: Label | None = _where_set()
     """The worst label among the turns of that row."""
+    corrected_from: Label | None = _where_set()
+    """If `label` comes from the user's corrections, the label that factgap gave."""
+    protected: bool | None = _where_set()
+    """True if `--keep-where` keeps the row in the better file, whatever its label."""
+    group: str | None = _where_set()
+    """The row's value in the column of `--group-by`."""
 
 
 class Demonstration(Record):

@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from factgap.analysis.blocks import Table
-from factgap.analysis.report.page import render_page
+from factgap.analysis.blocks import ABSENT, Table
 from factgap.analysis.terminal import console, plain, print_table
+from factgap.audit import evidence
 from factgap.audit.summary import Example, Repeat, Summary
 from factgap_core.facts import ABSTENTION
-from factgap_core.storage import write_text
 
-PAGE = "summary.html"
 _PRIVATE = (
     "Unknown rows include any private or recent facts that you mean to teach, and the better file no longer teaches "
-    "them. Read the Unknown rows before you train."
+    "them. Read the Unknown rows before you train, and protect such facts with --keep-where COLUMN=VALUE."
 )
-_TERMINAL_ROWS = {"relations": 12, "unknown": 4, "known": 2, "skipped": 0, "contradictions": 3, "duplicates": 0}
-_CHARACTERS = {"terminal": 70, "page": 400}
+_TERMINAL_ROWS = {"groups": 20, "relations": 12, "unknown": 4, "known": 2, "contradictions": 3, "duplicates": 0}
+_TERMINAL_CHARACTERS = 70
 
 
 def headline(summary: Summary) -> str:
@@ -32,18 +29,24 @@ def headline(summary: Summary) -> str:
     )
 
 
-def remarks(summary: Summary) -> Iterator[str]:
-    within = " in the sample" * summary.sampled
+def warnings(summary: Summary) -> Iterator[str]:
+    """What to know before trusting the labels."""
     yield from summary.warnings
     yield from summary.departures
     if summary.malformed:
         yield f"Malformed rows, which are in no output: {summary.malformed:,}."
+
+
+def remarks(summary: Summary) -> Iterator[str]:
+    within = " in the sample" * summary.sampled
+    if summary.corrections:
+        yield f"Turns that you corrected in {summary.corrections.path}: {summary.corrections.turns:,}."
     if summary.finer_labels:
-        yield f"Finer labels: {_listed(summary.finer_labels)}."
+        yield f"Finer labels: {listed(summary.finer_labels)}."
     if summary.reasons:
-        yield f"Turns skipped: {_listed(summary.reasons)}."
+        yield f"Turns skipped: {listed(summary.reasons)}."
     if summary.guessable:
-        yield f"Known turns that may be lucky guesses: {_listed(summary.guessable)}."
+        yield f"Known turns that may be lucky guesses: {listed(summary.guessable)}."
     if summary.nearly_right:
         yield f"Unknown answers that the model gives among other words: {summary.nearly_right:,}. --lenient takes them."
     if summary.duplicated or summary.contradicted:
@@ -61,6 +64,7 @@ def outcome(summary: Summary) -> str:
         "dropped": better.dropped,
         f"answered “{ABSTENTION}”": better.abstaining,
         "kept as they are": better.unknown_kept,
+        "protected by --keep-where": summary.protected,
     }
     unknown = f" Unknown rows: {', '.join(f'{n:,} {fate}' for fate, n in fates.items() if n)}." * bool(summary.unknown)
     return f"{better.path} has {better.rows:,} of the {summary.rows:,} rows, with every skipped one.{unknown}"
@@ -79,36 +83,32 @@ def next_step(summary: Summary) -> str:
     return f"There is no cost to measure, since {why}."
 
 
-def tables(summary: Summary, characters: int) -> Iterator[Table]:
-    def short(text: str | None) -> str:
-        text = " ".join((text or "").split())
-        return text if len(text) <= characters else f"{text[: characters - 1]}…"
-
-    def example(shown: Example) -> list[str]:
-        found = shown.finding
-        said = [found.reason or ""] if found.label == "skipped" else [short(found.reply), _evidence(shown)]
-        return [str(found.line), short(found.question), short(shown.answer), *said]
-
-    def repeats(name: str, title: str, listed: Sequence[Repeat]) -> Table:
-        rows = [
-            [short(one.question), short(" / ".join(one.answers)), short(", ".join(map(str, one.lines)))]
-            for one in listed
-        ]
-        return Table(name, title, ["Question", "Answers", f"{unit}s"], rows, labels=3)
-
-    unit = summary.unit.capitalize()
+def breakdowns(summary: Summary, characters: int) -> Iterator[Table]:
+    """The tables that have rows. No text in them is longer than `characters`."""
+    if summary.groups:
+        header = [shortened(summary.group_by, characters), "Rows", "Known", "Unknown", "Skipped", "Known share"]
+        rows = []
+        for group in summary.groups:
+            labelled = group.known + group.unknown
+            counts = (labelled + group.skipped, group.known, group.unknown, group.skipped)
+            share = f"{group.known / labelled:.0%}" if labelled else ABSENT
+            rows.append([shortened(group.value, characters) or "(none)", *(f"{n:,}" for n in counts), share])
+        yield Table("groups", f"By {header[0]}", header, rows)
     if any(one.relation for one in summary.relations):
-        counts = [(short(one.relation or "(others)"), one.known, one.known + one.unknown) for one in summary.relations]
-        rows = [[name, f"{total:,}", f"{known:,}", f"{known / total:.0%}"] for name, known, total in counts]
+        rows = []
+        for one in summary.relations:
+            name, turns = shortened(one.relation or "(others)", characters), one.known + one.unknown
+            rows.append([name, f"{turns:,}", f"{one.known:,}", f"{one.known / turns:.0%}"])
         yield Table("relations", "By relation", ["Relation", "Turns", "Known", "Share"], rows)
-    for label in ("unknown", "known", "skipped"):
-        header = [unit, "Question", "The file says", *(["Why"] if label == "skipped" else ["The model says", "Found"])]
-        rows = [example(shown) for shown in summary.examples if shown.finding.label == label]
-        yield Table(
-            label, f"Some {label.capitalize() if label != 'skipped' else label} turns", header, rows, len(header)
-        )
-    yield repeats("contradictions", "Contradictions", summary.contradictions)
-    yield repeats("duplicates", "Duplicates", summary.duplicates)
+    if summary.contradictions:
+        yield _repeats("contradictions", summary.contradictions, summary.unit, characters)
+    if summary.duplicates:
+        yield _repeats("duplicates", summary.duplicates, summary.unit, characters)
+
+
+def first_rows(table: Table, most: int) -> Table:
+    more = len(table.rows) - most
+    return replace(table, rows=table.rows[:most], note=f"And {more:,} more, in summary.json.") if more > 0 else table
 
 
 def show(summary: Summary) -> None:
@@ -116,45 +116,40 @@ def show(summary: Summary) -> None:
     out = console()
     out.print(plain(headline(summary), "bold"), soft_wrap=True)
     out.print(f"Known {summary.known:,}, Unknown {summary.unknown:,}, skipped {summary.skipped:,}.\n", highlight=False)
-    for table in tables(summary, _CHARACTERS["terminal"]):
-        if rows := table.rows[: _TERMINAL_ROWS[table.name]]:
-            more = (
-                f"And {len(table.rows) - len(rows):,} more." if table.name == "relations" and rows != table.rows else ""
-            )
-            print_table(replace(table, rows=rows, note=more))
-    page = f"More is in {summary.page}." if summary.page else ""
-    lines = [*((text, "") for text in (*remarks(summary), page, outcome(summary))), (caution(summary), "yellow")]
-    for text, style in [*lines, (next_step(summary), ""), (summary.command or "", "bold")]:
+    for table in (*breakdowns(summary, _TERMINAL_CHARACTERS), *_examples(summary)):
+        if table.rows and _TERMINAL_ROWS[table.name]:
+            print_table(first_rows(table, _TERMINAL_ROWS[table.name]))
+    page = f"Review the rows, and correct their labels, in {summary.page}." if summary.page else ""
+    lines = [(text, "") for text in (*warnings(summary), *remarks(summary), page, outcome(summary))]
+    for text, style in [*lines, (caution(summary), "yellow"), (next_step(summary), ""), (summary.command, "bold")]:
         if text:
             out.print(plain(text, style), soft_wrap=True)
 
 
-def write_page(summary: Summary, path: Path) -> None:
-    page = render_page(
-        "summary.html",
-        summary=summary,
-        headline=headline(summary),
-        remarks=list(remarks(summary)),
-        tables=[table for table in tables(summary, _CHARACTERS["page"]) if table.rows],
-        outcome=outcome(summary),
-        caution=caution(summary),
-        next_step=next_step(summary),
-    )
-    write_text(path, page)
+def shortened(text: str | None, characters: int) -> str:
+    text = " ".join((text or "").split())
+    return text if len(text) <= characters else f"{text[: characters - 1]}…"
 
 
-def _listed(counts: dict[str, int]) -> str:
+def listed(counts: dict[str, int]) -> str:
     return ", ".join(f"{name} ({count:,})" for name, count in counts.items())
 
 
-def _evidence(shown: Example) -> str:
-    found = shown.finding
-    if found.claims_supported is not None:
-        return f"{found.claims_supported:.0%} of claims"
-    if found.reworded:
-        return "right in other words"
-    if found.label == "unknown":
-        return "no exact match"
-    return ("right" if found.greedy_correct == found.sets_run else "right on another try") + (
-        ", guessable" if found.guessable else ""
-    )
+def _repeats(name: str, repeats: Sequence[Repeat], unit: str, characters: int) -> Table:
+    texts = ((one.question, " / ".join(one.answers), ", ".join(map(str, one.lines))) for one in repeats)
+    rows = [[shortened(text, characters) for text in row] for row in texts]
+    return Table(name, name.capitalize(), ["Question", "Answers", f"{unit.capitalize()}s"], rows, labels=3)
+
+
+def _examples(summary: Summary) -> Iterator[Table]:
+    def row(shown: Example) -> list[str]:
+        found, why = shown.finding, evidence.why(shown.finding)
+        if found.reply and evidence.reply_decided(found, shown.answer):
+            why = f"The model says “{shortened(found.reply, _TERMINAL_CHARACTERS)}”. {why}"
+        texts = (shortened(text, _TERMINAL_CHARACTERS) for text in (found.question, shown.answer))
+        return [str(found.line), *texts, shortened(why, 3 * _TERMINAL_CHARACTERS)]
+
+    header = [summary.unit.capitalize(), "Question", "The file says", "Why"]
+    for label in ("unknown", "known"):
+        rows = [row(shown) for shown in summary.examples if shown.finding.label == label][: _TERMINAL_ROWS[label]]
+        yield Table(label, f"Some {label.capitalize()} turns", header, rows, len(header))

@@ -12,7 +12,7 @@ from factgap_core.facts import Fact, Finding, Label
 from factgap_core.intervals import mean_interval
 from factgap_core.matching import contains, is_correct, normal_forms, question_key
 from factgap_core.prompts import is_long
-from factgap_core.storage import Record, digest, model_identity
+from factgap_core.storage import Record, digest, model_identity, read_json
 from factgap_core.workspace import Workspace
 
 FILE = SUMMARY_FILE
@@ -26,6 +26,22 @@ class Relation(Record):
     relation: str | None
     known: int
     unknown: int
+
+
+class Group(Record):
+    """The rows that share a value in the column of `--group-by`."""
+
+    value: str
+    known: int
+    unknown: int
+    skipped: int
+
+
+class CorrectionsFile(Record):
+    path: Path
+    digest: str
+    turns: int
+    """How many turns have their label from it."""
 
 
 class Example(Record):
@@ -50,7 +66,7 @@ class BetterFile(Record):
 
 
 class Summary(Record):
-    """`known`, `unknown` and `skipped` count rows. The other counts are of turns."""
+    """`known`, `unknown`, `skipped`, `protected` and the groups count rows. The other counts are of turns."""
 
     model: str
     model_identity: str | None = None
@@ -69,6 +85,12 @@ class Summary(Record):
     sampled: bool = False
     malformed: int = 0
     unit: Literal["line", "row"] = "row"
+    protected: int = 0
+    """Unknown rows that `--keep-where` protects."""
+    corrections: CorrectionsFile | None = None
+    group_by: str | None = None
+    groups: tuple[Group, ...] = ()
+    """The largest first."""
     relations: tuple[Relation, ...]
     finer_labels: dict[str, int]
     reasons: dict[str, int]
@@ -120,6 +142,17 @@ def tally(model: str, data: str, row_labels: Sequence[Label], findings: Sequence
     )
 
 
+def count_groups(one_of_each_row: Sequence[Finding]) -> tuple[Group, ...]:
+    counts: dict[str, Counter[Label | None]] = defaultdict(Counter)
+    for finding in one_of_each_row:
+        if finding.group is not None:
+            counts[finding.group][finding.row_label] += 1
+    return tuple(
+        Group(value=value, known=rows["known"], unknown=rows["unknown"], skipped=rows["skipped"])
+        for value, rows in sorted(counts.items(), key=lambda group: (-group[1].total(), group[0]))
+    )
+
+
 def as_estimate(summary: Summary, rows: int) -> Summary:
     """The summary of a random sample from so many rows."""
     changes: dict[str, Any] = {"rows": rows, "sampled": True}
@@ -151,6 +184,10 @@ def with_details(summary: Summary, facts: Sequence[Fact], findings: Sequence[Fin
             "examples": _examples(turns),
         }
     )
+
+
+def earlier_summary(folder: Path) -> Summary | None:
+    return read_json(folder / FILE, Summary) if (folder / FILE).is_file() else None
 
 
 def holds_split_of_a_file(folder: Path) -> bool:

@@ -47,6 +47,23 @@ def split(
             metavar="SHARE", help="Exit with status 3 if more than this share is Unknown, or no row could be checked."
         ),
     ] = None,
+    keep_where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=VALUE", help="Keep such rows in the better file even if Unknown. May repeat."),
+    ] = None,
+    skip_where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=VALUE", help="Keep such rows without judging them. May repeat."),
+    ] = None,
+    group_by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Break the summary down by this column.")
+    ] = None,
+    corrections: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Corrected labels, from summary.html. By default, corrections.jsonl in --out."
+        ),
+    ] = None,
     lenient: Annotated[
         bool, typer.Option("--lenient", help="Let a judge accept short answers that are right in other words.")
     ] = False,
@@ -85,6 +102,10 @@ def split(
         cap_unknown=cap_unknown,
         abstain=abstain,
         lenient=lenient,
+        keep_where=keep_where,
+        skip_where=skip_where,
+        group_by=group_by,
+        corrections=corrections,
         pool=pool,
         overrides=merged({"probe": probe}, parse_overrides(overrides or [])),
         **file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header),
@@ -100,8 +121,9 @@ def split(
 
 
 def _gate(summary: "Summary", max_unknown: float) -> None:
-    """Says what was and was not checked, whether or not the gate is passed."""
-    checked, share = summary.known + summary.unknown, summary.unknown_share
+    """Says what was and was not checked, whether or not the gate is passed. Protected rows do not count against it."""
+    checked = summary.known + summary.unknown
+    share = (summary.unknown - summary.protected) / checked if checked else None
     unchecked = summary.skipped + summary.malformed
     rows = f"{checked + unchecked:,} {'sampled ' if summary.sampled else ''}rows"
     causes = f"{summary.skipped:,} skipped, {summary.malformed:,} malformed"
@@ -111,6 +133,8 @@ def _gate(summary: "Summary", max_unknown: float) -> None:
         verdict = f"No row was checked, so {limit} fails. labels.jsonl says why each was skipped."
     else:
         verdict = f"{share:.1%} of the labelled rows are Unknown, {'over' if failed else 'within'} {limit}."
+    if summary.protected:
+        verdict += f" Unknown rows that --keep-where protects are not counted as such: {summary.protected:,}."
     print(verdict, coverage, file=sys.stderr)
     if failed:
         raise typer.Exit(GATE_FAILED)

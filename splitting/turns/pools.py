@@ -1,6 +1,6 @@
 """The training, validation and test pools of a user's rows. Importing this loads no model library."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from factgap.splitting.turns.grouping import grouped
 from factgap.splitting.turns.skipping import askable
@@ -16,9 +16,13 @@ def askable_pools(
     train: Sequence[Fact],
     validation: Sequence[Fact] | None = None,
     test: Sequence[Fact] | None = None,
+    never_asked: Collection[str] = (),
 ) -> Pools:
-    """A pool that is not given is drawn from `train`. A turn that is not about facts is trained on, and never asked."""
-    asked = {"train": askable(train, settings)}
+    """A pool that is not given is drawn from `train`. A turn that is not about facts is trained on, and never asked.
+
+    Nor are those with an id in `never_asked`.
+    """
+    asked = {"train": askable([fact for fact in train if fact.id not in never_asked], settings)}
     asked_ids = {fact.id for fact in asked["train"]}
     others = [fact for fact in train if fact.id not in asked_ids]
     for name, facts in (("validation", validation), ("test", test)):

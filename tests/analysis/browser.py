@@ -30,6 +30,10 @@ def opened(path, width=DESKTOP):
         yield browser
 
 
+def allow_downloads(browser, folder):
+    browser.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(folder)})
+
+
 def resize(browser, width, height=900):
     size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
@@ -42,7 +46,7 @@ def faults(browser):
     urls = [request["request"]["url"] for request in sent if request["documentURL"] == browser.current_url]
     assert browser.current_url in urls, "the browser's log of requests is not working"
     console = [entry["message"] for entry in browser.get_log("browser") if entry["level"] in ("SEVERE", "WARNING")]
-    return [url for url in urls if url != browser.current_url and not url.startswith("data:")] + console
+    return [url for url in urls if url != browser.current_url and not url.startswith(("data:", "blob:"))] + console
 
 
 def search(browser, text):

@@ -117,7 +117,7 @@ def test_every_row_comes_back_once_under_its_worst_label(file, settings, server,
     printed, page = capsys.readouterr().out, (out / "summary.html").read_text()
     assert shlex.split(printed.splitlines()[-1]) == ["factgap", "run", f"{out}/cost.yaml", "--out", f"{out}/cost"]
     assert "private" in printed and "private" in page and "\x1b" not in printed
-    assert "&lt;script&gt;" in page and "<script>" not in page and "Nobody <b>" not in page
+    assert "alert(1)" in page and "<script>alert" not in page and "Nobody <b>" not in page
 
     asked_before = len(server[1])
     (out / "cost.yaml").write_text((out / "cost.yaml").read_text().replace("epochs: 3", "epochs: 7"))

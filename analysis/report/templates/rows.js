@@ -17,11 +17,12 @@ function listData(name) {
 // Starts the list with this name, and returns { refresh }, which filters and draws it again.
 //   rows     an array of anything
 //   text     row => the string that the search looks in. Every word must be there, whatever its case or accents.
+//   number   row => its number, if rows have one. A search for "#12" then finds the rows with that number.
 //   draw     row => its <li>
 //   filters  menus, each { name, title, choices: [[caption, row => whether it stays], ...] }. The first choice is set.
 //   count    (the rows found, the rows that the filters leave) => the sentence above the list
 //   first    how many rows are drawn before "Show more"
-function rowList(name, { rows, text, draw, filters = [], count, first = 10 }) {
+function rowList(name, { rows, text, number, draw, filters = [], count, first = 10 }) {
   const STEP = 100;
   const part = (selector) => document.querySelector(`#${name} ${selector}`);
   const [search, list, more] = [part("input"), part(".rows"), part(".more")];
@@ -39,6 +40,7 @@ function rowList(name, { rows, text, draw, filters = [], count, first = 10 }) {
   search.after(...menus);
 
   function holds(row, words) {
+    if (number && words.length === 1 && /^#\d+$/.test(words[0])) return `#${number(row)}` === words[0];
     if (!folded.has(row)) folded.set(row, fold(text(row)));
     return words.every((word) => folded.get(row).includes(word));
   }

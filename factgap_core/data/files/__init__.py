@@ -8,7 +8,7 @@ write rows, it streams them from the file again. docs/formats.md describes the f
 import gc
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from factgap_core.data.files.formats import names_in
 from factgap_core.data.files.rewriting import answered
 from factgap_core.data.files.several import is_glob, matching_files, would_match
 from factgap_core.data.files.stream import Malformed, Row, RowStream, Turn, numbered
-from factgap_core.data.files.table import Chosen, Fields
+from factgap_core.data.files.table import Chosen, Fault, Fields
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.file_options import FileOptions
@@ -70,6 +70,13 @@ class FactFile:
     def facts(self) -> list[Fact]:
         """Those of the turns that have no `reason`."""
         return [turn.fact for row in self.rows for turn in row.turns if turn.reason is None]
+
+    def fields(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[Row, Fields]]:
+        """Each row with its values, read again. A column whose name is not wanted may come without its value."""
+        rows = {row.index: row for row in self.rows}
+        for index, (_, fields) in enumerate(self._table.rows_with(is_wanted)):
+            if index in rows and not isinstance(fields, Fault):
+                yield rows[index], fields
 
     def write(self, path: Path, rows: Iterable[Row], answers: Mapping[str, str] | None = None) -> None:
         """Write some rows, or none, in the file's own format, columns and order. The result is whole or absent.

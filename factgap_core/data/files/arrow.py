@@ -79,6 +79,17 @@ class Arrow(Table):
                 if _is_filled(fields):
                     yield number, fields
 
+    def rows_with(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[int, Fields | Fault]]:
+        """The columns that are neither used nor wanted are named, and have no value."""
+        wanted, unread = list(filter(is_wanted, self._schema.names)), dict.fromkeys(self._schema.names)
+        number = 0
+        for batch in self._batches():
+            more = {column: self._values(column, batch[column]) for column in wanted}
+            for place, fields in enumerate(self._batch_rows(batch)):
+                number += 1
+                if _is_filled(fields):
+                    yield number, unread | fields | {column: values[place] for column, values in more.items()}
+
     def write(self, path: Path, chosen: Chosen) -> None:
         schema, batches = self.chosen(chosen)
         with parquet.ParquetWriter(path, schema, compression=self._compression) as writer:

@@ -33,6 +33,10 @@ class Table(ABC):
     def rows(self) -> Iterator[tuple[int, Fields | Fault]]:
         """A stream of the rows that are not empty, each with the number by which a person would find it."""
 
+    def rows_with(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[int, Fields | Fault]]:
+        """The same rows, for a caller that wants columns which hold no part of a turn. `rows` may leave those out."""
+        return self.rows()
+
     @abstractmethod
     def write(self, path: Path, chosen: Chosen) -> None: ...
 

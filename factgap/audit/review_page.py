@@ -1,0 +1,132 @@
+"""`summary.html`, where a user reviews a file's labels and corrects them.
+
+This module decides what the page holds. `summary.html` and `summary.js`, among the report's templates, show it. The
+turns are embedded as JSON and drawn as text, so nothing in a user's file can become markup.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from factgap.analysis.blocks import Section
+from factgap.analysis.report.page import render_page
+from factgap.audit import corrections, display, evidence, rows
+from factgap.audit.chosen_rows import ChosenRows
+from factgap.audit.summary import Summary
+from factgap_core.data.files import Row, Turn
+from factgap_core.facts import LETTERS, Fact, Finding
+
+PAGE = "summary.html"
+MOST_TURNS = 20_000
+MOST_CHARACTERS = 30_000_000
+"""A page within these two limits still searches as one types."""
+_TEXT_CHARACTERS = 4000
+"""Of a question, a reply or a context, the middle is left out beyond this. An answer is always whole."""
+_TABLE_ROWS = 200
+_FOLDED_BEYOND = 12
+_TABLE_CHARACTERS = 400
+_FIRST_SHOWN = ("unknown", "known", "skipped")
+
+
+def review_page(summary: Summary, chosen: ChosenRows, findings: Mapping[str, Finding]) -> str:
+    turns = _turns_that_fit(chosen.rows, findings)
+    tables = [display.first_rows(table, _TABLE_ROWS) for table in display.breakdowns(summary, _TABLE_CHARACTERS)]
+    tables = [replace(table, folded=len(table.rows) > _FOLDED_BEYOND) for table in tables]
+    in_force = [
+        {"line": correction.model_dump(exclude_none=True), "turns": named}
+        for correction, named in chosen.corrections.lines
+    ]
+    return render_page(
+        "summary.html",
+        title=f"What the model knows of {summary.data}",
+        summary=summary,
+        headline=display.headline(summary),
+        warnings=list(display.warnings(summary)),
+        remarks=list(display.remarks(summary)),
+        outcome=display.outcome(summary),
+        caution=display.caution(summary),
+        next_step=display.next_step(summary),
+        groups=Section("groups", "Groups", blocks=[table for table in tables if table.name == "groups"]),
+        breakdowns=Section("breakdowns", "Breakdowns", blocks=[table for table in tables if table.name != "groups"]),
+        corrections_file=_where_to_save(summary),
+        turns_in_all=len(findings),
+        unknown_left_out=sum(one.label == "unknown" for one in findings.values())
+        - sum(one["label"] == "unknown" for one in turns),
+        limits={"turns": MOST_TURNS, "characters": MOST_CHARACTERS},
+        review={
+            "model": summary.model,
+            "unit": summary.unit,
+            "groupBy": summary.group_by,
+            "fileName": summary.corrections.path.name if summary.corrections else corrections.FILE,
+            "corrections": in_force,
+            "turns": turns,
+        },
+    )
+
+
+def _where_to_save(summary: Summary) -> str:
+    return f"over {summary.corrections.path}" if summary.corrections else "in this page's folder"
+
+
+def _turns_that_fit(chosen: list[Row], findings: Mapping[str, Finding]) -> list[dict[str, Any]]:
+    """Unknown turns first, then in the file's order. If they do not all fit, those left out are drawn at random."""
+    offered = [(row, turn) for row in rows.drawn(chosen, "page") for turn in row.turns]
+    offered.sort(key=lambda pair: _FIRST_SHOWN.index(findings[pair[1].fact.id].label))
+    shown, room = [], MOST_CHARACTERS
+    for row, turn in offered[:MOST_TURNS]:
+        fields = _shown_turn(row, turn, findings[turn.fact.id])
+        size = len(str(fields))
+        if size <= room:
+            shown.append(fields)
+            room -= size
+    return sorted(shown, key=lambda one: (_FIRST_SHOWN.index(one["label"]), one["line"]))
+
+
+def _shown_turn(row: Row, turn: Turn, finding: Finding) -> dict[str, Any]:
+    """Without the fields that have no value, which would be much of a large page."""
+    fact = turn.fact
+    place = next(number for number, other in enumerate(row.turns, 1) if other is turn)
+    choices = (f"{letter}: {choice}" for letter, choice in zip(LETTERS, fact.choices, strict=False))
+    fields = {
+        "id": None if turn.reason else corrections.content_id(fact),  # without one, it cannot be corrected
+        "line": row.line,
+        "turn": f"turn {place} of {len(row.turns)}" if len(row.turns) > 1 else None,
+        "label": finding.label,
+        "rowLabel": finding.row_label if finding.row_label != finding.label else None,
+        "correctedFrom": finding.corrected_from,
+        "protected": finding.protected,
+        "guessable": finding.label == "known" and bool(finding.guessable),
+        "group": finding.group,
+        "reason": finding.reason,
+        "context": _cut(_context(fact)),
+        "question": _cut("\n".join([fact.question, *choices])),
+        "answer": _pieces(fact.answer, finding.unknown_spans or ()),
+        "why": evidence.why(finding),
+        "unsupported": finding.unsupported,
+        "reply": _cut(finding.reply or ""),
+        "replyIsAside": bool(finding.reply) and not evidence.reply_decided(finding, fact.answer),
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _context(fact: Fact) -> str:
+    parts = [f"System: {fact.system}"] if fact.system else []
+    parts += [f"User: {asked}\nAssistant: {said}" for asked, said in fact.history]
+    return "\n".join([*parts, fact.passage] if fact.passage else parts)
+
+
+def _pieces(answer: str, spans: tuple[tuple[int, int], ...]) -> list[str]:
+    """Unmarked and marked text in turn. The cuts are made here, as JavaScript counts some characters as two."""
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if end > done:
+            pieces += [answer[done:start], answer[max(start, done) : end]]
+            done = end
+    return [*pieces, answer[done:]]
+
+
+def _cut(text: str) -> str:
+    if len(text) <= _TEXT_CHARACTERS:
+        return text
+    half = _TEXT_CHARACTERS // 2
+    return f"{text[:half]} [… {len(text) - 2 * half:,} characters are left out …] {text[-half:]}"
