@@ -5,13 +5,17 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test gpu-check lint reference bench-setup
+.PHONY: demo test model-check gpu-check lint reference bench-setup
 
 demo: $(READY)
 	$(BIN)/factgap demo --out runs/demo
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Tiny Gemma, Qwen3.5, gpt-oss and Mistral models, each through a study with two processes, a kill and an export.
+model-check: $(READY)
+	$(BIN)/pytest tests/factgap/check_models.py
 
 # A whole study of a small model with planted facts, on the GPUs if there are any. It downloads no model and no data.
 gpu-check: $(READY)

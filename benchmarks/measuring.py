@@ -13,12 +13,14 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
+from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.engines.cpu import packed_linears, replaced
 
 T = TypeVar("T")
 
 
 def options(description: str | None, model: str = "HuggingFaceTB/SmolLM2-135M") -> argparse.ArgumentParser:
+    keep_freed_memory()  # as the commands do
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default=model)
     parser.add_argument("--precision", default="auto")

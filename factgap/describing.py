@@ -12,19 +12,18 @@ from factgap_core.engines.specs import ModelSpec, open_engine, spec_of_probe
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
 from factgap_core.families import FAMILIES
-from factgap_core.protocol import Prompting
+from factgap_core.protocol import TEMPLATE_METHOD, Prompting
 from factgap_core.workspace import Split
 
 
 def describe_split(study: Study, data: Source, store: Store, trains: bool = True) -> Split:
     """`trains` says whether the model will also be loaded here, whatever answers the probe."""
+    chat_template = _chat_template(study, store, trains)
     return Split(
         reference_model=study.model,
         data=data.name,
         family=data.family,
-        prompting=Prompting(
-            templates=study.templates, decoding=study.decoding, chat_template=_chat_template(study, store, trains)
-        ),
+        prompting=Prompting(templates=study.templates, decoding=study.decoding, chat_template=chat_template),
         probe=study.probe,
         precision=str(resolve_dtype(study.precision, best_device())).removeprefix("torch."),
         sizes=study.sizes,
@@ -32,6 +31,7 @@ def describe_split(study: Study, data: Source, store: Store, trains: bool = True
         factscore=study.factscore.model_dump() if FAMILIES[data.family].uses_factscore else None,
         credit=data.credit,
         caveat=data.caveat(),
+        template_method=TEMPLATE_METHOD if chat_template else None,
     )
 
 

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from factgap_core.engines.first_release import misread_template
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
 from factgap_core.progress import log
 from factgap_core.storage import model_identity, read_json, read_jsonl
+from factgap_core.workspace import Workspace
 
 SUMMARY_FILE = "summary.json"
 LEFT_OUT = "left out by --skip-where"
@@ -35,6 +37,12 @@ def labels_by(model: str, file: Path) -> dict[str, Finding]:
     if weights_have_changed(summary.model, summary.model_identity, file):
         log.warning("The files of %s have changed since %s was written, so it is probed afresh.", model, file)
         return {}
+    if _template_was_misread(Workspace(file.parent)):
+        log.warning(
+            "The labels in %s are by an earlier factgap, which misread the chat template of %s, and may be wrong. "
+            "To make them again, run `factgap split` into %s.",
+            *(file, model, file.parent),
+        )
     return {finding.id: finding for finding in read_jsonl(file, Finding)}
 
 
@@ -42,6 +50,14 @@ def skipped_by_user(findings: Mapping[str, Finding]) -> set[str]:
     """The ids of the turns that `--skip-where` or a correction says are no facts, so that a study never asks them."""
     skipped = (finding for finding in findings.values() if finding.label == "skipped")
     return {finding.id for finding in skipped if finding.corrected_from or finding.reason == LEFT_OUT}
+
+
+def _template_was_misread(labelled: Workspace) -> bool:
+    if not labelled.split_file.is_file():
+        return False
+    split = labelled.split()
+    is_older = split.prompting.chat_template and not split.template_method and not split.probe.server
+    return is_older and misread_template(split.reference_model)
 
 
 def weights_have_changed(model: str, identity_then: str | None, labels: Path) -> bool:

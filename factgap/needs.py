@@ -9,7 +9,7 @@ from os import stat_result
 from pathlib import Path
 from typing import NamedTuple
 
-from huggingface_hub import constants, try_to_load_from_cache
+from huggingface_hub import constants
 
 from factgap.remaining import Remaining
 from factgap.study import Study
@@ -17,6 +17,8 @@ from factgap.training.devices import Devices
 from factgap.training.disk import nearest_existing
 from factgap.training.estimate import Shape, disk_bytes, shape_of
 from factgap.training.folder import RunFolder
+from factgap_core.engines.model_source import is_downloaded
+from factgap_core.model_names import base_of_adapter_folder
 from factgap_core.protocol import CHECKPOINTS
 
 
@@ -121,7 +123,5 @@ def _weights(run_folder: Path) -> list[stat_result]:
 
 def _is_here(model: str) -> bool:
     """Whether it is a folder, or its weights are in the Hub's cache."""
-    if Path(model).is_dir():
-        return True
-    files = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
-    return any(isinstance(try_to_load_from_cache(model, file), str) for file in files)
+    whole_model = base_of_adapter_folder(Path(model)) or model
+    return Path(whole_model).is_dir() or is_downloaded(whole_model)

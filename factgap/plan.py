@@ -15,9 +15,10 @@ from factgap.study_data import StudyData
 from factgap.training.folder import RunFolder, RunSettings
 from factgap.training.settings import Job
 from factgap_core.data import SOURCES, Source, source
+from factgap_core.engines.first_release import misread_template
 from factgap_core.errors import FactgapError
 from factgap_core.families import CUSTOM
-from factgap_core.protocol import LEVELS, UNTUNED, Endpoint
+from factgap_core.protocol import LEVELS, TEMPLATE_METHOD, UNTUNED, Endpoint
 from factgap_core.storage import model_identity, read_json
 from factgap_core.workspace import Design, Scoring, Workspace
 from factscore_ext.settings import METHOD_VERSION
@@ -164,13 +165,15 @@ class Plan:
             given |= self.factscore_files(self.labels_by_factscore or study.labelling.lenient)
             shown = study.demonstrations.model_dump(exclude={"writer"})
             extent = {"scope": self.scope, "copy": self.source.caveat(), "demonstrations": shown}
-            return given | study.model_dump(include=keys | {"probe"}) | extent
+            return given | study.model_dump(include=keys | {"probe"}) | extent | self.template_method
 
         def unrecorded(root: Path) -> dict[str, Any]:
             then = Workspace(root)
             written = [then.split_file, *map(then.pool_file, POOLS)]
             same = self.has_own_rows and all(file.exists() for file in written) and self.data.gives_pools_of(then)
-            return ({"facts": self.data.facts_digest} if same else {}) | as_today(inputs(), "factscore_files")
+            facts = {"facts": self.data.facts_digest} if same else {}
+            template = self.template_method if study.probe.server else self.unrecorded_template_method(root)
+            return facts | as_today(inputs(), "factscore_files") | template
 
         files = (workspace.split_file, workspace.labels_file, workspace.demonstrations_file)
         return Stage(
@@ -182,8 +185,23 @@ class Plan:
             older_methods={
                 "factscore_method": "The split's long answers were labelled by an earlier FActScore.",
                 "server_method": "The split took a server's empty or cut-off replies for wrong answers.",
+                "template_method": f"The split is by {self.misreader}, so its labels may be wrong.",
             },
         )
+
+    @property
+    def template_method(self) -> dict[str, Any]:
+        return {"template_method": TEMPLATE_METHOD} if self.study.chat_template else {}
+
+    def unrecorded_template_method(self, root: Path) -> dict[str, Any]:
+        """Release 0.1 read most templates as they are read today."""
+        then = Workspace(root)
+        used_template = then.split_file.exists() and then.split().prompting.chat_template
+        return {} if used_template and misread_template(self.study.model) else self.template_method
+
+    @property
+    def misreader(self) -> str:
+        return f"an earlier factgap, which misread the chat template of {self.study.model}"
 
     @property
     def labels_by_factscore(self) -> bool:
@@ -230,7 +248,9 @@ class Plan:
     def toy_pools(self) -> Stage | None:
         if not self.has_toy_arms:
             return None
-        return Stage("perturbed", self.split.inputs, self.toy_files, (self.split,))
+        return Stage(
+            "perturbed", self.split.inputs, self.toy_files, (self.split,), unrecorded=lambda _: self.template_method
+        )
 
     @property
     def toy_files(self) -> tuple[Path, ...]:
@@ -272,21 +292,30 @@ class Plan:
 
         def inputs() -> dict[str, Any]:
             prompting = workspace.split().prompting
-            return {
-                "model": model_identity(study.model),
-                "facts": content(workspace.arm_file(arm)),
-                "validation": content(workspace.validation_file(arm)),
-                "prompt": [prompting.templates.zero_shot, prompting.chat_template, prompting.decoding.answer_tokens],
-                "separator": prompting.templates.separator,  # it follows a system prompt and each earlier turn
-                "precision": study.precision,
-                "training": study.arms[arm].training,
-            } | ({"early_stop_method": 2} if stops_by_choice else {})
+            return (
+                {
+                    "model": model_identity(study.model),
+                    "facts": content(workspace.arm_file(arm)),
+                    "validation": content(workspace.validation_file(arm)),
+                    "prompt": [
+                        prompting.templates.zero_shot,
+                        prompting.chat_template,
+                        prompting.decoding.answer_tokens,
+                    ],
+                    "separator": prompting.templates.separator,  # it follows a system prompt and each earlier turn
+                    "precision": study.precision,
+                    "training": study.arms[arm].training,
+                }
+                | ({"early_stop_method": 2} if stops_by_choice else {})
+                | self.template_method
+            )
 
         def unrecorded(root: Path) -> dict[str, Any]:
             settings = RunFolder(Workspace(root).run_folder(arm, seed)).settings_file
+            template = self.unrecorded_template_method(root)
             if not settings.exists():
-                return {}
-            return {"separator": read_json(settings, RunSettings).prompting.templates.separator}
+                return template
+            return template | {"separator": read_json(settings, RunSettings).prompting.templates.separator}
 
         stops_by_choice = self.source.traits.is_multiple_choice and study.arms[arm].training.early_stop == "exact_match"
         return Stage(
@@ -296,7 +325,10 @@ class Plan:
             (self.arm(arm),),
             has_own_record=True,
             unrecorded=unrecorded,
-            older_methods={"early_stop_method": f"The early stop of {arm} was chosen by an earlier score of MMLU."},
+            older_methods={
+                "early_stop_method": f"The early stop of {arm} was chosen by an earlier score of MMLU.",
+                "template_method": f"The arm {arm} was trained by {self.misreader}, on the wrong tokens.",
+            },
         )
 
     def scoring(self, scoring: Scoring) -> Stage:

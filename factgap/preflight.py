@@ -9,7 +9,7 @@ from factgap.remaining import Remaining
 from factgap.scoring import choose_backend
 from factgap.stages import Ledger
 from factgap_core.data.files import FactFile
-from factgap_core.engines.loading import load_tokenizer
+from factgap_core.engines.loading import check_quantization, load_tokenizer
 from factgap_core.engines.specs import open_engine, spec_of_choice
 from factgap_core.prompts import Limits, Prompt
 from factgap_core.protocol import Endpoint
@@ -29,7 +29,8 @@ def check(plans: Sequence[Plan], reuse: Path | None = None) -> None:
         for file in filter(None, (arm.file for arm in study.arms.values())):
             FactFile(file, study.data_options)
         load_tokenizer(study.model)
-        choose_backend(study.evaluation.backend)
+        check_quantization(study.model, for_training=bool(plan.runs))
+        choose_backend(study.evaluation.backend, study.model)
         for task in plan.distant_tasks:
             distant_facts(task, study.data_options)
         for family in {spec_of(task).family for task in plan.factgap_tasks if not plan.is_own(task)}:

@@ -53,11 +53,7 @@ class Remaining:
             theirs = replace(theirs, inputs=own.inputs, unrecorded=own.unrecorded)
         elif not all(self._will_give(other, *pair) for pair in zip(own.after, theirs.after, strict=True)):
             return False
-        entry = other.entry(theirs)
-        if entry is None or not other.is_done(theirs):
-            return False
-        by_an_older_method = any(key not in entry.inputs and key in theirs.inputs() for key in theirs.older_methods)
-        return not by_an_older_method
+        return other.is_done(theirs) and not other.by_older_methods(theirs)
 
     @cached_property
     def _others(self) -> list[Plan]:

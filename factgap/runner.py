@@ -17,6 +17,7 @@ from factgap.plan import Plan
 from factgap.stages import Ledger, Stage
 from factgap.training.folder import RunFolder
 from factgap_core.errors import FactgapError
+from factgap_core.model_names import trusting_remote_code
 from factgap_core.ownership import Owned
 from factgap_core.progress import log
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
@@ -34,11 +35,18 @@ def run(
     *,
     overrides: Mapping[str, Any] | None = None,
     cell: int | None = None,
+    trust_remote_code: bool = False,
 ) -> Report:
     """Run a study file, and return its report.
 
     `overrides` are settings that win over the file's. `cell` runs one model and data set of a grid, counted from 0.
+    `trust_remote_code` lets models run the Python code that comes with them, which no study file can do.
     """
+    with trusting_remote_code(trust_remote_code):
+        return _run(study, out, overrides, cell)
+
+
+def _run(study: str | Path, out: str | Path | None, overrides: Mapping[str, Any] | None, cell: int | None) -> Report:
     grid = read_grid(Path(study), Path(out) if out else None, overrides)
     plans = [Plan(one, Workspace(folder)) for folder, one in grid.chosen(cell).values()]
     reported = grid.out if cell is None else plans[0].workspace.root

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from factgap.plan import Plan
-from factgap_core.engines.loading import gpus_for_one_copy, release_memory
+from factgap_core.engines.loading import find_model, gpus_for_one_copy, load_config, release_memory
 from factgap_core.engines.specs import has_vllm
 from factgap_core.errors import FactgapError
 from factgap_core.workspace import Scoring
@@ -22,7 +22,7 @@ def score(plan: Plan, model: str, scorings: Sequence[Scoring]) -> None:
     study = plan.study
     job = Job(
         model=model,
-        backend=choose_backend(study.evaluation.backend),
+        backend=choose_backend(study.evaluation.backend, study.model),
         precision=study.precision,
         chat_template=plan.workspace.split().prompting.chat_template,
         batch_size=study.evaluation.batch_size,
@@ -39,12 +39,18 @@ def score(plan: Plan, model: str, scorings: Sequence[Scoring]) -> None:
         release_memory()
 
 
-def choose_backend(setting: Backend | str) -> Backend:
+def choose_backend(setting: Backend | str, model: str | None = None) -> Backend:
+    """One back end for all of a study's checkpoints. `model` is the study's."""
     if setting == "vllm" and not has_vllm():
         raise FactgapError("vLLM is not installed.", "Install factgap with its `vllm` extra, or use `backend: auto`.")
-    if setting == "vllm" or (setting == "auto" and has_vllm() and torch.cuda.is_available()):
+    if setting == "vllm" or (setting == "auto" and has_vllm() and torch.cuda.is_available() and _is_plain(model)):
         return "vllm"
     return "hf" if setting == "hf" else "factgap"
+
+
+def _is_plain(model: str | None) -> bool:
+    """vLLM serves only some kinds of adapter and of quantisation, so those are given to it only when it is named."""
+    return model is None or not (find_model(model).adapter or getattr(load_config(model), "quantization_config", None))
 
 
 def score_in_processes(job: Job, devices: Sequence[str]) -> None:

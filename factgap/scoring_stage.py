@@ -21,6 +21,9 @@ def scoring_stage(plan: "Plan", scoring: Scoring) -> Stage:
     if scoring.seed is not None:
         after.append(plan.training(scoring.arm, scoring.seed))
 
+    # A checkpoint is scored again whenever it is trained again. The harness applies the template for its own tasks.
+    template = plan.template_method if scoring.seed is None and not foreign.is_foreign(scoring.task) else {}
+
     def inputs() -> dict[str, Any]:
         unused = plan.left_over()
         files = {file.name: None if file in unused else content(file) for file in read}
@@ -30,11 +33,15 @@ def scoring_stage(plan: "Plan", scoring: Scoring) -> Stage:
             model = content(workspace.run_folder(scoring.arm, scoring.seed) / "metrics.jsonl")
         engine = study.evaluation.model_dump(include={"backend", "batch_size", "pool"})
         asked = {"precision": study.precision, "chat_template": study.chat_template, "limit": study.sizes.test}
-        return files | engine | asked | {"model": model} | _task_inputs(plan, scoring.task)
+        return files | engine | asked | {"model": model} | _task_inputs(plan, scoring.task) | template
+
+    def unrecorded(root: Path) -> dict[str, Any]:
+        return as_today(inputs(), "factscore_files") | (template and plan.unrecorded_template_method(root))
 
     folder = workspace.score_folder(scoring)
     name = folder.relative_to(workspace.root).as_posix()
-    return Stage(name, inputs, (folder,), tuple(after), unrecorded=lambda root: as_today(inputs(), "factscore_files"))
+    older = {"template_method": f"The untuned model was scored on {scoring.task} by {plan.misreader}."}
+    return Stage(name, inputs, (folder,), tuple(after), unrecorded=unrecorded, older_methods=older)
 
 
 def _read_by(plan: "Plan", task: str) -> tuple[list[Path], list[Stage]]:

@@ -66,7 +66,7 @@ class Ledger:
     def is_needed(self, stage: Stage) -> bool:
         """False if it is done here, or was done elsewhere and has now been taken over."""
         if self.is_done(stage):
-            for key in self._by_older_methods(stage):
+            for key in self.by_older_methods(stage):
                 log.warning("%s To do it again, delete %s.", stage.older_methods[key], self._file(stage))
             return False
         return not any(self._take_over(stage, Ledger(other)) for other in self.others)
@@ -117,9 +117,11 @@ class Ledger:
             then = kept | to_jsonable_python(stage.unrecorded(self.root)) | then
         return [key for key in differences(then, now) if not key.endswith(_HOW_A_SERVER_IS_CALLED)]
 
-    def _by_older_methods(self, stage: Stage) -> list[str]:
+    def by_older_methods(self, stage: Stage) -> list[str]:
+        """The methods that have changed since the stage ran, in a way that matters to it."""
         entry = self.entry(stage)
-        return [key for key in stage.older_methods if entry and key not in entry.inputs and key in stage.inputs()]
+        keys = [key for key in stage.older_methods if entry and key not in entry.inputs and key in stage.inputs()]
+        return [key for key in keys if key not in stage.unrecorded(self.root)]
 
     def _take_over(self, stage: Stage, other: "Ledger") -> bool:
         sources = [other.root / output.relative_to(self.root) for output in stage.outputs]
@@ -127,7 +129,7 @@ class Ledger:
         entry = other.entry(stage)
         if edited or entry is None or not entry.finished or not all(source.exists() for source in sources):
             return False
-        if other._changes(stage, entry) or other._by_older_methods(stage):
+        if other._changes(stage, entry) or other.by_older_methods(stage):
             return False
         log.info("Taking %s from %s.", stage.name, other.root)
         self.copy(stage, sources)

@@ -26,6 +26,10 @@ UNTUNED = "untuned"
 """Stands in for both the arm and the checkpoint of the model before fine-tuning."""
 
 
+TEMPLATE_METHOD = 2
+"""How a chat template is read. Release 0.1, which misread some, recorded nothing."""
+
+
 class Templates(Record):
     """Prompts, as Python format strings. `{choices}` is one `A: content` line for each choice."""
 

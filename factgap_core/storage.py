@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_jsonable_python
 
 from factgap_core.errors import FactgapError
+from factgap_core.model_names import base_of_adapter_folder
 
 
 class Record(BaseModel):
@@ -41,11 +42,16 @@ def file_digest(path: Path) -> str:
 
 
 def model_identity(model: str) -> str:
-    """A Hub model goes by its name. A folder's weights are too large to read, so it goes by its files' dates."""
+    """A Hub model goes by its name and revision, and an adapter's folder by its base model as well.
+
+    A folder's weights are too large to read, so it goes by its files' dates.
+    """
     if not Path(model).is_dir():
         return model
     files = sorted(file for file in Path(model).iterdir() if file.is_file())
-    return f"{Path(model).name} {digest([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files])}"
+    own = f"{Path(model).name} {digest([(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files])}"
+    base = base_of_adapter_folder(Path(model))
+    return f"{own} on {model_identity(base)}" if base else own
 
 
 def differences(old: Any, new: Any, key: str = "") -> list[str]:

@@ -53,6 +53,8 @@ class Split(Record):
     """To be shown beside every result, such as that the data set is a stand-in."""
     departures: tuple[str, ...] = Field((), exclude_if=not_)
     """What the server that was probed could not do as the protocol asks."""
+    template_method: int | None = Field(None, exclude_if=not_)
+    """`TEMPLATE_METHOD`, if the questions go through a chat template."""
 
     @property
     def traits(self) -> Traits:

@@ -18,6 +18,7 @@ from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import LETTERS
 from factgap_core.prompts import Limits
 from lm_eval_tasks import adapter
+from lm_eval_tasks.model_arguments import for_hf_back_end
 
 # Settings that leave a greedy reply alone, whatever their value, and those that do so at this value.
 _IDLE = {"do_sample", "temperature", "top_k", "top_p", "min_p", "max_length", "max_new_tokens", "use_cache"}
@@ -32,8 +33,9 @@ class FactgapLM(HFLM):
     def __init__(self, pretrained: Any, device: str | None = None, **arguments: Any) -> None:
         if best_device().type != "cuda" and (device is None or device.startswith("cuda")):  # the harness's default
             device = best_device().type
+        given = for_hf_back_end({"pretrained": pretrained, "device": device or "cuda"} | arguments)
         with explain_load_errors(pretrained if isinstance(pretrained, str) else "the model"):
-            super().__init__(pretrained, device=device, **arguments)
+            super().__init__(**given)
         self._owns_weights = isinstance(pretrained, str)  # a caller's model may be trained between two requests
 
     @cached_property

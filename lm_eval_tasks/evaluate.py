@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
-from unittest.mock import patch
 
+from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.errors import FactgapError
 from factgap_core.ownership import Owned
 from factgap_core.protocol import Precision
@@ -24,8 +24,11 @@ from lm_eval_tasks import TASKS, foreign
 Backend = Literal["factgap", "hf", "vllm"]
 
 # A study takes its chat template from the model, where the harness guesses from "inst" in a path. Our tasks form no
-# groups, which alone suffer when only the long answers have some metric.
-_BESIDE_THE_POINT = re.compile(r"Recommend\s+setting\s+`apply_chat_template`|Metrics were not scored on the same")
+# groups, which alone suffer when only the long answers have some metric. An adapter is handed over loaded.
+_BESIDE_THE_POINT = re.compile(
+    r"Recommend\s+setting\s+`apply_chat_template`|Metrics were not scored on the same"
+    r"|is not of type `str`|Passed an already-initialized model"
+)
 
 
 class Assignment(Record):
@@ -55,7 +58,7 @@ def _relevant_warnings() -> Iterator[None]:
     def is_relevant(record: logging.LogRecord) -> bool:
         return not _BESIDE_THE_POINT.search(record.getMessage())
 
-    loggers = [logging.getLogger(f"lm_eval.{name}") for name in ("evaluator", "evaluator_utils")]
+    loggers = [logging.getLogger(f"lm_eval.{name}") for name in ("evaluator", "evaluator_utils", "models.huggingface")]
     for logger in loggers:
         logger.addFilter(is_relevant)
     try:
@@ -71,8 +74,10 @@ def evaluate(job: Job) -> None:
     from lm_eval.loggers import EvaluationTracker
     from lm_eval.tasks import TaskManager
 
+    from factgap_core.engines.private_apis import replacing_functions
+
     arguments = _model_arguments(job)
-    model = _back_end(job.backend)(**arguments, batch_size="auto" if job.backend == "vllm" else job.batch_size)
+    model = _open_back_end(job, arguments)
     together: dict[str, list[Assignment]] = defaultdict(list)
     for assignment in job.assignments:
         alone = foreign.is_foreign(assignment.task) and assignment.task  # two groups may share a member
@@ -85,7 +90,7 @@ def evaluate(job: Job) -> None:
         else:
             manager = TaskManager(include_path=TASKS, include_defaults=False, metadata=metadata)
         # The harness would record the working directory's commit, for which git prints "fatal" outside a repository.
-        with patch.multiple(evaluator, get_git_commit_hash=lambda: None, add_env_info=_add_environment):
+        with replacing_functions(evaluator, get_git_commit_hash=lambda: None, add_env_info=_add_environment):
             results = evaluator.simple_evaluate(
                 model=model,
                 model_args=arguments,
@@ -115,23 +120,32 @@ def _environment() -> dict[str, Any]:
 
 
 def _model_arguments(job: Job) -> dict[str, Any]:
-    from factgap_core.engines.loading import best_device, context_length, load_config, resolve_dtype
+    from factgap_core.engines.loading import best_device, context_length, find_model, load_config, resolve_dtype
     from factgap_core.engines.vllm_engine import vllm_arguments
 
     if job.backend == "vllm":
         longest = min(context_length(load_config(job.model)) or 4096, 4096)
-        return {"pretrained": job.model, "max_model_len": longest} | vllm_arguments(job.model, job.precision, job.gpus)
+        source = find_model(job.model)
+        named = {"pretrained": source.weights} | ({"lora_local_path": str(source.adapter)} if source.adapter else {})
+        return named | {"max_model_len": longest} | vllm_arguments(job.model, job.precision, job.gpus)
     dtype = str(resolve_dtype(job.precision, best_device())).removeprefix("torch.")
     placement = {"parallelize": True} if job.gpus > 1 else {"device": best_device().type}
     return {"pretrained": job.model, "dtype": dtype} | placement
 
 
-def _back_end(name: Backend) -> Any:
+def _open_back_end(job: Job, arguments: dict[str, Any]) -> Any:
     from lm_eval.api.registry import get_model
 
+    from factgap_core.engines.loading import explain_load_errors
     from lm_eval_tasks.backend import FactgapLM
+    from lm_eval_tasks.model_arguments import for_hf_back_end
 
-    return FactgapLM if name == "factgap" else get_model(name)
+    if job.backend == "vllm":
+        return get_model("vllm")(**arguments, batch_size="auto")
+    if job.backend == "factgap":
+        return FactgapLM(**arguments, batch_size=job.batch_size)
+    with explain_load_errors(job.model):
+        return get_model("hf")(**for_hf_back_end(arguments), batch_size=job.batch_size)
 
 
 def _save(tracker: Any, results: dict[str, Any], assignment: Assignment, owned: Owned) -> None:
@@ -153,6 +167,7 @@ def _save(tracker: Any, results: dict[str, Any], assignment: Assignment, owned: 
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     try:
         evaluate(Job.model_validate_json(sys.stdin.read()))
     except FactgapError as error:

@@ -11,6 +11,7 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from factgap_core.engines.loading import load_config, load_tokenizer
 from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
+from factgap_core.model_names import at_revision, remote_code_is_trusted, split_revision, trusting_remote_code
 from factgap_core.prompts import Prompt
 from factgap_core.workspace import Split, Workspace
 
@@ -20,18 +21,36 @@ class ScoredModel:
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         self.arguments = arguments
-        self.pretrained = self._named("pretrained")
-        name = self._named("peft") or self._named("lora_local_path") or self.pretrained
-        self.folder = _folder_of(name, arguments.get("revision")) if name else None
+        self.pretrained = self._at_revision(self._named("pretrained"), "revision")
+        adapter = self._at_revision(self._named("peft"), "revision") or self._named("lora_local_path")
+        name = adapter or self.pretrained
+        self.folder = _folder_of(*split_revision(name)) if name else None
         """Where to look for the split that a checkpoint of ours carries."""
 
     def _named(self, key: str) -> str | None:
         return value if isinstance(value := self.arguments.get(key), str) else None
 
+    def _at_revision(self, name: str | None, key: str) -> str | None:
+        return name and at_revision(name, self.arguments.get(key))
+
+    @property
+    def _trusts_remote_code(self) -> bool:
+        return self.arguments.get("trust_remote_code") is True
+
     @cached_property
     def _tokens(self) -> Tokens | None:
-        name = self._named("tokenizer") or self.pretrained
-        return _tokens_of(name) if name else None
+        revision = "tokenizer_revision" if "tokenizer_revision" in self.arguments else "revision"
+        name = self._at_revision(self._named("tokenizer"), revision) or self.pretrained
+        with trusting_remote_code(self._trusts_remote_code):
+            return _tokens_of(name, remote_code_is_trusted()) if name else None
+
+    @cached_property
+    def _chat(self) -> Tokens | None:
+        """None if prompts are left to the harness, as when the user has made a choice about thinking."""
+        chosen = self.arguments.keys() & {"enable_thinking", "chat_template_args", "think_end_token"}
+        if chosen or not (self.pretrained and self._tokens):
+            return None
+        return Tokens(self._tokens.tokenizer, chat_template=True)
 
     @cached_property
     def trained_on(self) -> Split | None:
@@ -39,15 +58,31 @@ class ScoredModel:
         carried = Workspace.carried_by(Path(self.folder)) if self.folder else None
         return carried.split() if carried else None
 
+    @property
+    def was_trained_on_misread_template(self) -> bool:
+        """Whether it is a checkpoint of a study in which release 0.1 took other tokens than the template's own."""
+        split = self.trained_on
+        if not (split and split.prompting.chat_template) or split.template_method:
+            return False
+        return self._chat is not None and not self._chat.reads_as_first_release
+
     def through_chat_template(self, prompt: Prompt, harness_template: Callable[..., Any]) -> Any:
         """As in training, with thinking off, unless the user has made a choice about that.
 
         The result is a plain `str`, except for a chat server, whose back end keeps the messages in a type of its own.
         """
-        chosen = self.arguments.keys() & {"enable_thinking", "chat_template_args", "think_end_token"}
-        if self.pretrained and self._tokens and not chosen:
-            return Tokens(self._tokens.tokenizer, chat_template=True).text(prompt)
-        return harness_template(prompt.messages())
+        if self._chat is None:
+            return harness_template(prompt.messages())
+        _check_reads_control_tokens(getattr(getattr(harness_template, "__self__", None), "tokenizer", None))
+        return self._chat.text(prompt)
+
+    @property
+    def space_before_chat_reply(self) -> str:
+        return self._chat.space_before_reply if self._chat else ""
+
+    @property
+    def chat_stop_strings(self) -> tuple[str, ...]:
+        return self._chat.stop_strings if self._chat else ()
 
     def share_cut_off(self, replies: Sequence[str], limit: int) -> float | None:
         """Metrics are not told why a reply ended. One that used all of its tokens was cut off."""
@@ -55,13 +90,16 @@ class ScoredModel:
             return None
         return fmean(len(tokens.tokenizer.encode(reply, add_special_tokens=False)) >= limit for reply in replies)
 
+    @cached_property
+    def _own_context(self) -> int | None:
+        with trusting_remote_code(self._trusts_remote_code):
+            return getattr(load_config(str(self.pretrained)).get_text_config(), "max_position_embeddings", None)
+
     def check_context(self, task: str, prompts: Sequence[tuple[str, str]], limit: int) -> None:
         """The harness would cut a long prompt on the left, demonstrations first, and carry on."""
         if not (self._tokens and self.pretrained):
             return
-        context = (
-            self.arguments.get("max_length") or self.arguments.get("max_model_len") or _context_of(self.pretrained)
-        )
+        context = self.arguments.get("max_length") or self.arguments.get("max_model_len") or self._own_context
         for question, prompt in prompts:
             if context and 0 < context < (length := len(self._tokens.encode(prompt))) + limit:
                 raise FactgapError(
@@ -71,8 +109,16 @@ class ScoredModel:
                 )
 
 
-def _folder_of(name: str, revision: object) -> str | None:
-    return name if Path(name).is_dir() else _carried_on_the_hub(name, None if revision is None else str(revision))
+def _check_reads_control_tokens(back_ends_tokenizer: Any) -> None:
+    if type(back_ends_tokenizer).__name__ in ("MistralCommonBackend", "MistralTokenizer"):
+        raise FactgapError(
+            "The back end has loaded mistral-common's tokenizer, which reads a chat template's [INST] as plain text.",
+            "Use --model factgap in place of --model hf. With --model vllm, add tokenizer_mode=hf to --model_args.",
+        )
+
+
+def _folder_of(name: str, revision: str | None) -> str | None:
+    return name if Path(name).is_dir() else _carried_on_the_hub(name, revision)
 
 
 @lru_cache(maxsize=4)
@@ -86,12 +132,9 @@ def _carried_on_the_hub(name: str, revision: str | None) -> str | None:
 
 
 @lru_cache(maxsize=4)
-def _tokens_of(name: str) -> Tokens | None:
+def _tokens_of(name: str, trusted: bool) -> Tokens | None:
+    """`trusted` only keeps a refusal to run a model's code from being remembered after the user has allowed it."""
     try:
         return Tokens(load_tokenizer(name), chat_template=False)
     except FactgapError:  # not a Hugging Face model: a back end may mean anything by `pretrained`
         return None
-
-
-def _context_of(name: str) -> int | None:
-    return getattr(load_config(name).get_text_config(), "max_position_embeddings", None)

@@ -117,6 +117,11 @@ class FactTask(ConfigurableTask):
         if trained and trained.prompting.chat_template != settings.get("apply_chat_template", False):
             use, remedy = ("uses", "Add") if trained.prompting.chat_template else ("does not use", "Leave out")
             warnings.append(f"training {use} the chat template, and this run differs. {remedy} --apply_chat_template.")
+        if settings.get("apply_chat_template") and self.scored_model.was_trained_on_misread_template:
+            warnings.append(
+                "this checkpoint's study was begun by an earlier factgap, which misread its chat template. Its labels, "
+                "and the tokens that it was trained on, may be wrong. `factgap run` says how to make them again."
+            )
         if self.documents.stand_in_share:
             warnings.append(
                 f"{reference.origin} has no analyses for {self.documents.stand_in_share:.0%} of the demonstrations, "
@@ -160,9 +165,10 @@ class FactTask(ConfigurableTask):
         generation = deepcopy(self.config.generation_kwargs)
         if doc["id"] in self._long:
             generation |= _as_settings(long_limits(self.spec.style, self.prompting))
-        arguments = [("generate_until", (ctx, generation))]
+        generation = self._with_chat_stops(generation)
+        arguments: list[tuple[str, tuple[str, Any]]] = [("generate_until", (ctx, generation))]
         if self.spec.style in ("zero_shot", "fewshot"):
-            space = "" if settings["apply_chat_template"] else " "
+            space = self.scored_model.space_before_chat_reply if settings["apply_chat_template"] else " "
             arguments += [("loglikelihood", (ctx, space + letter)) for letter in LETTERS[: len(doc["choices"])]]
         requests = [
             Instance(request_type=kind, doc=doc, arguments=given, idx=index, metadata=settings["metadata"])
@@ -180,7 +186,9 @@ class FactTask(ConfigurableTask):
         if step == "shorten":
             context = self._context(shortening(questioning.fact, reply), self._run)
         elif step == "force" and type(context) is str:
-            context += f"{reply.rstrip()}\n{cue}"
+            # SentencePiece decodes a reply without the space that it began with.
+            space = self.scored_model.space_before_chat_reply if self._run.get("apply_chat_template") else ""
+            context += f"{space}{reply.rstrip().removeprefix(space)}\n{cue}"
         elif step == "force":  # a chat server cannot continue a reply, so the answer is asked for in a new turn
             later = (reply.strip() or "...", cue)
             context = self._context(self._prompt(first.doc, self.config.num_fewshot), self._run, later)
@@ -188,7 +196,14 @@ class FactTask(ConfigurableTask):
             step, Limits(_limit(first), tuple(handle_stop_sequences(generation["until"], None)))
         )
         self.scored_model.check_context(self.config.task, [(first.doc["question"], context)], ending.max_tokens)
-        return context, generation | _as_settings(ending)
+        return context, self._with_chat_stops(generation | _as_settings(ending))
+
+    def _with_chat_stops(self, generation: dict[str, Any]) -> dict[str, Any]:
+        """Or the token that ends a turn would stay in the reply, where the tokenizer does not call it special."""
+        stops = self.scored_model.chat_stop_strings if self._run.get("apply_chat_template") else ()
+        if not stops:
+            return generation
+        return generation | {"until": list(dict.fromkeys([*handle_stop_sequences(generation["until"], None), *stops]))}
 
     def apply_filters(self) -> None:
         """Judge all replies at once. The logs get each raw reply in `resps`, and its answer in `filtered_resps`."""

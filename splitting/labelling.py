@@ -46,7 +46,7 @@ class Labeller:
         else:
             prober = Prober(self.engine, prompt_sets, split.probe, split.prompting)
             settings = model_identity(split.reference_model), split.precision, split.prompting, split.probe
-            released = released_findings(store, digest(*settings, prompt_sets.fingerprint()))
+            released = released_findings(store, digest(*settings, prompt_sets.fingerprint()), split)
             self._stored = stored_probe(store, prober, prober.findings, "probe", released)
 
     def __call__(self, facts: Sequence[Fact], description: str) -> list[Finding]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from factgap.splitting import no_evidence
+from factgap_core.engines.first_release import misread_template
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact, Finding
-from factgap_core.progress import progress_bar
+from factgap_core.progress import log, progress_bar
 from factgap_core.storage import read_jsonl
+from factgap_core.workspace import Split
 
 Examine = Callable[[Sequence[Fact], Callable[[int], object]], list[Finding]]
 """Labels some facts, and tells its second argument of each step that it takes."""
@@ -55,7 +57,12 @@ def _key(about: Fact | Finding) -> tuple[str, str | None]:
     return about.id, about.relation
 
 
-def released_findings(store: Store, name: str) -> dict[str, Finding]:
+def released_findings(store: Store, name: str, split: Split) -> dict[str, Finding]:
     """Release 0.1 kept its findings in a folder beside today's store, named after the settings that decided them."""
     files = [file for one in (store, *store.others) for file in sorted((one.folder / name).glob("*.jsonl"))]
+    if files and split.prompting.chat_template and not split.probe.server and misread_template(split.reference_model):
+        log.warning(
+            "An earlier factgap misread the chat template of %s, so it is probed afresh.", split.reference_model
+        )
+        return {}
     return {finding.id: finding for file in files for finding in read_jsonl(file, Finding)}

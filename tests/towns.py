@@ -34,7 +34,15 @@ def write_towns(path):
 
 def save_town_model(folder):
     tokenizer = tiny_tokenizer()
-    model, tokens = tiny_model(tokenizer, initializer_range=0.05).train(), Tokens(tokenizer, chat_template=False)
+    model = tiny_model(tokenizer, initializer_range=0.05)
+    teach_towns(model, Tokens(tokenizer, chat_template=False))
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def teach_towns(model, tokens):
+    model.train()
     facts, draw = [fact for fact in town_facts() if fact.answer != "Kenya"], random.Random(0)
     shown = [Demonstration(fact=fact) for fact in town_facts()]
     optimizer = torch.optim.AdamW(model.parameters(), lr=6e-3)
@@ -49,9 +57,6 @@ def save_town_model(folder):
         model(input_ids=ids, labels=labels).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return str(folder)
 
 
 def town_study(model, data, **settings):

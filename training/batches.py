@@ -10,14 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
 
+from factgap_core.engines.attention import refuse_sinks
+from factgap_core.engines.prefix_groups import group_by_length
 from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact, shuffled
 from factgap_core.prompts import render
 from factgap_core.protocol import Prompting
-
-TRIE_ATTENTION = "factgap_trie"
 
 
 @dataclass(frozen=True, order=True)
@@ -67,17 +66,28 @@ class Examples:
 
 
 def divide(examples: Sequence[Example], devices: int, most_examples: int, most_tokens: int) -> list[list[Example]]:
-    """Micro-batches of examples that begin alike, equally many for each device. Some may be empty.
+    """Micro-batches of examples alike in beginning and length, equally many for each device. Some may be empty.
 
     `most_tokens` bounds their mean packed length. Attention, which sees them padded, may have four times as many.
     """
-    ordered = sorted(examples)
+    lengths = [len(example.inputs) for example in examples]
+    groups = [sorted(examples[index] for index in group) for group in group_by_length(lengths)]
+    counts = [_micro_batches_for(group, most_examples, most_tokens) for group in groups]
+    if groups:
+        largest = max(range(len(groups)), key=lambda place: len(groups[place]))
+        counts[largest] += -sum(counts) % devices
+    return [
+        group[len(group) * part // count : len(group) * (part + 1) // count]
+        for group, count in zip(groups, counts, strict=True)
+        for part in range(count)
+    ]
+
+
+def _micro_batches_for(ordered: Sequence[Example], most_examples: int, most_tokens: int) -> int:
     texts = [(), *(example.inputs for example in ordered)]
     packed = sum(len(text) - _shared(last, text) for last, text in pairwise(texts))
     tokens = max(packed, len(ordered) * max(map(len, texts)) / 4)
-    wanted = min(max(len(ordered) / most_examples, tokens / most_tokens), len(ordered))
-    count = devices * ceil(wanted / devices)
-    return [ordered[len(ordered) * part // count : len(ordered) * (part + 1) // count] for part in range(count)]
+    return ceil(min(max(len(ordered) / most_examples, tokens / most_tokens), len(ordered)))
 
 
 def _shared(first: Sequence[int], second: Sequence[int]) -> int:
@@ -94,7 +104,7 @@ class Layout:
 
 
 def pack(examples: Sequence[Example], device: torch.device) -> Layout:
-    """One row that holds a trie of the examples, so a shared beginning is there once. It needs `TRIE_ATTENTION`."""
+    """One row that holds a trie of the examples, so a shared beginning is there once. It needs `trie_attention`."""
     width = max(len(example.inputs) for example in examples)
     nodes: dict[tuple[int, int], int] = {}  # (parent, token): place in the row
     cells: list[int] = []  # where each node first stands in a grid with a line for each example
@@ -117,10 +127,11 @@ def pack(examples: Sequence[Example], device: torch.device) -> Layout:
     return Layout({name: torch.tensor(numbers, device=device) for name, numbers in inputs.items()}, slice(None))
 
 
-def _trie_attention(
+def trie_attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, paths: Tensor, cells: Tensor, **options: Any
 ) -> tuple[Tensor, None]:
     """Causal attention within each example. A shared token's gradient is a long sum, so it is taken in float32."""
+    refuse_sinks(options)
     dtype = torch.float32 if query.is_cpu else value.dtype
     queries, keys, values = (
         part[0].transpose(0, 1).float().index_select(0, paths.flatten()).to(dtype).unflatten(0, paths.shape)
@@ -137,9 +148,6 @@ def _trie_attention(
             enable_gqa=True,
         )
     return output.transpose(1, 2).flatten(0, 1).index_select(0, cells)[None].to(value.dtype), None
-
-
-AttentionInterface.register(TRIE_ATTENTION, _trie_attention)
 
 
 def pad(examples: Sequence[Example], device: torch.device) -> Layout:

@@ -8,6 +8,7 @@ from huggingface_hub import EvalResult, EvalResultEntry, ModelCardData, eval_res
 
 from factgap.training.private import is_hub_id, public_name
 from factgap.training.provenance import Provenance, Score
+from factgap_core.model_names import split_revision
 from factgap_core.storage import to_json, write_text
 
 # An lm-eval task and its main metric: the Hub's benchmark, and the task's id there.
@@ -26,7 +27,7 @@ def write_card(folder: Path, name: str, base_model: str | None, origin: Provenan
     scores = [score for score in origin.scores if not score.in_group]
     metadata = ModelCardData(
         model_name=name,
-        base_model=base_model if base_model and is_hub_id(base_model) else None,
+        base_model=split_revision(base_model)[0] if base_model and is_hub_id(base_model) else None,
         library_name="transformers",
         pipeline_tag="text-generation",
         tags=["factgap"],

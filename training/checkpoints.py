@@ -1,23 +1,26 @@
 """Snapshots of epochs during a run, and the two Hugging Face folders that are made from them at its end."""
 
+import shutil
 from collections.abc import Iterable
 from copy import deepcopy
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM, GenerationConfig, PreTrainedModel
+from transformers import GenerationConfig, PreTrainedModel
 
 from factgap.training.adapters import merged
 from factgap.training.folder import RunFolder
 from factgap.training.inputs import Inputs
 from factgap.training.learner import Learner
-from factgap_core.engines.loading import load_model
+from factgap_core.engines.loading import load_plain_weights, model_of_config, without_progress_bars
+from factgap_core.engines.model_source import ModelSource, model_file
 from factgap_core.engines.tokens import Tokens
 from factgap_core.storage import duplicate, replacing
 from factgap_core.workspace import Workspace
 
 _ADAPTERS = "adapters.safetensors"
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 
 
 def save_model(model: PreTrainedModel, tokens: Tokens, folder: Path, ends: Iterable[int] = ()) -> None:
@@ -27,8 +30,20 @@ def save_model(model: PreTrainedModel, tokens: Tokens, folder: Path, ends: Itera
         eos_token_id=sorted(tokens.ends.union(ends)),
         pad_token_id=tokens.tokenizer.pad_token_id,
     )
-    model.save_pretrained(folder)
+    with without_progress_bars():
+        model.save_pretrained(folder)
     tokens.tokenizer.save_pretrained(folder)
+    if model.config.get_text_config() is not model.config:
+        _copy_processor(tokens.tokenizer.name_or_path, folder)
+
+
+def _copy_processor(model: str, folder: Path) -> None:
+    """vLLM will not load a model with a vision tower without these. Loading a processor would need torchvision."""
+    base = ModelSource.of(model).whole_model
+    for name in _PROCESSOR_FILES:
+        file = model_file(model, name) or model_file(base, name)
+        if file:
+            shutil.copyfile(file, folder / name)
 
 
 def save_snapshot(learner: Learner, inputs: Inputs, path: Path) -> None:
@@ -43,7 +58,7 @@ def save_snapshot(learner: Learner, inputs: Inputs, path: Path) -> None:
             save_file(weights, scratch / _ADAPTERS)
             return
         with torch.device("meta"):  # a plain twin, free of sharding and of mixed precision
-            twin = AutoModelForCausalLM.from_config(deepcopy(learner.model.config), dtype=inputs.stored_dtype)
+            twin = model_of_config(deepcopy(learner.model.config), inputs.stored_dtype)
         twin.load_state_dict(weights, strict=False, assign=True)
         twin.tie_weights()
         save_model(twin, inputs.tokens, scratch)
@@ -67,7 +82,7 @@ def _publish(inputs: Inputs, snapshot: Path, checkpoint: Path) -> None:
     job = inputs.job
     with RunFolder(job.out).owned.replacing(checkpoint) as scratch:
         if job.training.lora:
-            base = load_model(job.model, str(inputs.stored_dtype).removeprefix("torch."), torch.device("cpu"))
+            base = load_plain_weights(job.model, inputs.stored_dtype)
             save_model(merged(base, job.training.lora, load_file(snapshot / _ADAPTERS)), inputs.tokens, scratch)
         else:
             duplicate(snapshot, scratch)

@@ -29,10 +29,12 @@ class Devices:
     def here(cls) -> "Devices":
         import torch
 
+        from factgap_core.engines.private_apis import cpu_has_fast_bfloat16
+
         nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
         if not torch.cuda.is_available():
             memory = psutil.virtual_memory().total + psutil.swap_memory().total
-            return cls(0, memory, torch.cpu._is_avx512_bf16_supported(), nodes)
+            return cls(0, memory, cpu_has_fast_bfloat16(), nodes)
         gpus = torch.cuda.device_count()
         memory = min(torch.cuda.get_device_properties(gpu).total_memory for gpu in range(gpus))
         return cls(gpus, int(memory), torch.cuda.is_bf16_supported(including_emulation=False), nodes)

@@ -1,12 +1,13 @@
 """Rough memory and disk for a run, from a model's shape alone. It needs neither torch nor the model's weights."""
 
-import json
 from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from factgap.training.settings import Resources, Training
+from factgap_core.errors import FactgapError
+from factgap_core.model_names import split_revision
 
 PACKED_TOKENS = 4096
 """About the most tokens in one forward pass on a GPU."""
@@ -62,15 +63,13 @@ _PAPER_MODELS = {
 
 def shape_of(model: str) -> Shape | None:
     """From a table for the paper's models, which are gated, and from `config.json` for others. None if unknown."""
-    from huggingface_hub import hf_hub_download
+    from factgap_core.engines.model_source import ModelSource, read_model_json
 
-    local = Path(model).is_dir()
-    if not local and model.lower() in _PAPER_MODELS:
-        return _PAPER_MODELS[model.lower()]
     try:
-        file = Path(model, "config.json") if local else Path(hf_hub_download(model, "config.json"))
-        return shape_of_config(json.loads(file.read_bytes()))
-    except (OSError, ValueError):
+        if not Path(model).is_dir() and split_revision(model)[0].lower() in _PAPER_MODELS:
+            return _PAPER_MODELS[split_revision(model)[0].lower()]
+        return shape_of_config(read_model_json(ModelSource.of(model).whole_model, "config.json"))
+    except (OSError, FactgapError):
         return None
 
 

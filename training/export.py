@@ -6,21 +6,29 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import torch
 from huggingface_hub import HfApi
 from huggingface_hub.errors import HFValidationError, HTTPError
 from huggingface_hub.utils import validate_repo_id
-from peft import PeftConfig, PeftModel
-from safetensors import SafetensorError
-from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
+from peft import PeftConfig
+from transformers import CONFIG_MAPPING, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
 from factgap.training.card import write_benchmark_results, write_card
 from factgap.training.checkpoints import save_model
 from factgap.training.disk import writing_to
 from factgap.training.private import clean_configs, write_public_workspace
 from factgap.training.provenance import Provenance
-from factgap_core.engines.loading import explain_load_errors
+from factgap_core.engines.loading import (
+    explain_load_errors,
+    load_config,
+    load_plain_weights,
+    load_tokenizer,
+    with_adapter,
+)
+from factgap_core.engines.model_source import adapter_base, read_model_json
 from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
+from factgap_core.model_names import split_revision
 from factgap_core.progress import log
 from factgap_core.workspace import Workspace
 
@@ -34,9 +42,12 @@ def export(checkpoint: Path, out: Path, results: Sequence[Path] = (), with_quest
         raise FactgapError(f"{checkpoint} holds neither a model nor an adapter.", remedy)
     _check_empty(out)
     origin = Provenance.of(checkpoint, results)
-    base_model = (
-        PeftConfig.from_pretrained(str(checkpoint)).base_model_name_or_path if is_adapter else origin.base_model
-    )
+    base_model = origin.base_model
+    if is_adapter:
+        base_model = (
+            adapter_base(str(checkpoint)) or PeftConfig.from_pretrained(str(checkpoint)).base_model_name_or_path
+        )
+    _check_needs_no_code(base_model if is_adapter and base_model else str(checkpoint))
 
     with writing_to(out), _filling(out.resolve()) as folder:
         log.info("Writing %s.", out)
@@ -82,6 +93,15 @@ def push(folder: Path, repository: str) -> str:
     return str(address)
 
 
+def _check_needs_no_code(model: str) -> None:
+    config = read_model_json(model, "config.json")
+    if config.get("auto_map") and config.get("model_type") not in CONFIG_MAPPING:
+        raise FactgapError(
+            f"{model} cannot be loaded without its custom code, which leaderboards do not run.",
+            "Share the checkpoint's folder as it is.",
+        )
+
+
 def _check_empty(out: Path, own: Path | None = None) -> None:
     if out.is_dir():
         others = sorted(path.name for path in out.iterdir() if path != own)
@@ -112,26 +132,27 @@ def _filling(out: Path) -> Iterator[Path]:
             scratch.rename(out)
 
 
-def _write_model(checkpoint: Path, adapter_base: str | None, chat_template: bool, folder: Path) -> None:
-    model = _load(adapter_base or str(checkpoint))
-    if adapter_base:
-        model = PeftModel.from_pretrained(model, checkpoint, torch_device="cpu").merge_and_unload()
-    has_tokenizer = (checkpoint / "tokenizer_config.json").is_file()
-    with explain_load_errors(source := adapter_base if adapter_base and not has_tokenizer else str(checkpoint)):
-        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+def _write_model(checkpoint: Path, base_model: str | None, chat_template: bool, folder: Path) -> None:
+    """`base_model` is given if the checkpoint is an adapter."""
+    if base_model is None:
+        model = _load(str(checkpoint))
+    else:
+        config = load_config(base_model)
+        is_quantised = getattr(config, "quantization_config", None)  # an adapter cannot be added into such weights
+        base = load_plain_weights(base_model, config.dtype or torch.float32) if is_quantised else _load(base_model)
+        model = with_adapter(base, str(checkpoint), checkpoint).merge_and_unload()
+    tokenizer = load_tokenizer(str(checkpoint))
     ends = model.generation_config.eos_token_id
     save_model(model, Tokens(tokenizer, chat_template), folder, [ends] if isinstance(ends, int) else ends or ())
 
 
 def _load(name: str) -> PreTrainedModel:
     """As a leaderboard would. transformers only warns of a missing weight, and fills it with random numbers."""
-    try:
-        with explain_load_errors(name):
-            model, report = AutoModelForCausalLM.from_pretrained(
-                name, dtype="auto", trust_remote_code=False, output_loading_info=True
-            )
-    except SafetensorError as error:
-        raise FactgapError(f"The weights in {name} are damaged: {error}", "Copy or train it again.") from error
+    repository, revision = split_revision(name)
+    with explain_load_errors(name):
+        model, report = AutoModelForCausalLM.from_pretrained(
+            repository, revision=revision, dtype="auto", trust_remote_code=False, output_loading_info=True
+        )
     if missing := sorted(report["missing_keys"]):
         raise FactgapError(f"{name} lacks {len(missing)} weights, such as {missing[0]}.", "Copy or train it again.")
     return model

@@ -11,8 +11,11 @@ from pydantic import ValidationError
 from factgap.training.disk import writing_to
 from factgap.training.folder import RunFolder
 from factgap.training.settings import Job, Resources, Training
+from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.errors import FactgapError
 from factgap_core.file_options import Columns
+from factgap_core.model_flags import Model, Revision, TrustRemoteCode
+from factgap_core.model_names import trusting_remote_code, with_revision
 from factgap_core.progress import log
 from factgap_core.protocol import Prompting
 from factgap_core.workspace import Workspace
@@ -29,7 +32,7 @@ def _like(field: str) -> typer.models.OptionInfo:
 
 @app.command()
 def finetune(
-    model: Annotated[str, typer.Option(help="A model on the Hugging Face Hub, or a folder.")],
+    model: Model,
     train: Annotated[Path, typer.Option(help="The facts to learn, in any file that `factgap data show` reads.")],
     validation: Annotated[Path, typer.Option(help="The facts that choose the early stop.")],
     out: Annotated[Path, typer.Option(help="The run's folder. An unfinished run in it is resumed.")],
@@ -62,6 +65,8 @@ def finetune(
     gradient_checkpointing: Annotated[bool, _like("gradient_checkpointing")] = False,
     save_minutes: Annotated[float, _like("save_minutes")] = _RESOURCES.save_minutes,
     trackers: Annotated[list[str] | None, typer.Option("--tracker", help="tensorboard or wandb. May repeat.")] = None,
+    revision: Revision = None,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Fine-tune a model on facts, and write its early_stop and convergence checkpoints."""
     lora = {name: value for name, value in (("rank", lora_rank), ("alpha", lora_alpha)) if value is not None}
@@ -83,13 +88,13 @@ def finetune(
         "save_minutes": save_minutes,
         "trackers": trackers or (),
     }
-    paths = {"model": model, "train": train, "validation": validation, "out": out, "workspace": workspace}
+    paths = {"train": train, "validation": validation, "out": out, "workspace": workspace}
     reading = {"sheet": sheet, "encoding": encoding, "header": not no_header, "skip_malformed": skip_malformed}
     try:
         settings = {"seed": seed, "precision": precision, "prompting": _prompting(workspace, chat_template)}
         groups = {"training": training, "resources": resources, "reading": reading | {"columns": _columns(column)}}
-        with writing_to(out):
-            _run(_job(paths | settings | groups))
+        with writing_to(out), trusting_remote_code(trust_remote_code):
+            _run(_job({"model": with_revision(model, revision)} | paths | settings | groups))
     except FactgapError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from None
@@ -142,6 +147,7 @@ def _run(job: Job) -> None:
 
 
 def main() -> None:
+    keep_freed_memory()
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     app()

@@ -7,15 +7,18 @@ own, and keeps all else in `.resume`, which it claims whole.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import not_
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import Field
 
 from factgap.training.estimate import Shape, disk_bytes
 from factgap.training.settings import Training
 from factgap_core.errors import FactgapError
 from factgap_core.ownership import Owned
+from factgap_core.progress import log
 from factgap_core.protocol import CHECKPOINTS, Prompting
 from factgap_core.storage import Record, read_json, remove, to_json, write_json, write_text
 from factgap_core.workspace import Epoch
@@ -53,6 +56,8 @@ class RunSettings(Record):
     """Of the arithmetic. Trained weights are held in float32."""
     prompting: Prompting
     training: Training
+    template_method: int | None = Field(None, exclude_if=not_)
+    """`TEMPLATE_METHOD`, if release 0.1 would have read the chat template otherwise."""
 
 
 class Progress(Record):
@@ -146,12 +151,18 @@ class RunFolder:
         if self.settings_file.exists():
             before = read_json(self.settings_file, RunSettings)
             before = before.model_copy(update={"model": recorded_name(before.model)})
-            if changes := list(_changes(before.model_dump(), settings.model_dump())):
+            then, now = (one.model_dump(exclude={"template_method"}) for one in (before, settings))
+            if changes := list(_changes(then, now)):
                 kind = "a finished" if finished else "an unfinished"
                 raise FactgapError(
                     f"{self.root} holds {kind} run with other settings: {'; '.join(changes)}.",
                     "Change them back to keep that run, or name another folder to start afresh.",
                 )
+            if settings.template_method and not before.template_method:
+                cause = f"The run in {self.root} is by an earlier factgap, which misread the model's chat template."
+                if not finished:
+                    raise FactgapError(cause, "It cannot go on with other tokens. Name another folder to start afresh.")
+                log.warning("%s It is kept. To train on the template's own tokens, name another folder.", cause)
         if not finished:
             checkpoints = [self.root / name for name in CHECKPOINTS]
             models = [checkpoint / name for checkpoint in checkpoints for name in _FILES_OF_A_MODEL]

@@ -12,11 +12,12 @@ from factgap.training.estimate import Shape, shape_of_config
 from factgap.training.folder import FactFile, RunFolder, RunSettings, recorded_name
 from factgap.training.settings import Job
 from factgap_core.data import load_facts
-from factgap_core.engines.loading import best_device, load_config, load_tokenizer, resolve_dtype
+from factgap_core.engines.loading import best_device, check_quantization, load_config, load_tokenizer, resolve_dtype
 from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.progress import log
+from factgap_core.protocol import TEMPLATE_METHOD
 from factgap_core.storage import digest
 from factgap_core.workspace import Workspace
 
@@ -36,6 +37,7 @@ class Inputs:
     @classmethod
     def read(cls, job: Job) -> "Inputs":
         train, validation = (load_facts(str(file), **job.reading.model_dump()) for file in (job.train, job.validation))
+        tokens = Tokens(load_tokenizer(job.model), job.prompting.chat_template)
         settings = RunSettings(
             model=recorded_name(job.model),
             train=_identify(train),
@@ -44,6 +46,7 @@ class Inputs:
             precision=str(resolve_dtype(job.precision, best_device())).removeprefix("torch."),
             prompting=job.prompting,
             training=job.training,
+            template_method=None if tokens.reads_as_first_release else TEMPLATE_METHOD,
         )
         RunFolder(job.out).check(settings)
         if settings.precision == "float16" and best_device().type == "cpu":
@@ -55,7 +58,7 @@ class Inputs:
                 raise FactgapError(f"The tracker {tracker} is not installed.", f"Run `pip install {tracker}`.")
 
         config = load_config(job.model)
-        tokens = Tokens(load_tokenizer(job.model), job.prompting.chat_template)
+        check_quantization(job.model, for_training=True)
         context = getattr(config.get_text_config(), "max_position_embeddings", None)
         limit = min(job.training.max_length, context or job.training.max_length)
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import torch
-from accelerate.state import AcceleratorState, GradientState
 
 from factgap.training.devices import suits_data_parallel
 from factgap.training.disk import writing_to
@@ -17,6 +16,7 @@ from factgap.training.inputs import Inputs
 from factgap.training.loop import fine_tune, noting_sigterm
 from factgap.training.settings import Job
 from factgap_core.engines.loading import release_memory
+from factgap_core.engines.private_apis import reset_accelerate
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 from factgap_core.storage import write_text
@@ -40,18 +40,12 @@ def train(job: Job) -> None:
             release_memory()
             _supervise(command, folder)
             return
-    _reset_accelerate()
+    reset_accelerate()
     try:
         fine_tune(inputs)
     finally:
-        _reset_accelerate()
+        reset_accelerate()
         release_memory()
-
-
-def _reset_accelerate() -> None:
-    """A process's first `Accelerator` fixes the precision of all later ones, and lm-eval makes one for each model."""
-    AcceleratorState._reset_state(reset_partial_state=True)
-    GradientState._reset_state()
 
 
 def launch_command(inputs: Inputs) -> list[str] | None:

@@ -17,17 +17,17 @@ from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict, se
 from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy
 from torch.distributed.tensor import DTensor
 from torch.nn.functional import cross_entropy
-from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers import PreTrainedModel
 
-from factgap.training.adapters import add_adapters
-from factgap.training.batches import TRIE_ATTENTION, Example, Layout, divide, pack, pad
+from factgap.training.adapters import add_adapters, unused_by_text
+from factgap.training.batches import Example, Layout, divide, pack, pad, trie_attention
 from factgap.training.disk import no_room_code
 from factgap.training.estimate import PACKED_TOKENS
 from factgap.training.folder import MicroBatch, RunFolder
 from factgap.training.settings import Job
-from factgap_core.engines.attention import attending
+from factgap_core.engines.attention import attending, has_plain_attention
 from factgap_core.engines.cpu import replaced, trainable_linears
-from factgap_core.engines.loading import load_config, load_model, trial_tokens
+from factgap_core.engines.loading import load_config, load_plain_weights, model_of_config, trial_tokens
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 from factgap_core.storage import write_json
@@ -54,6 +54,8 @@ class Learner:
         if lora:
             torch.manual_seed(job.seed)
             add_adapters(model, lora)
+        for weight in unused_by_text(model):  # data parallel, and a saved optimiser, expect a gradient for all others
+            weight.requires_grad_(False)
         if job.resources.gradient_checkpointing:
             model.gradient_checkpointing_enable({"use_reentrant": False})
         if accelerator.is_fsdp2:  # accelerate's own policy would also sum the gradients in low precision
@@ -152,7 +154,7 @@ class Learner:
     @contextmanager
     def _quickly(self) -> Iterator[None]:
         """Around backward passes too, since gradient checkpointing runs the forward pass again in them."""
-        with replaced(self._linears), attending(self.model, TRIE_ATTENTION) if self.packs else nullcontext():
+        with replaced(self._linears), attending(self.model, trie_attention) if self.packs else nullcontext():
             yield
 
     def _state(self) -> dict[str, Any]:
@@ -210,16 +212,14 @@ class Learner:
     def _can_pack(self, longest: int) -> bool:
         """Our attention has no sliding window, and does not reach a recurrent layer. A trial finds the rest."""
         config, device = self.model.config.get_text_config(), self.accelerator.device
-        kinds = set(getattr(config, "layer_types", None) or ())
         window = getattr(config, "sliding_window", None) or longest
-        replaceable = getattr(self.model, "_supports_attention_backend", False)
-        if not replaceable or not kinds <= {"full_attention", "sliding_attention"} or longest > window:
+        if not has_plain_attention(self.model) or longest > window:
             return False
         trial = [Example(*(tuple(trial_tokens(self.model, *part)) for part in example)) for example in _TRIAL]
         with self.evaluating():
             padded = _answer_logits(self.model, pad(trial, device))
             try:
-                with attending(self.model, TRIE_ATTENTION):
+                with attending(self.model, trie_attention):
                     packed = _answer_logits(self.model, pack(trial, device))
             except (TypeError, ValueError, RuntimeError):  # whatever an unforeseen architecture raises
                 packed = padded[:0]
@@ -245,9 +245,11 @@ def _load(name: str, precision: str, accelerator: Accelerator) -> PreTrainedMode
     """Where FSDP hands out the main process's weights, the others load none: a node could not hold a copy for each."""
     receives = accelerator.is_fsdp2 and accelerator.state.fsdp_plugin.cpu_ram_efficient_loading
     if accelerator.is_main_process or not receives:
-        return load_model(name, precision, torch.device("cpu"))
+        return load_plain_weights(name, getattr(torch, precision))
+    config = load_config(name)
+    vars(config).pop("quantization_config", None)  # the weights arrive unpacked
     with init_empty_weights(include_buffers=False):
-        model = AutoModelForCausalLM.from_config(load_config(name), dtype=getattr(torch, precision))
+        model = model_of_config(config, getattr(torch, precision))
     model.tie_weights()
     return model
 

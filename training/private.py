@@ -16,7 +16,7 @@ from factgap_core.protocol import DataOptions
 from factgap_core.storage import write_json, write_jsonl
 from factgap_core.workspace import Split, Workspace
 
-_SPLIT_FIELDS = {"family", "prompting", "precision", "sizes", "shots_from_asked", "credit"}
+_SPLIT_FIELDS = {"family", "prompting", "precision", "sizes", "shots_from_asked", "credit", "template_method"}
 _DATA_OPTIONS = {"single_answer", "ood_relations"}
 _FINDING_FIELDS = {
     *("id", "question", "label", "relation", "finer_label", "factscore", "claims_supported"),
@@ -30,7 +30,7 @@ _KEY_OF_PROMPT_TEXT = re.compile(r"_tokens?(_decoder)?$|template$")
 
 
 def is_hub_id(model: str) -> bool:
-    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", model)) and not Path(model).exists()
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", model)) and not Path(model).exists()
 
 
 def public_name(model: str) -> str:
@@ -47,8 +47,8 @@ def is_published(split: Split) -> bool:
 
 def clean_configs(folder: Path) -> None:
     """transformers hands on every key of a model's and a tokenizer's config, whichever tool once wrote it."""
-    for name in ("config.json", "tokenizer_config.json"):
-        write_json(folder / name, _without_locations(json.loads((folder / name).read_bytes())))
+    for file in [folder / "config.json", folder / "tokenizer_config.json", *folder.glob("*processor_config.json")]:
+        write_json(file, _without_locations(json.loads(file.read_bytes())))
 
 
 def _without_locations(config: Any) -> Any:

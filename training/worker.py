@@ -7,11 +7,13 @@ from factgap.training.folder import Halt, RunFolder
 from factgap.training.inputs import Inputs
 from factgap.training.loop import fine_tune
 from factgap.training.settings import Job
+from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 
 
 def main(job: Job) -> int:
+    keep_freed_memory()
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     try:

@@ -22,6 +22,7 @@ from factgap_core.data import file_options, rows_in_memory
 from factgap_core.data.files import Data, FactFile
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
+from factgap_core.model_names import trusting_remote_code
 from factgap_core.workspace import Workspace
 
 
@@ -58,6 +59,7 @@ def split(
     corrections: str | Path | None = None,
     pool: Literal["all", "test"] = "all",
     overrides: Mapping[str, Any] | None = None,
+    trust_remote_code: bool = False,
     **options: Any,
 ) -> Audit:
     """Label every row, and write the labels, the rows by label, a better file and a summary into `out`.
@@ -72,6 +74,7 @@ def split(
 
     For a data set of factgap's, `out` becomes a workspace for the tasks, and `pool="test"` probes just the test pool
     and enough training facts for the demonstrations. `overrides` are a study's settings: `{"probe": {"full": True}}`.
+    `trust_remote_code` lets the model run the Python code that comes with it.
     """
     keep, skip = conditions("--keep-where", keep_where), conditions("--skip-where", skip_where)
     wanted = SplitOptions(sample, cap_unknown, abstain, keep, skip, group_by, corrections)
@@ -93,10 +96,11 @@ def split(
                 "Leave them out. --pool test and --set sizes.train=N probe less of it.",
             )
         scope = Scope("all", True) if pool == "all" else Scope("demonstrations")
-        return _split_data_set(study, Workspace(Path(out)), scope)
+        with trusting_remote_code(trust_remote_code):
+            return _split_data_set(study, Workspace(Path(out)), scope)
     if pool != "all":
         raise FactgapError("A file is labelled whole, and has no test pool.", "Leave out --pool.")
-    with ExitStack() as stack:
+    with trusting_remote_code(trust_remote_code), ExitStack() as stack:
         folder = Path(out if out is not None else stack.enter_context(TemporaryDirectory()))
         file = FactFile(study.data if named and not Path(str(data)).exists() else data, study.data_options)
         chosen = choose_rows(file, study, wanted, folder)

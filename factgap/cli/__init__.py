@@ -9,6 +9,7 @@ from io import TextIOWrapper
 import typer
 
 from factgap.cli import compare, data, demo, eval, export, factscore, graph, report, run, split, studies, tasks
+from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.errors import FactgapError
 
 app = typer.Typer(
@@ -33,6 +34,7 @@ app.add_typer(factscore.app, name="factscore")
 
 
 def main() -> None:
+    keep_freed_memory()
     if isinstance(sys.stdout, TextIOWrapper):  # results are UTF-8 whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")
     log = logging.getLogger("factgap")

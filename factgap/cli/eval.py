@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from factgap.cli.model_options import TrustRemoteCode, trusting_remote_code
 from factgap.cli.options import Overrides, ReportAsJson
 
 
@@ -12,10 +13,12 @@ def evaluate(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder: one workspace, or a grid.")],
     as_json: ReportAsJson = False,
     overrides: Overrides = None,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Score a study's checkpoints with lm-eval, and report. Nothing is split or trained."""
     from factgap import runner
     from factgap.analysis.report import show
     from factgap.grid import parse_overrides
 
-    show(runner.evaluate(folder, parse_overrides(overrides or [])), as_json)
+    with trusting_remote_code(trust_remote_code):
+        show(runner.evaluate(folder, parse_overrides(overrides or [])), as_json)

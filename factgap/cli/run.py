@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from factgap.cli.model_options import TrustRemoteCode
 from factgap.cli.options import Overrides, ReportAsJson
 from factgap_core.errors import FactgapError
 
@@ -16,6 +17,7 @@ def run(
     cell: Annotated[int | None, typer.Option(help="Run only this model and data set of a grid, from 0.")] = None,
     as_json: ReportAsJson = False,
     overrides: Overrides = None,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Split, train, score and report. A rerun does only what is missing or stale."""
     from factgap import runner
@@ -28,4 +30,5 @@ def run(
     if dry_run:
         show_dry_run(read_grid(study, out, parse_overrides(overrides or [])), cell)
     else:
-        show(runner.run(study, out, overrides=parse_overrides(overrides or []), cell=cell), as_json)
+        settings = parse_overrides(overrides or [])
+        show(runner.run(study, out, overrides=settings, cell=cell, trust_remote_code=trust_remote_code), as_json)

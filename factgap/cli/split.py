@@ -18,6 +18,7 @@ from factgap.cli.file_options import (
     file_settings,
     one_or_several,
 )
+from factgap.cli.model_options import MODEL_HELP, Revision, TrustRemoteCode, with_revision
 from factgap.cli.options import Overrides
 from factgap_core.errors import FactgapError
 
@@ -29,7 +30,7 @@ GATE_FAILED = 3
 
 
 def split(
-    model: Annotated[str, typer.Option(help="A Hugging Face name or a folder; with --server, its name there.")],
+    model: Annotated[str, typer.Option(help=f"{MODEL_HELP} With --server, its name there.")],
     data: Annotated[list[str], typer.Option(help=f"{DATA_HELP} May repeat.")],
     out: Annotated[Path, typer.Option(help="The folder for labels.jsonl, known.*, unknown.* and better.*.")],
     # A shell turns `--data *.csv` into one flag and several bare names.
@@ -81,6 +82,8 @@ def split(
     skip_malformed: SkipMalformed = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
     overrides: Overrides = None,
+    revision: Revision = None,
+    trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Label each row Known or Unknown to a model, and write a better file to train on."""
     if max_unknown is not None and not 0 <= max_unknown <= 1:
@@ -88,6 +91,8 @@ def split(
     for name in more_data or []:
         if not Path(name).exists():
             raise typer.BadParameter(f"{name} follows no flag, and is not a file for --data.")
+    if server and revision:
+        raise FactgapError("A server answers with the revision that it has loaded.", "Leave out --revision.")
     from factgap.audit import display
     from factgap.audit import split as audit
     from factgap.grid import merged, parse_overrides
@@ -95,7 +100,7 @@ def split(
 
     probe: dict[str, Any] = {"full": full} | ({"server": {"url": server, "model": model}} if server else {})
     summary = audit.split(
-        model,
+        with_revision(model, revision),
         one_or_several([*data, *(more_data or [])]),
         out,
         sample=sample,
@@ -107,6 +112,7 @@ def split(
         group_by=group_by,
         corrections=corrections,
         pool=pool,
+        trust_remote_code=trust_remote_code,
         overrides=merged({"probe": probe}, parse_overrides(overrides or [])),
         **file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header),
     ).summary

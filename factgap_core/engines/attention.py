@@ -3,31 +3,43 @@
 A pass is made of segments. A `Prefix` is a beginning that many prompts share, and is stored once. A `Cohort` is some
 prompts behind one prefix, each with a row of slots. A token sees the prefix and, in its row, itself and its ancestors.
 
-Queries are [head, token, its query heads, dim] and already scaled; keys and values are [head, token, dim].
+Queries are [head, token, its query heads, dim] and already scaled; keys and values are [head, token, dim]. Queries,
+keys and scores are float32, whatever the values are.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from transformers import PreTrainedModel
+from transformers import AttentionInterface, PreTrainedModel
 
 from factgap_core.engines.prefix_groups import common_length
+from factgap_core.engines.private_apis import attention_named, keeps_recurrent_state
 
 
-@contextmanager
-def attending(model: PreTrainedModel, name: str) -> Iterator[None]:
-    """Have the model use the attention function that is registered with transformers under this name."""
-    config = model.config.get_text_config()
-    usual, config._attn_implementation = config._attn_implementation, name
-    try:
-        yield
-    finally:
-        config._attn_implementation = usual
+def has_plain_attention(model: PreTrainedModel) -> bool:
+    """Whether every layer mixes tokens by an attention function that can be replaced. Only a trial can be sure."""
+    kinds = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
+    if not kinds <= {"full_attention", "sliding_attention"} or keeps_recurrent_state(model):
+        return False
+    return model.is_backend_compatible()
+
+
+def attending(model: PreTrainedModel, attention: Callable[..., Any]) -> AbstractContextManager[None]:
+    """Have the model use one of our attention functions within the block."""
+    name = f"factgap_{attention.__name__}"
+    AttentionInterface.register(name, attention)
+    return attention_named(model.config.get_text_config(), name)
+
+
+def refuse_sinks(options: dict[str, Any]) -> None:
+    """Fail the trial of a model like gpt-oss, whose softmax has a further term that low precision could hide."""
+    if options.get("s_aux") is not None:
+        raise ValueError("factgap's attention has no sinks")
 
 
 class Node(NamedTuple):
@@ -58,7 +70,7 @@ class Prefix:
         self.layers[layer] = keys, values
         later = torch.ones(len(self.tokens), len(self.ids), dtype=torch.bool, device=query.device).triu(self._kept + 1)
         scores = (query.flatten(1, 2) @ keys.mT).unflatten(1, query.shape[1:3]).masked_fill_(later[:, None], -torch.inf)
-        return (scores.softmax(-1).flatten(1, 2) @ values).view(*query.shape[:3], -1)
+        return (scores.softmax(-1).to(values.dtype).flatten(1, 2) @ values).view(*query.shape[:3], -1)
 
     def passed(self) -> None:
         self._earlier = {}
@@ -156,7 +168,8 @@ class Cohort:
         on_prefix = (grid.flatten(1, 2) @ shared_keys.mT).unflatten(1, grid.shape[1:3])
         on_own = grid @ keys[:, :, :width].mT
         on_own.unflatten(2, (columns, -1)).masked_fill_(places.hidden, -torch.inf)
-        on_prefix, on_own = torch.cat([on_prefix, on_own], -1).softmax(-1).split([shared_keys.shape[1], width], -1)
+        weights = torch.cat([on_prefix, on_own], -1).softmax(-1).to(values.dtype)
+        on_prefix, on_own = weights.split([shared_keys.shape[1], width], -1)
         output = (on_own @ values[:, :, :width]).flatten(1, 2).baddbmm_(on_prefix.flatten(1, 2), shared_values)
         output = output.unflatten(1, (rows * columns, -1))
         return output if self._is_full else output.index_select(1, places.cells)

@@ -1,6 +1,5 @@
-"""What makes a model faster on a CPU without changing its answers: oneDNN's matrix products, and reused memory."""
+"""What makes a model faster on a CPU without changing its answers: oneDNN's matrix products."""
 
-import ctypes
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,23 +11,9 @@ import psutil
 import torch
 from torch import Tensor, nn
 
+from factgap_core.engines.private_apis import onednn_product, onednn_weight, onednn_works
+
 Forwards = dict[nn.Module, Callable[[Tensor], Tensor]]
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
-_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and the next layer then faults its pages in again."""
-    if _GLIBC:
-        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
-        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
-
-
-def return_freed_memory() -> None:
-    """Between stages, whose tensors do not fit each other's gaps."""
-    if _GLIBC:
-        _GLIBC.malloc_trim(0)
 
 
 def packed_linears(model: nn.Module) -> Forwards:
@@ -40,16 +25,13 @@ def packed_linears(model: nn.Module) -> Forwards:
     if not layers:
         return {}
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else layers[0].weight.dtype
-    supported = dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    if (
-        not supported
-        or sum(layer.weight.numel() for layer in layers) * dtype.itemsize > psutil.virtual_memory().available / 3
-    ):
+    copies = sum(layer.weight.numel() for layer in layers) * dtype.itemsize
+    if not onednn_works(dtype) or copies > psutil.virtual_memory().available / 3:
         return {}
     return {
         layer: partial(
-            _product,
-            weight=torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach().to(dtype), 256),
+            onednn_product,
+            weight=onednn_weight(layer.weight.detach().to(dtype)),
             bias=None if layer.bias is None else layer.bias.detach().to(dtype),
         )
         for layer in layers
@@ -61,7 +43,8 @@ def trainable_linears(model: nn.Module) -> Forwards:
 
     torch's own product is Intel's MKL, which is the faster on Intel's processors and holds back on others.
     """
-    return {} if _is_intel() else {layer: partial(_trainable, layer) for layer in _plain_linears(model)}
+    layers = [] if _is_intel() else _plain_linears(model)
+    return {layer: partial(_trainable, layer) for layer in layers} if layers and onednn_works(torch.float32) else {}
 
 
 @contextmanager
@@ -99,13 +82,12 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:
         context.save_for_backward(rows, weight)
-        return _product(rows, weight)
+        return onednn_product(rows, weight)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         (rows, weight), (of_rows, of_weight) = context.saved_tensors, context.needs_input_grad
-        return _product(gradient, weight.T) if of_rows else None, _product(gradient.T, rows.T) if of_weight else None
-
-
-def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(rows.to(weight.dtype), weight, bias, "none", [], "")
+        return (
+            onednn_product(gradient, weight.T) if of_rows else None,
+            onednn_product(gradient.T, rows.T) if of_weight else None,
+        )

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from transformers import AttentionInterface, PreTrainedModel
+from transformers import PreTrainedModel
 
-from factgap_core.engines.attention import Cohort, Node, Prefix, attending
+from factgap_core.engines.attention import Cohort, Node, Prefix, attending, has_plain_attention, refuse_sinks
 from factgap_core.engines.cpu import packed_linears, replaced
 from factgap_core.engines.loading import trial_tokens
-from factgap_core.engines.prefix_groups import group_by_prefix, shared_length
+from factgap_core.engines.prefix_groups import group_by_length, group_by_prefix, shared_length
 
-_ATTENTION = "factgap_prefix_cache"
 _LONGEST = 4096  # attention scores are held whole, so longer texts are better served by the model's own kernels
 
 
@@ -31,9 +30,11 @@ class _Room(NamedTuple):
     """In a pass."""
     overhead: int
     """What a further cohort adds to a pass, in tokens of the same cost."""
+    widens_values: bool = True
+    """Whether values are held in float32, as keys are. A CPU's small products are no faster in low precision."""
 
 
-_ON_CUDA = _Room(rows=2048, tokens=24576, cohorts=6, overhead=128)
+_ON_CUDA = _Room(rows=2048, tokens=24576, cohorts=6, overhead=128, widens_values=False)
 _ELSEWHERE = _Room(rows=256, tokens=1024, cohorts=16, overhead=4)
 
 
@@ -73,9 +74,10 @@ class PrefixCache:
     def of(cls, model: PreTrainedModel) -> "PrefixCache | None":
         """A cache for the model, or None unless a small trial gives the logits of the model's own forward pass."""
         config = model.config.get_text_config()
-        kinds = set(getattr(config, "layer_types", None) or ())
-        ordinary = kinds <= {"full_attention", "sliding_attention"} and not getattr(model, "_is_stateful", False)
-        if not ordinary or not getattr(model, "_supports_attention_backend", False) or (cache := cls(model)).reach < 6:
+        if not has_plain_attention(model):
+            return None
+        cache = cls(model)
+        if cache.reach < 6:
             return None
         texts = [trial_tokens(model, 0, 1, *rest) for rest in ((2, 3, 4, 8), (5, 6, 7, 9), (5, 6, 7, 10))]
         try:
@@ -133,15 +135,16 @@ class PrefixCache:
         # Replies seldom run to their limit, so a cohort is counted as a dozen passes at most.
         for group in group_by_prefix(prompts, self._room.overhead * min(new_tokens + 1, 12)):
             prefix = prompts[group[0]][: shared_length([prompts[i] for i in group])]
-            indexes: list[int] = []
-            for index in sorted(group, key=lambda i: len(prompts[i])):
-                rows, own = len(indexes) + 1, len(prompts[index]) - len(prefix)
-                too_many = rows > self._room.rows or rows * own > self._room.tokens
-                if indexes and (too_many or rows * (own + new_tokens) > most_slots):
-                    yield batch(indexes)
-                    indexes = []
-                indexes.append(index)
-            yield batch(indexes)
+            for places in group_by_length([len(prompts[i]) - len(prefix) for i in group]):
+                indexes: list[int] = []
+                for index in (group[place] for place in places):
+                    rows, own = len(indexes) + 1, len(prompts[index]) - len(prefix)
+                    too_many = rows > self._room.rows or rows * own > self._room.tokens
+                    if indexes and (too_many or rows * (own + new_tokens) > most_slots):
+                        yield batch(indexes)
+                        indexes = []
+                    indexes.append(index)
+                yield batch(indexes)
 
     def _forward(self, prefixes: list[Prefix], cohorts: list[Cohort]) -> Tensor:
         """The logits after each cohort's nodes."""
@@ -155,13 +158,14 @@ class PrefixCache:
             positions += segment.positions
         sizes = [len(segment.tokens) for segment in segments]
 
-        def attend(layer: int, *new: Tensor) -> Tensor:
-            self._layer_bytes[layer] = new[1][:, 0].nbytes + new[2][:, 0].nbytes
-            parts = zip(segments, *(whole.split(sizes, 1) for whole in new), strict=True)
+        def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+            value = value.float() if self._room.widens_values else value
+            self._layer_bytes[layer] = key[:, 0].nbytes + value[:, 0].nbytes
+            parts = zip(segments, *(whole.split(sizes, 1) for whole in (query, key, value)), strict=True)
             return torch.cat([segment.attend(layer, *part).transpose(0, 1) for segment, *part in parts])
 
         inputs = torch.tensor(tokens + positions + wanted, device=self.model.device)
-        with torch.no_grad(), attending(self.model, _ATTENTION), replaced(self._linears):
+        with torch.no_grad(), attending(self.model, _cached_attention), replaced(self._linears):
             output = self.model(
                 input_ids=inputs[None, : len(tokens)],
                 position_ids=inputs[None, len(tokens) : 2 * len(tokens)],
@@ -174,19 +178,20 @@ class PrefixCache:
         return output.logits[0].float()
 
 
-def _attention(
+def _cached_attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, **options: Any
 ) -> tuple[Tensor, None]:
-    """Between transformers' layout and ours. A CPU's small products are no faster in low precision."""
-    dtype = torch.float32 if query.is_cpu else value.dtype
+    """Between transformers' layout and ours.
+
+    Scores are float32 on every device. Qwen2's biases make them so large that bfloat16 would round away the differences
+    between them, which are all that the softmax sees.
+    """
+    refuse_sinks(options)
     scale = options.get("scaling") or query.shape[-1] ** -0.5
-    scaled = (query[0].to(dtype) * scale).unflatten(0, (key.shape[1], -1)).transpose(1, 2)
+    scaled = (query[0].float() * scale).unflatten(0, (key.shape[1], -1)).transpose(1, 2)
     with torch.autocast(query.device.type, enabled=False):
-        output = options["attend"](module.layer_idx, scaled, key[0].to(dtype), value[0].to(dtype))
+        output = options["attend"](module.layer_idx, scaled, key[0].float(), value[0])
     return output.flatten(1, 2)[None].to(value.dtype), None
-
-
-AttentionInterface.register(_ATTENTION, _attention)
 
 
 def _free_cuda_memory(device: torch.device) -> int:

@@ -1,7 +1,9 @@
-"""Which prompts to run behind one shared prefix."""
+"""Which prompts to run behind one shared prefix, and which can share a batch without much padding."""
 
 from collections.abc import Sequence
 from itertools import groupby
+
+_SHORT = 128  # padding to so many tokens costs less than a further batch does
 
 
 def common_length(a: list[int], b: list[int]) -> int:
@@ -34,3 +36,13 @@ def group_by_prefix(prompts: Sequence[list[int]], overhead: int) -> list[list[in
         return [*groups, rest] if rest else groups
 
     return divided(sorted(range(len(prompts)), key=prompts.__getitem__)) if prompts else []
+
+
+def group_by_length(lengths: Sequence[int]) -> list[list[int]]:
+    """Groups of indexes, shortest first. Unless all of a group is short, its longest is at most twice its shortest."""
+    groups: list[list[int]] = []
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if not groups or lengths[index] > max(_SHORT, 2 * lengths[groups[-1][0]]):
+            groups.append([])
+        groups[-1].append(index)
+    return groups

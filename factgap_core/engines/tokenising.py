@@ -103,9 +103,9 @@ class TokenisingEngine(Engine):
         return list(prompt.ids)
 
     def _continuation_ids(self, continuation: Continuation) -> list[int]:
-        """The ids that training would teach, without the one that ends the turn."""
+        """The ids that training would teach, without those that end the turn."""
         if isinstance(continuation.prompt, Prompt):
-            return self.tokens.answer(continuation.prompt, continuation.text)[:-1]
+            return self.tokens.continuation(continuation.prompt, continuation.text)
         return self.tokens.tokenizer.encode(continuation.text, add_special_tokens=False)
 
     def _spelled(self, ids: list[int]) -> list[str]:

@@ -1,15 +1,30 @@
-"""Token ids for prompts and answers, the same in the probe, in training and in lm-eval."""
+"""Token ids for prompts and answers, the same in the probe, in training and in lm-eval.
+
+`chat_template.py` says what text stands around a reply. Which of its tokens end one is decided here, with the help of
+the model's `generation_config`.
+"""
 
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
 
+from factgap_core.engines.chat_template import ChatTemplate
+from factgap_core.engines.model_source import ModelSource
+from factgap_core.engines.prefix_groups import common_length
 from factgap_core.errors import FactgapError
 from factgap_core.prompts import Prompt
 
-_REPLY = "Xreply"
+
+class _Ending(NamedTuple):
+    """What a model writes after an answer's last word."""
+
+    text: str
+    """Ordinary text, such as a line break."""
+    markers: tuple[int, ...]
+    """The tokens that close the turn. Most templates have one."""
 
 
 class Tokens:
@@ -23,13 +38,15 @@ class Tokens:
             raise FactgapError(f"{name} has no end-of-sequence token.", "Set `eos_token` in its tokenizer_config.json.")
         self.tokenizer = tokenizer
         self.chat_template = chat_template
+        self._template = ChatTemplate(tokenizer) if chat_template else None
 
     def text(self, prompt: Prompt) -> str:
-        if not self.chat_template:
-            return prompt.text()
-        return self.tokenizer.apply_chat_template(
-            prompt.messages(), tokenize=False, add_generation_prompt=True, enable_thinking=False
-        )
+        return self._template.prompt(prompt.messages()) if self._template else prompt.text()
+
+    @property
+    def space_before_reply(self) -> str:
+        """What joins a prompt's text to the first word of its reply."""
+        return self._template.space_before_reply if self._template else " "
 
     def encode(self, text: str) -> list[int]:
         """lm-eval's rule: the tokenizer adds its special tokens, unless the text brings its own BOS."""
@@ -49,31 +66,83 @@ class Tokens:
 
     def answer(self, prompt: Prompt, answer: str) -> list[int]:
         """The ids that a model should learn to write after `prompt(prompt)`, with the token that ends its turn."""
+        return [*self.continuation(prompt, answer + self._ending.text), *self._ending.markers]
+
+    def continuation(self, prompt: Prompt, words: str) -> list[int]:
+        """The ids of a reply that begins with these words, and does not end with them."""
         text = self.text(prompt)
-        if not self.chat_template and not text[-1:].isspace():
-            answer = f" {answer}"
-        head, whole = self.encode(text), self.encode(text + answer)
+        space = self.space_before_reply if self._template or not text[-1:].isspace() else ""
+        head, whole = self.encode(text), self.encode(text + space + words)
         if whole[: len(head)] == head:  # in context, since some tokenizers put a space before a text's first word
-            return [*whole[len(head) :], self.end]
-        return [*self.tokenizer.encode(answer, add_special_tokens=False), self.end]
+            return whole[len(head) :]
+        return self.tokenizer.encode(space + words, add_special_tokens=False)
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.tokenizer.decode(list(ids), skip_special_tokens=True)
+        """Without the tokens that end a reply, which not every tokenizer counts as special."""
+        return self.tokenizer.decode([token for token in ids if token not in self._silent], skip_special_tokens=True)
 
-    @cached_property
+    @property
     def end(self) -> int:
-        """The token that ends an answer: EOS, or what the chat template puts after a reply (Gemma's differs)."""
-        if self.chat_template:
-            exchange = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _REPLY}]
-            after = self.tokenizer.apply_chat_template(exchange, tokenize=False).rpartition(_REPLY)[2]
-            for token in self.tokenizer.encode(after, add_special_tokens=False):
-                if token in self._special:
-                    return token
-        return self.tokenizer.eos_token_id
+        """The last token of an answer: EOS, or what the chat template puts after a reply (Gemma's differs)."""
+        return self._ending.markers[-1]
 
     @cached_property
     def ends(self) -> frozenset[int]:
-        return frozenset({self.end, self.tokenizer.eos_token_id})
+        """Every token at which a reply is over."""
+        return self._declared_ends.union(self._ending.markers[:1], [self.end])
+
+    @cached_property
+    def stop_strings(self) -> tuple[str, ...]:
+        """The `ends` that a back end would leave in a reply's text, since the tokenizer does not call them special."""
+        return tuple(self.tokenizer.decode([token]) for token in sorted(self._silent - self._special))
+
+    @cached_property
+    def reads_as_first_release(self) -> bool:
+        """Whether release 0.1 gave prompts and answers, with their ends, the ids that they have now.
+
+        Further stop tokens in `generation_config`, which a model does not write after an answer, make no difference.
+        """
+        if self._template is None:
+            return True
+        after = self.tokenizer.encode(self._template.after_reply.last, add_special_tokens=False)
+        end = next((token for token in after if token in self._special), self.tokenizer.eos_token_id)
+        return self._template.asks_as_first_release() and self._ending == _Ending("", (end,))
+
+    @cached_property
+    def _ending(self) -> _Ending:
+        if self._template:
+            after = self._template.after_reply
+            last, going_on = (self.tokenizer.encode(text, add_special_tokens=False) for text in after)
+            # GLM's templates close no turn: a reply ends with the token that opens the user's next.
+            for text, ids in ((after.last, last), (after.before_next_turn, going_on)):
+                first = next((place for place, token in enumerate(ids) if token in self._markers), None)
+                if first is None:
+                    continue
+                # Some close every turn with several tokens, and their models stop only at a later one.
+                in_every_turn = range(first, common_length(last, going_on))
+                stop = next((place for place in in_every_turn if ids[place] in self._declared_ends), first)
+                before, found, _ = text.partition(self.tokenizer.convert_ids_to_tokens(ids[first]))
+                return _Ending(before if found else "", tuple(ids[first : stop + 1]))
+        return _Ending("", (self.tokenizer.eos_token_id,))
+
+    @cached_property
+    def _declared_ends(self) -> frozenset[int]:
+        """The tokenizer's, and those in the `generation_config` of the model that it was loaded from."""
+        name = self.tokenizer.name_or_path
+        listed = ModelSource.of(name).stop_tokens() if name else frozenset()
+        return frozenset({self.tokenizer.eos_token_id, *(one for one in listed if 0 <= one < len(self.tokenizer))})
+
+    @cached_property
+    def _markers(self) -> frozenset[int]:
+        """Tokens that are markup and not words, such as `<|im_end|>` or `</assistant>`."""
+        added = self.tokenizer.added_tokens_decoder
+        tags = (i for i, token in added.items() if re.fullmatch(r"<.+>|\[.+\]", token.content))
+        return self._special.union(tags, [self.tokenizer.eos_token_id], self._declared_ends.intersection(added))
+
+    @cached_property
+    def _silent(self) -> frozenset[int]:
+        """Tokens that add nothing to a reply's text."""
+        return self._special | (self.ends & self._markers)
 
     @cached_property
     def _special(self) -> frozenset[int]:
@@ -92,7 +161,7 @@ class Tokens:
             read = _sentencepiece_piece
         else:
             return None
-        return {i: b"" if i in self._special else read(token) for token, i in self.tokenizer.get_vocab().items()}
+        return {i: b"" if i in self._silent else read(token) for token, i in self.tokenizer.get_vocab().items()}
 
 
 # Byte-level vocabularies spell printable bytes as themselves, and the others as U+0100 onwards.

@@ -7,24 +7,29 @@ from typing import Any
 import torch
 
 from factgap_core.engines.interface import Reply, Request
-from factgap_core.engines.loading import best_device, gpus_for_one_copy, load_config, resolve_dtype
+from factgap_core.engines.loading import best_device, find_model, gpus_for_one_copy, load_config, resolve_dtype
 from factgap_core.engines.specs import has_vllm
 from factgap_core.engines.tokenising import Scores, TokenisingEngine
 from factgap_core.errors import FactgapError
+from factgap_core.model_names import remote_code_is_trusted
+from factgap_core.prompts import Limits
 
 _LEFT_FREE = 4 * 2**30
 """Bytes on each GPU for FActScore's judge and splitter, which load while vLLM is still running."""
 _MOST_MEMORY = 0.9
 _REQUESTS_AT_A_TIME = 4096
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+"""The only values that vLLM takes as `max_lora_rank`."""
 
 
 def vllm_arguments(model: str, precision: str, gpus: int) -> dict[str, Any]:
-    """The arguments of `vllm.LLM`, but for the model's name and the context's length."""
+    """The arguments of `vllm.LLM`, but for the context's length and the name, which is `find_model(model).weights`."""
     arguments: dict[str, Any] = {
         "dtype": str(resolve_dtype(precision, best_device())).removeprefix("torch."),
         "generation_config": "vllm",  # or the model's own would change the sampling
         "tokenizer_mode": "hf",  # Mistral's own repositories are otherwise tokenised unlike their fine-tuned copies
     }
+    arguments |= _source_arguments(model)
     if not torch.cuda.is_available():
         # vLLM's CPU engine fails on a request with a seed if it may run a prompt in parts.
         return arguments | {"enforce_eager": True, "enable_chunked_prefill": False}
@@ -32,6 +37,17 @@ def vllm_arguments(model: str, precision: str, gpus: int) -> dict[str, Any]:
     arguments |= {"tensor_parallel_size": tensor_parallel, "gpu_memory_utilization": _share_of_memory(gpus)}
     if gpus // tensor_parallel > 1 and gpus_for_one_copy(model, precision) > 1:
         arguments["pipeline_parallel_size"] = gpus // tensor_parallel
+    return arguments
+
+
+def _source_arguments(model: str) -> dict[str, Any]:
+    source = find_model(model)
+    arguments: dict[str, Any] = {"trust_remote_code": True} if remote_code_is_trusted() else {}
+    if source.revision:
+        arguments |= dict.fromkeys(("revision", "tokenizer_revision", "code_revision"), source.revision)
+    if source.adapter:
+        rank = next((rank for rank in _LORA_RANKS if rank >= source.adapter_rank), source.adapter_rank)
+        arguments |= {"tokenizer": source.tokenizer, "enable_lora": True, "max_lora_rank": rank}
     return arguments
 
 
@@ -59,7 +75,18 @@ class VllmEngine(TokenisingEngine):
         import vllm
 
         arguments = vllm_arguments(self.spec.model, self.spec.precision, max(torch.cuda.device_count(), 1))
-        return vllm.LLM(**{"model": self.spec.model} | arguments, max_model_len=-1)  # the longest that fits in memory
+        weights = find_model(self.spec.model).weights
+        return vllm.LLM(model=weights, **arguments, max_model_len=-1)  # the longest that fits in memory
+
+    @cached_property
+    def _adapter(self) -> dict[str, Any]:
+        """vLLM loads the base model, and each request must name the adapter."""
+        folder = find_model(self.spec.model).adapter
+        if folder is None:
+            return {}
+        from vllm.lora.request import LoRARequest
+
+        return {"lora_request": LoRARequest("adapter", 1, str(folder))}
 
     @cached_property
     def context(self) -> int | None:
@@ -73,10 +100,14 @@ class VllmEngine(TokenisingEngine):
                 yield (
                     index,
                     [
-                        Reply(output.text, "length" if output.finish_reason == "length" else "stop")
+                        Reply(self._without_ends(output.text), "length" if output.finish_reason == "length" else "stop")
                         for output in sorted(result.outputs, key=lambda output: output.index)
                     ],
                 )
+
+    def _without_ends(self, text: str) -> str:
+        """vLLM leaves a stop token in the text unless the tokenizer calls it special."""
+        return Limits(0, self.tokens.stop_strings).cut(text)
 
     def _score(self, pairs: list[tuple[list[int], list[int]]]) -> list[Scores]:
         from vllm import SamplingParams
@@ -92,7 +123,8 @@ class VllmEngine(TokenisingEngine):
         ]
 
     def _run(self, prompts: list[list[int]], parameters: Any) -> list[Any]:
-        return self.llm.generate([{"prompt_token_ids": ids} for ids in prompts], parameters, use_tqdm=False)
+        inputs = [{"prompt_token_ids": ids} for ids in prompts]
+        return self.llm.generate(inputs, parameters, use_tqdm=False, **self._adapter)
 
     def _parameters(self, request: Request) -> Any:
         from vllm import SamplingParams

@@ -84,7 +84,7 @@ class TurnLabeller:
         self.long = LongProber(engine, split.prompting, self.settings, scorer, split.probe.seed)
 
         settings = model_identity(split.reference_model), split.precision, split.prompting, split.probe
-        released = released_findings(store, digest(settings, sets.fingerprint()))
+        released = released_findings(store, digest(settings, sets.fingerprint()), split)
         self._short = stored_probe(store, self.short.prober, self.short.findings, "short answers", released)
         asking = engine.identity, split.prompting, split.probe.seed, self.settings.long_samples
         judging = self.factscore.identity, local_parts(self.factscore), METHOD_VERSION

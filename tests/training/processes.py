@@ -67,7 +67,7 @@ def _rank(job, config, rank, port, stop_after, no_room):
     if config == "fsdp":  # accelerate shards only where it believes in GPUs, though FSDP2 itself works on gloo
         PartialState(cpu=True).distributed_type = DistributedType.MULTI_GPU
         if rank:
-            learner.load_model = None  # only the main process may read the weights
+            learner.load_plain_weights = None  # only the main process may read the weights
 
     step, taken = Learner.step, []
 

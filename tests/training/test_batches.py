@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from factgap.training.batches import TRIE_ATTENTION, Example, Examples, divide, pack, pad
+from factgap.training.batches import Example, Examples, divide, pack, pad, trie_attention
 from factgap_core.engines.attention import attending
 from factgap_core.engines.cpu import replaced, trainable_linears
 from factgap_core.engines.tokens import Tokens
@@ -36,7 +36,7 @@ def test_packed_and_padded_logits_and_gradients_are_those_of_each_example_alone(
     monkeypatch.setattr("factgap_core.engines.cpu._is_intel", lambda: False)
     model = tiny_model(tiny_tokenizer(), architecture, attn_implementation=attention)
     alone = [model(torch.tensor([e.prompt + e.answer])).logits[0, len(e.prompt) - 1 : -1] for e in EXAMPLES]
-    with attending(model, TRIE_ATTENTION), replaced(trainable_linears(model)):
+    with attending(model, trie_attention), replaced(trainable_linears(model)):
         packed = logits(model, pack(EXAMPLES, CPU))
     expected = torch.autograd.grad(torch.cat(alone).square().mean(), list(model.parameters()))
     for ours in (packed, logits(model, pad(EXAMPLES, CPU))):
@@ -66,6 +66,13 @@ def test_every_device_gets_as_many_micro_batches_and_no_example_is_lost(examples
 def test_long_examples_are_spread_over_more_micro_batches():
     examples = [Example((n,) * 100, (1,)) for n in range(8)]
     assert [len(part) for part in divide(examples, 1, 8, 200)] == [2, 2, 2, 2]
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_one_long_example_pads_no_others(devices):
+    short, long = [Example((n,) * 20, (1,)) for n in range(63)], Example((30,) * 2000, (1,))
+    parts = divide([*short, long], devices, 64, 4096)
+    assert sorted(parts, key=len) == [[long], short]
 
 
 def test_arms_of_one_size_take_the_same_steps_though_one_has_facts_that_are_too_long():

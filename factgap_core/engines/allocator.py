@@ -1,0 +1,23 @@
+"""How the C library's allocator treats freed tensors. It is a setting of the whole process, and needs no torch.
+
+factgap's own commands and worker processes call `keep_freed_memory`. A program that imports factgap is left as it is.
+"""
+
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and the next layer then faults its pages in again."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def return_freed_memory() -> None:
+    """Between stages, whose tensors do not fit each other's gaps."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

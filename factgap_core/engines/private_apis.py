@@ -1,0 +1,83 @@
+"""Every use of another library's private names. Each says what happens if a new release takes it away.
+
+Where no fallback is possible, pyproject.toml caps the library's version. That also covers the harness, whose back end
+and task classes are extended by overriding their methods, `_loglikelihood_tokens` among them.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor
+
+
+def cpu_has_fast_bfloat16() -> bool:
+    """Fallback: False, so that `fastest` means float32."""
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)())
+
+
+def onednn_weight(weight: Tensor) -> Tensor:
+    """A linear layer's weight in the order in which oneDNN reads it. Ask `onednn_works` first."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, 256)
+
+
+def onednn_product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`rows @ weight.T + bias`, for a plain or a reordered weight. Ask `onednn_works` first."""
+    return torch.ops.mkldnn._linear_pointwise(rows.to(weight.dtype), weight, bias, "none", [], "")
+
+
+@cache
+def onednn_works(dtype: torch.dtype) -> bool:
+    """Whether those two give the right product in a trial. Fallback: False, and torch's own product is used."""
+    rows = torch.arange(8, dtype=dtype, device="cpu").view(2, 4)  # small whole numbers, which no precision rounds
+    try:
+        if dtype != torch.float32 and not (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+            return False
+        with torch.autocast("cpu", enabled=False):
+            products = [onednn_product(rows, weight) for weight in (rows, onednn_weight(rows))]
+            return all(torch.equal(product, rows @ rows.T) for product in products)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+@contextmanager
+def attention_named(config: Any, name: str) -> Iterator[None]:
+    """Have a model's layers look up another attention function. The public setter walks the whole model at each call.
+
+    Fallback: the layers keep their own function, the callers' trials then fail, and they use their plain paths.
+    """
+    usual = getattr(config, "_attn_implementation", None)
+    config._attn_implementation = name
+    try:
+        yield
+    finally:
+        config._attn_implementation = usual
+
+
+def keeps_recurrent_state(model: Any) -> bool:
+    """Fallback: False, and the prefix cache's trial finds that such a model's logits differ."""
+    return bool(getattr(model, "_is_stateful", False))
+
+
+def reset_accelerate() -> None:
+    """A process's first `Accelerator` fixes the precision of all later ones, and lm-eval makes one for each model.
+
+    No fallback: accelerate is capped.
+    """
+    from accelerate.state import AcceleratorState, GradientState
+
+    AcceleratorState._reset_state(reset_partial_state=True)
+    GradientState._reset_state()
+
+
+@contextmanager
+def replacing_functions(module: Any, **functions: Callable[..., Any]) -> Iterator[None]:
+    """Replace names that a library's module has imported for itself. Fallback: one that it no longer has is skipped."""
+    with ExitStack() as stack:
+        for name, function in functions.items():
+            if hasattr(module, name):
+                stack.enter_context(patch.object(module, name, function))
+        yield

@@ -1,0 +1,16 @@
+"""The flags that name a model. The commands import them from `factgap.cli.model_options`.
+
+They are defined here because `training.finetune` takes them too, and no stage may import the commands.
+"""
+
+from typing import Annotated
+
+import typer
+
+MODEL_HELP = "A Hugging Face name, NAME@REVISION, or the folder of a model or a LoRA adapter."
+
+Model = Annotated[str, typer.Option("--model", help=MODEL_HELP)]
+Revision = Annotated[str | None, typer.Option("--revision", help="The model's branch, tag or commit on the Hub.")]
+TrustRemoteCode = Annotated[
+    bool, typer.Option("--trust-remote-code", help="Let models run the Python code that comes with them.")
+]

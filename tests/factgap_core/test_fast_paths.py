@@ -1,0 +1,97 @@
+"""The prefix cache and the CPU's products where they could go wrong: low precision, odd layers, a changed library."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+import transformers
+
+from factgap_core.engines import prefix_cache, private_apis
+from factgap_core.engines.cpu import packed_linears
+from factgap_core.engines.loading import load_model
+from factgap_core.engines.prefix_cache import PrefixCache
+from tests.real_families import family_model, family_tokenizer
+from tests.tiny import SHAPE, tiny_model, tiny_tokenizer
+
+
+def laid_out_as_on_a_gpu(model):
+    cache = PrefixCache(model)
+    cache._room = prefix_cache._ON_CUDA
+    return cache
+
+
+def test_scores_keep_their_differences_in_bfloat16_under_biases_as_large_as_qwen2s():
+    torch.manual_seed(0)
+    config = transformers.Qwen2Config(**SHAPE, vocab_size=300, num_key_value_heads=2, initializer_range=0.2)
+    config.rope_parameters["rope_theta"] = 1e12
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+    with torch.no_grad():
+        for layer in model.model.layers:
+            for projection in (layer.self_attn.q_proj, layer.self_attn.k_proj):
+                # In each head's slowest dimension, as in Qwen2. It adds the same to every score.
+                projection.weight[3::8], projection.weight[7::8], projection.bias[3::8] = 0, 0, 64
+        prompts = [[*range(10, 40), 50 + n, 70 + n] for n in range(8)]
+        step = next(laid_out_as_on_a_gpu(model).passes(prompts, 0))
+        exact = model.float()(torch.tensor([prompts[node.prompt] for node in step.nodes])).logits[:, -1]
+    assert (step.logits - exact).norm() < 0.05 * exact.norm()
+
+
+def test_one_long_prompt_pads_no_others():
+    prompts = [[5, 6, 10 + n, 7] for n in range(63)] + [[5, 6, *[8] * 1000]]
+    batches = laid_out_as_on_a_gpu(tiny_model(tiny_tokenizer()))._batches(prompts, 10, 10**9)
+    assert sorted(len(batch.prompts) for batch in batches) == [1, 63]
+
+
+def test_attention_sinks_get_plain_decoding_even_if_a_trial_would_not_notice_them():
+    model = family_model("gpt_oss", family_tokenizer("gpt_oss")).to(torch.bfloat16)
+    with torch.no_grad():
+        for layer in model.model.layers:
+            layer.self_attn.sinks.fill_(-4)
+    assert PrefixCache.of(model) is None
+
+
+def test_without_torchs_private_names_the_plain_paths_are_taken(monkeypatch):
+    model = tiny_model(tiny_tokenizer())
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported")
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    private_apis.onednn_works.cache_clear()
+    try:
+        assert not private_apis.cpu_has_fast_bfloat16()
+        assert packed_linears(model) == {}
+        assert PrefixCache.of(model)
+    finally:
+        private_apis.onednn_works.cache_clear()
+
+
+def test_a_load_draws_no_progress_bar_and_leaves_the_users_own_alone(tiny_llama, capsys):
+    capsys.readouterr()
+    load_model(tiny_llama)
+    assert capsys.readouterr().err == ""
+    if not hasattr(transformers.logging, "set_tqdm_hook") or not transformers.logging.is_progress_bar_enabled():
+        pytest.skip("transformers draws no progress bars here")
+    transformers.AutoModelForCausalLM.from_pretrained(tiny_llama)
+    assert "100%" in capsys.readouterr().err
+
+
+IMPORT_EVERYTHING = """
+import importlib, pathlib, torch, transformers
+from factgap_core.engines import allocator
+from huggingface_hub.utils import are_progress_bars_disabled
+
+def settings():
+    bars = transformers.logging.is_progress_bar_enabled(), are_progress_bars_disabled()
+    numbers = torch.get_num_threads(), torch.get_default_dtype(), torch.is_grad_enabled(), torch.initial_seed()
+    return bars, numbers, sorted(transformers.AttentionInterface()), transformers.logging.get_verbosity()
+
+before = settings()
+allocator._GLIBC = type("Forbidden", (), {})()  # any call of the allocator is an AttributeError
+for file in pathlib.Path(allocator.__file__).parent.glob("[a-z]*.py"):
+    importlib.import_module(f"factgap_core.engines.{file.stem}")
+import factgap.cli, factgap.training.finetune, factgap.training.worker, lm_eval_tasks.evaluate
+assert settings() == before, (before, settings())
+"""
+
+
+def test_importing_changes_no_global_setting():
+    subprocess.run([sys.executable, "-c", IMPORT_EVERYTHING], check=True)
