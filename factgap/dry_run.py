@@ -77,10 +77,17 @@ def _size(count: int | None) -> str:
     return "?" if count is None else f"{count / 1e9:,.1f} GB" if count else ""
 
 
+def _training_rows(plan: Plan) -> int:
+    """Near enough for an estimate: the rules stand in for the model that finds the rows about facts."""
+    labelling = plan.study.labelling.model_copy(update={"skip_by": "rules"})
+    study = plan.study.model_copy(update={"labelling": labelling})
+    return len(Plan(study, plan.workspace).source.pools(study.data_options).train)
+
+
 def costs(plan: Plan, reuse: Path | None = None) -> Iterator[Cost]:
     study, sizes, shape = plan.study, plan.study.sizes, shape_of(plan.study.model)
     remaining, length = Remaining(plan, reuse), plan.source.traits.example_tokens
-    pool = plan.source.train_size or len(plan.source.pools(study.data_options).train)
+    pool = plan.source.train_size or _training_rows(plan)
     train = min(pool, sizes.train or pool)
     weights = shape.parameters * (4 if study.precision == "float32" else 2) if shape else None
 

@@ -173,6 +173,8 @@ class Labelling(Record):
     """A long answer is Known if those replies support at least this share of its claims."""
     file: str | None = None
     """A `labels.jsonl` that `factgap split` made with the same model. Its turns are not labelled again."""
+    skip_by: Literal["model", "rules"] = Field("model", exclude_if=lambda value: value == "model")
+    """What finds the turns that are not about facts. `rules` needs no download, reads only English, and finds fewer."""
 
 
 class Demonstrations(Record):

@@ -17,6 +17,17 @@ def no_workspace_from_the_shell(monkeypatch):
     monkeypatch.delenv("FACTGAP_WORKSPACE", raising=False)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def every_request_is_a_fact():
+    """A stand-in for the model that sorts requests, so that only the rules skip rows. Gives the real function."""
+    from factgap.splitting.turns import request_kinds
+
+    real = request_kinds.chances_of
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(request_kinds, "chances_of", lambda requests: [{"fact": 1.0} for _ in requests])
+        yield real
+
+
 @pytest.fixture
 def command(monkeypatch, capsys):
     """Runs `factgap ...` in this process, and returns its exit message (0 for success) and standard output."""

@@ -10,6 +10,7 @@ from factgap.splitting.probe import Prober, stored_probe
 from factgap.splitting.prompt_sets import PromptSets
 from factgap.splitting.stored_findings import StoredFindings, released_findings
 from factgap.splitting.turns.grouping import grouped
+from factgap.splitting.turns.languages import is_english
 from factgap.splitting.turns.long_answers import LongProber
 from factgap.splitting.turns.rewording import reconsidered
 from factgap.splitting.turns.short_answers import ShortProber
@@ -132,9 +133,7 @@ class TurnLabeller:
 
     def _obstacle(self, fact: Fact) -> str | None:
         if is_long(fact) and self.factscore.judge == DEFAULT_JUDGE:
-            letters = [char for char in fact.answer if char.isalpha()]
-            if 2 * sum(map(str.isascii, letters)) < len(letters):
-                return NOT_ENGLISH
+            return None if is_english(fact.question) and is_english(fact.answer) else NOT_ENGLISH
         return None
 
 

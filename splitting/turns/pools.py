@@ -1,4 +1,4 @@
-"""The training, validation and test pools of a user's rows. Importing this loads no model library."""
+"""The training, validation and test pools of a user's rows. A turn that is not about facts is in the first."""
 
 from collections.abc import Collection, Sequence
 
@@ -22,12 +22,14 @@ def askable_pools(
 
     Nor are those with an id in `never_asked`.
     """
-    asked = {"train": askable([fact for fact in train if fact.id not in never_asked], settings)}
+    offered = [fact for fact in train if fact.id not in never_asked]
+    about_facts = {fact.id for fact in askable([*offered, *(validation or ()), *(test or ())], settings)}
+    asked = {"train": [fact for fact in offered if fact.id in about_facts]}
     asked_ids = {fact.id for fact in asked["train"]}
     others = [fact for fact in train if fact.id not in asked_ids]
     for name, facts in (("validation", validation), ("test", test)):
         if facts is not None:
-            asked[name] = askable(facts, settings)
+            asked[name] = [fact for fact in facts if fact.id in about_facts]
             if not asked[name]:
                 raise FactgapError(
                     f"`splits.{name}` has no question about a fact.",

@@ -1,15 +1,21 @@
-"""Turns that are not about facts, found by rules for English. Such a turn is skipped, and never called Unknown."""
+"""Finds the turns that are not about facts. Such a turn is skipped: it is kept for training, and never called Unknown.
+
+Exact rules come first: code, refusals, an answer that stands in the prompt, and the plainest English requests of
+either sort. A small multilingual model (`request_kinds.py`) decides the rest, unless `labelling.skip_by` is `rules`.
+A skipped turn escapes the check, so the model must be fairly sure before one is skipped.
+"""
 
 import re
 from collections.abc import Sequence
 
+from factgap.splitting.turns import request_kinds
+from factgap.splitting.turns.given import is_given
 from factgap_core.abstention import abstains
 from factgap_core.facts import Fact, Finding
-from factgap_core.leaks import is_closed
-from factgap_core.matching import contains
-from factgap_core.prompts import is_long
 from factgap_core.protocol import Labelling
-from factscore_ext.words import content
+
+METHOD_VERSION = 2
+"""Raise it when other turns come to be skipped."""
 
 CODE = "code"
 GIVEN = "the answer is given in the prompt"
@@ -18,6 +24,12 @@ TASK = "a writing or editing task"
 ARITHMETIC = "a calculation"
 PERSONAL = "advice or an opinion"
 SMALL_TALK = "small talk"
+IDENTITY = "about the assistant itself"
+
+_REASONS = {"task": TASK, "advice": PERSONAL, "calculation": ARITHMETIC, "identity": IDENTITY, "talk": SMALL_TALK}
+"""For each of the model's kinds of request but `fact`."""
+LEAST_CHANCE_OF_FACT = 0.25
+"""Below this, a request is skipped. It was chosen by cross-validation on the rows that the head is fitted on."""
 
 _CODE = re.compile(
     r"""(?mx) ``` | ^[\ \t]*(?:def|class|function|func|fn)\ \w+\s*[(:{] | ^[\ \t]*\#include\b
@@ -31,28 +43,28 @@ _OPENING = r"""(?imx) (?:^|(?<=[.!?:]\ )) ["“*\#\ ]{0,4} (?:(?:please|now|ok(?
     (?:(?:can|could|would|will)\ you\ (?:please\ )?)?"""
 _TEXTS = "poem|haiku|sonnet|limerick|story|song|joke|riddle|slogan|tweet|e-?mail|letter|headline|dialogue|toast"
 _PROGRAMS = "function|program|script|query|regex|class|code"
-_ASKED = {
-    TASK: re.compile(
-        rf"""{_OPENING} (?:
-          (?:translate|summari[sz]e|re-?write|rephrase|paraphrase|proofread|edit|correct|shorten|classify
-            |categori[sz]e|extract|sort|reformat|brainstorm|imagine|pretend|role-?play|invent|make\ up|come\ up\ with
-            |act\ as|compose|draft|generate|create|design|implement|debug|refactor|fix|continue)
-          (?:\ (?-i:[a-z"“])|:)
-        | (?:write|tell|give)\ (?:me\ |us\ )?(?:an?|some|another|two|three|\d+)\ (?:[\w-]+\ ){{0,3}}
-          (?:{_TEXTS}|{_PROGRAMS})s?\b
-        )"""
-    ),
-    ARITHMETIC: re.compile(
-        rf"""{_OPENING} (?:calculate|compute|solve|simplify|convert)\ (?-i:[a-z\d])
-        | \d\ ?[*×÷^+]\ ?\(?\d | \d\ [-/x]\ \d+\s*[?=] | \d\ (?:plus|minus|times|divided\ by)\ \d | \d\ ?%\ of\ \d"""
-    ),
-    PERSONAL: re.compile(
-        rf"""{_OPENING} (?:(?:what|how|which|where)\ should\ (?:i|we)\b | should\ (?:i|we)\b | what\ do\ you\ think
-        | do\ you\ (?:think|like|prefer|feel) | what(?:'s|\ is)\ your\ (?:favou?rite|opinion)
-        | i\ feel\b | i(?:'m|\ am)\ feeling | (?:recommend|suggest)\ (?-i:[a-z])
-        | (?:any|give\ (?:me\ )?\w*)\ ?(?:advice|tips|ideas))"""
-    ),
-}
+_TASK = re.compile(
+    rf"""{_OPENING} (?:
+      (?:translate|summari[sz]e|re-?write|rephrase|paraphrase|proofread|edit|correct|shorten|classify
+        |categori[sz]e|extract|sort|reformat|brainstorm|imagine|pretend|role-?play|invent|make\ up|come\ up\ with
+        |act\ as|compose|draft|generate|create|design|implement|debug|refactor|fix|continue)
+      (?:\ (?-i:[a-z"“])|:)
+    | (?:write|tell|give)\ (?:me\ |us\ )?(?:an?|some|another|two|three|\d+)\ (?:[\w-]+\ ){{0,3}}
+      (?:{_TEXTS}|{_PROGRAMS})s?\b
+    )"""
+)
+_ARITHMETIC = re.compile(
+    rf"""{_OPENING} (?:calculate|compute|solve|simplify|convert)\ (?-i:[a-z\d])
+    | \d\ ?[*×÷^+]\ ?\(?\d | \d\ [-/x]\ \d+\s*[?=] | \d\ (?:plus|minus|times|divided\ by)\ \d | \d\ ?%\ of\ \d
+    | \b(?:square\ root|square|cube|sum|product|half|mean|average|median)\ of\ [\d.,\ and]*\d\ ?[?.]?$"""
+)
+# Only for `skip_by: rules`. The model is better at telling advice from a help desk's facts.
+_ADVICE = re.compile(
+    rf"""{_OPENING} (?:(?:what|how|which|where)\ should\ (?:i|we)\b | should\ (?:i|we)\b | what\ do\ you\ think
+    | do\ you\ (?:think|like|prefer|feel) | what(?:'s|\ is)\ your\ (?:favou?rite|opinion)
+    | i\ feel\b | i(?:'m|\ am)\ feeling | (?:recommend|suggest)\ (?-i:[a-z])
+    | (?:any|give\ (?:me\ )?\w*)\ ?(?:advice|tips|ideas))"""
+)
 _PLEASANTRY = re.compile(
     r"""(?ix) \b(?: hi|hello|hey|there|good\ (?:morning|afternoon|evening|night)|thanks|thank\ you|(?:so|very)\ much
     |(?:good)?bye|ok(?:ay)?|great|cool|nice|perfect|how\ are\ you(?:\ doing)?(?:\ today)?|see\ you|who\ are\ you
@@ -61,11 +73,24 @@ _PLEASANTRY = re.compile(
 _COURTESY = re.compile(
     r"(?i)\W*(?:you(?:'re| are) (?:very |most )?welcome|my pleasure|(?:(?:hi|hello|hey)\W+)?how (?:can|may) i help)"
 )
-_SENTENCE_END = re.compile(r"[a-z\d\"”)][.!?:]\s+[\"“A-Z]|\n")
-_QUESTION_WORDS = 12
-"""A request of several sentences and more words than this brings a text of its own."""
-_COVERED = 0.7
-"""The share of a long answer's words that the prompt must hold, for it to count as given."""
+_TO_THE_ASSISTANT = re.compile(r"(?i)\byou(?:r|rself)?\b")
+_INTRODUCES_ITSELF = re.compile(
+    r"[^.]{0,30}\b(?:I am|I'm|[Mm]y name is) [^.]{0,50}\b(?:AI|language model|chatbot|(?:virtual|digital) assistant)\b"
+)
+
+# One short English question, as in a quiz. "What are …" and "Which of …" often ask for ideas, or for sorting.
+_PLAIN_QUESTION = re.compile(
+    r"""(?ix) (?:(?:in|on|at|of|to|for|from|by)\ )?
+    (?:who|whom|whose|when|where|which(?!\ (?:of|are)\b)|what(?!\ are\b)|how\ (?:many|much|old|tall|far))
+    \ [^?:\n]{3,120} \??
+    | (?:explain|describe)\ the\ differences?\ between\ [^?:.\n]{3,120} \.?"""
+)
+_NOT_PLAIN = re.compile(
+    r"""(?ix) \b(?: i|me|my|we|us|our|you|your|yourself|one|some|someone|these|should|would|could|can|will|if|or|to\ do
+    |best|better|good|great|greatest|worst|most|top|fun|cool|nice|favou?rite|ideal|ways?|ideas?|things?|tips? )\b"""
+)
+_TITLE = re.compile(r"(?<= )[A-Z][\w'.]*(?: (?:(?:a|an|the|of|to|in|on|for|and|or) )*[A-Z][\w'.]*)+")
+_BIOGRAPHY = re.compile(r"(?:Write|Give me|Tell me) a (?:short |brief )?bio(?:graphy)? (?:of|for|about) [^\W\da-z]")
 
 
 def skipped(fact: Fact, reason: str) -> Finding:
@@ -77,7 +102,16 @@ def reasons_to_skip(facts: Sequence[Fact], settings: Labelling) -> list[str | No
 
     Give it all the turns at once. Asking again about a turn is cheap.
     """
-    return [_by_rules(fact) for fact in facts]
+    reasons = [_by_rules(fact) for fact in facts]
+    undecided = [place for place, fact in enumerate(facts) if reasons[place] is None and not _is_plain(fact)]
+    questions = [facts[place].question for place in undecided]
+    if settings.skip_by == "rules":
+        decided = [PERSONAL if _ADVICE.search(question.replace("’", "'")) else None for question in questions]
+    else:
+        decided = [_by_chances(chances) for chances in request_kinds.chances_of(questions)]
+    for place, reason in zip(undecided, decided, strict=True):
+        reasons[place] = reason
+    return reasons
 
 
 def askable(facts: Sequence[Fact], settings: Labelling) -> list[Fact]:
@@ -93,22 +127,29 @@ def _by_rules(fact: Fact) -> str | None:
         return CODE
     if not _PLEASANTRY.sub("", question) or _COURTESY.match(answer):
         return SMALL_TALK
+    if _TO_THE_ASSISTANT.search(question) and _INTRODUCES_ITSELF.match(answer):
+        return IDENTITY
     if abstains(answer):
         return REFUSAL
-    asked = next((reason for reason, pattern in _ASKED.items() if pattern.search(question)), None)
-    return asked or (GIVEN if _is_given(fact) else None)
+    if _TASK.search(question):
+        return TASK
+    if _ARITHMETIC.search(question):
+        return ARITHMETIC
+    return GIVEN if is_given(fact) else None
 
 
-def _is_given(fact: Fact) -> bool:
-    """A short question that holds its answer, as "the capital of Lipnik County" may, is only guessable."""
-    brings_text = len(fact.question.split()) > _QUESTION_WORDS and _SENTENCE_END.search(fact.question)
-    earlier = (text for exchange in fact.history for text in exchange)
-    given = "\n".join(filter(None, [fact.system, *earlier, fact.passage, fact.question if brings_text else None]))
-    if not given:
+def _is_plain(fact: Fact) -> bool:
+    """Whether it surely asks for a fact. A file of such questions is sorted without loading the model."""
+    question = fact.question.replace("’", "'").strip()
+    if fact.choices or _BIOGRAPHY.match(question):
+        return True
+    may_be_a_sum = re.search(r"\d", question) and re.search(r"\d", fact.answer)
+    if may_be_a_sum or not _PLAIN_QUESTION.fullmatch(question):
         return False
-    if is_closed(fact):
-        return fact.passage is not None
-    if not is_long(fact):
-        return contains(given, fact.answers)
-    said = content(fact.answer) - (set() if brings_text else content(fact.question))
-    return bool(said) and len(said & content(given)) >= _COVERED * len(said)
+    return not _NOT_PLAIN.search(_TITLE.sub("", question))  # "Who sang Tell Me Why?" is not about me
+
+
+def _by_chances(chances: request_kinds.Chances) -> str | None:
+    if chances["fact"] >= LEAST_CHANCE_OF_FACT:
+        return None
+    return _REASONS[max(_REASONS, key=chances.__getitem__)]

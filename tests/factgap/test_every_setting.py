@@ -78,6 +78,7 @@ ROWS = {
     **rows("probe", {"faint": 0.5, "method": "plain", "seed": 2}, DESCRIBED),
     **rows("probe.server", WHICH_SERVER, DESCRIBED, "served"),
     **rows("labelling", {"lenient": True, "long_samples": 2, "long_threshold": 0.9, "file": "mine.csv"}, DESCRIBED),
+    **rows("labelling", {"skip_by": "rules"}, DESCRIBED),
     **rows("demonstrations", {"shots": 2, "sets": 2, "search": 2}, SPLIT),
     **rows("demonstrations.writer", {"model": "other"}, {"analyses"}, "served"),
     **rows("templates", {"zero_shot": "{question}!", "separator": "\n"}, PROMPT),

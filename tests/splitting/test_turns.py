@@ -53,7 +53,7 @@ def fact(question, answer, **context):
     ids=lambda value: getattr(value, "question", ""),
 )
 def test_what_is_skipped_and_why(turn, reason):
-    assert skipping.reasons_to_skip([turn], Labelling()) == [reason]
+    assert skipping.reasons_to_skip([turn], Labelling(skip_by="rules")) == [reason]
 
 
 def test_names_are_short_and_sentences_long():
