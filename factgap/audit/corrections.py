@@ -84,7 +84,7 @@ def read_corrections(named: str | Path | None, out: Path | None, turns: Sequence
             f"({path}, line {first}). A correction lapses when its turn's question, answer or context is edited."
         )
     other_models = sorted({one.model for one, named_turns in lines if named_turns and one.model} - {model})
-    if other_models:
+    if model and other_models:
         warnings.append(f"{path} has corrections that were made for {', '.join(other_models)}. They were applied.")
     return Corrections(path, file_digest(path), labels, lines, tuple(warnings))
 

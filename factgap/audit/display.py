@@ -106,9 +106,9 @@ def breakdowns(summary: Summary, characters: int) -> Iterator[Table]:
         yield _repeats("duplicates", summary.duplicates, summary.unit, characters)
 
 
-def first_rows(table: Table, most: int) -> Table:
+def first_rows(table: Table, most: int, the_others: str = "in summary.json") -> Table:
     more = len(table.rows) - most
-    return replace(table, rows=table.rows[:most], note=f"And {more:,} more, in summary.json.") if more > 0 else table
+    return replace(table, rows=table.rows[:most], note=f"And {more:,} more, {the_others}.") if more > 0 else table
 
 
 def show(summary: Summary) -> None:
@@ -144,7 +144,7 @@ def _repeats(name: str, repeats: Sequence[Repeat], unit: str, characters: int) -
 def _examples(summary: Summary) -> Iterator[Table]:
     def row(shown: Example) -> list[str]:
         found, why = shown.finding, evidence.why(shown.finding)
-        if found.reply and evidence.reply_decided(found, shown.answer):
+        if evidence.reply_to_show(found) and evidence.reply_decided(found, shown.answer):
             why = f"The model says “{shortened(found.reply, _TERMINAL_CHARACTERS)}”. {why}"
         texts = (shortened(text, _TERMINAL_CHARACTERS) for text in (found.question, shown.answer))
         return [str(found.line), *texts, shortened(why, 3 * _TERMINAL_CHARACTERS)]

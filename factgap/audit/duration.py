@@ -5,9 +5,10 @@ import time
 import torch
 
 from factgap.splitting.turns.labeller import TurnLabeller, Work
+from factgap.study import Study
 from factgap.training.estimate import shape_of
 from factgap_core.engines.interface import Request
-from factgap_core.engines.loading import best_device
+from factgap_core.engines.loading import best_device, resolve_dtype
 from factgap_core.facts import Fact
 from factgap_core.protocol import Endpoint
 from factscore_ext.settings import SENTENCES
@@ -16,6 +17,7 @@ _CHARACTERS_A_TOKEN = 4
 _CHARACTERS_A_CLAIM = 50
 _TURN_TOKENS = 15
 """What the templates add to a question, and the answer tree's nodes."""
+_USUAL_REPLY = 256
 _SHARE_OF_PEAK = 0.5
 _USUAL_PARAMETERS = 10**9
 """For a model whose shape cannot be read."""
@@ -40,6 +42,18 @@ def seconds_for(work: Work, labeller: TurnLabeller) -> float:
     )
     splitting = _seconds(3 * _TURN_TOKENS * claims, labeller.factscore.splitter, torch.float32)
     return asking + splitting + _seconds(judged, labeller.factscore.judge, torch.float32)
+
+
+def without_the_model(work: Work, study: Study) -> tuple[float, str]:
+    """For a dry run: the seconds, and the model whose size they are for. `study.model` may be empty, or not exist."""
+    probe, samples, reply = study.probe, study.labelling.long_samples, study.decoding.long_tokens or _USUAL_REPLY
+    shape = shape_of(study.model) if study.model else None
+    parameters = shape.layers * shape.layer_parameters if shape else _USUAL_PARAMETERS
+    tokens = (probe.sets + 1) * sum(map(_tokens, work.short)) + sum(_tokens(f) + samples * reply for f in work.long)
+    speed = _SHARE_OF_PEAK * _operations_a_second(resolve_dtype(study.precision, best_device()))
+    claims = sum(min(len(fact.answer), reply * _CHARACTERS_A_TOKEN) for fact in work.long) / _CHARACTERS_A_CLAIM
+    judging = _seconds(claims * samples * (reply + 2 * _TURN_TOKENS), study.factscore.judge, torch.float32)
+    return 2 * parameters * tokens / speed + judging, study.model if shape else "a model of a billion parameters"
 
 
 def in_words(seconds: float) -> str:

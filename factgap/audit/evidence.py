@@ -36,6 +36,11 @@ def why(finding: Finding) -> str:
     return sentence.strip()
 
 
+def reply_to_show(finding: Finding) -> str:
+    """The model's reply, unless the evidence quotes it already."""
+    return "" if f"“{finding.reply}”" in (finding.evidence or "") else finding.reply or ""
+
+
 def reply_decided(finding: Finding, answer: str) -> bool:
     """Only the model's first reply is kept. A turn may be Known by a later one, and then the first is no evidence."""
     if (finding.corrected_from or finding.label) != "known" or finding.reworded:

@@ -103,7 +103,7 @@ def _shown_turn(row: Row, turn: Turn, finding: Finding) -> dict[str, Any]:
         "answer": _pieces(fact.answer, finding.unknown_spans or ()),
         "why": evidence.why(finding),
         "unsupported": finding.unsupported,
-        "reply": _cut(finding.reply or ""),
+        "reply": _cut(evidence.reply_to_show(finding)),
         "replyIsAside": bool(finding.reply) and not evidence.reply_decided(finding, fact.answer),
     }
     return {name: value for name, value in fields.items() if value}

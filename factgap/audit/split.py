@@ -6,11 +6,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 from factgap.audit.chosen_rows import choose_rows
+from factgap.audit.dry_run import DryRun, plan_split
 from factgap.audit.file_split import FileSplit
 from factgap.audit.options import SplitOptions
+from factgap.audit.outputs import Outputs
 from factgap.audit.summary import Summary, holds_split_of_a_file, tally
 from factgap.audit.where import Where, conditions
 from factgap.grid import anchored, merged, resolve
@@ -44,8 +46,18 @@ class Audit(Sequence[Finding]):
         return self.findings[index]
 
 
+@overload
 def split(
-    model: str | Path,
+    model: str | Path | None, data: Data, out: str | Path | None = None, *, dry_run: Literal[True], **options: Any
+) -> DryRun: ...
+
+
+@overload
+def split(model: str | Path, data: Data, out: str | Path | None = None, **options: Any) -> Audit: ...
+
+
+def split(
+    model: str | Path | None,
     data: Data,
     out: str | Path | None = None,
     *,
@@ -57,11 +69,12 @@ def split(
     skip_where: Where = None,
     group_by: str | None = None,
     corrections: str | Path | None = None,
+    dry_run: bool = False,
     pool: Literal["all", "test"] = "all",
     overrides: Mapping[str, Any] | None = None,
     trust_remote_code: bool = False,
     **options: Any,
-) -> Audit:
+) -> Audit | DryRun:
     """Label every row, and write the labels, the rows by label, a better file and a summary into `out`.
 
     `data` and `options` are as for `load_facts`. Rows in memory need no `out`, and come back in the result. The better
@@ -70,7 +83,8 @@ def split(
 
     `keep_where={"source": "handbook"}` keeps such rows in the better file whatever their label, `skip_where` leaves
     rows out of the judging, and `group_by` names a column to break the summary down by. `corrections` is a file of
-    corrected labels, by default `corrections.jsonl` in `out`.
+    corrected labels, by default `corrections.jsonl` in `out`. `dry_run` writes nothing and needs neither a model nor
+    `out`: it returns what would be labelled and skipped, why, and how long that would take.
 
     For a data set of factgap's, `out` becomes a workspace for the tasks, and `pool="test"` probes just the test pool
     and enough training facts for the demonstrations. `overrides` are a study's settings: `{"probe": {"full": True}}`.
@@ -81,15 +95,24 @@ def split(
     reading = file_options(options).model_dump()
     settings = merged({"data_options": reading, "labelling": {"lenient": lenient}}, overrides or {})
     named = isinstance(data, str | os.PathLike)
-    if out is None and named:
+    if not model and not dry_run:
+        raise FactgapError("Labelling needs a model.", "Name one. Only a dry run does without.")
+    if out is None and named and not dry_run:
         raise FactgapError(f"The results for {data} need a folder.", "Name one in `out`.")
     if out is not None and Workspace(Path(out)).design_file.exists():
         raise FactgapError(f"{out} holds a study, whose split this would replace.", "Choose another --out.")
-    given = anchored({"model": str(model), "data": str(data) if named else "rows"}, Path())
+    given = anchored({"model": str(model or "unnamed"), "data": str(data) if named else "rows"}, Path())
     study = resolve(given, "factgap split", settings, None if named else rows_in_memory(data))
+    if not model:  # a study must name one, and a dry run need not
+        study = study.model_copy(update={"model": ""})
     if study.splits != Splits():
         raise FactgapError("`splits` is for a study.", "Name the rows to label with --data and --split.")
-    if out is not None and named and not Plan(study, Workspace(Path(out))).has_own_rows:
+    if named and not Plan(study, Workspace(Path(out or ""))).has_own_rows:
+        if dry_run or out is None:
+            raise FactgapError(
+                f"{data} is a data set, and --dry-run is for a file of your own.",
+                "`factgap run STUDY --dry-run` says what a study of a data set would take.",
+            )
         if wanted != SplitOptions() or study.labelling.lenient or reading:
             raise FactgapError(
                 f"{data} is a data set, and those options are for a file of your own.",
@@ -100,10 +123,14 @@ def split(
             return _split_data_set(study, Workspace(Path(out)), scope)
     if pool != "all":
         raise FactgapError("A file is labelled whole, and has no test pool.", "Leave out --pool.")
+    file = FactFile(study.data if named and not Path(str(data)).exists() else data, study.data_options)
+    chosen = choose_rows(file, study, wanted, None if out is None else Path(out))
+    if dry_run:
+        if out is not None:  # what would stop the run is better heard of now
+            Outputs(file, Workspace(Path(out))).check(chosen, copies_the_rows=not named)
+        return plan_split(file, chosen, study, group_by)
     with trusting_remote_code(trust_remote_code), ExitStack() as stack:
         folder = Path(out if out is not None else stack.enter_context(TemporaryDirectory()))
-        file = FactFile(study.data if named and not Path(str(data)).exists() else data, study.data_options)
-        chosen = choose_rows(file, study, wanted, folder)
         job = FileSplit(file, chosen, study, Workspace(folder), wanted, settings, named, kept=out is not None)
         findings, summary, selected = job.run()
         return Audit(findings, summary, **selected)

@@ -30,9 +30,19 @@ GATE_FAILED = 3
 
 
 def split(
-    model: Annotated[str, typer.Option(help=f"{MODEL_HELP} With --server, its name there.")],
     data: Annotated[list[str], typer.Option(help=f"{DATA_HELP} May repeat.")],
-    out: Annotated[Path, typer.Option(help="The folder for labels.jsonl, known.*, unknown.* and better.*.")],
+    model: Annotated[str | None, typer.Option(help=f"{MODEL_HELP} With --server, its name there.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for labels.jsonl, known.*, unknown.* and better.*.")
+    ] = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option(
+            "--dry-run",
+            help="Say what would be labelled and skipped, and how long it would take. Only this needs neither --model "
+            "nor --out.",
+        ),
+    ] = False,
     # A shell turns `--data *.csv` into one flag and several bare names.
     more_data: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     cap_unknown: Annotated[
@@ -86,6 +96,11 @@ def split(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Label each row Known or Unknown to a model, and write a better file to train on."""
+    for flag, value in {"--model": model, "--out": out}.items():
+        if value is None and not dry_run:
+            raise typer.BadParameter("It is missing, and only --dry-run does without it.", param_hint=flag)
+    if max_unknown is not None and dry_run:
+        raise FactgapError("A dry run labels nothing, so it cannot pass --max-unknown.", "Leave out one of the two.")
     if max_unknown is not None and not 0 <= max_unknown <= 1:
         raise FactgapError(f"--max-unknown {max_unknown:g} is not a share.", "Write 10% as 0.1.")
     for name in more_data or []:
@@ -94,33 +109,40 @@ def split(
     if server and revision:
         raise FactgapError("A server answers with the revision that it has loaded.", "Leave out --revision.")
     from factgap.audit import display
+    from factgap.audit import dry_run as planning
     from factgap.audit import split as audit
     from factgap.grid import merged, parse_overrides
     from factgap_core.storage import to_json
 
-    probe: dict[str, Any] = {"full": full} | ({"server": {"url": server, "model": model}} if server else {})
-    summary = audit.split(
-        with_revision(model, revision),
-        one_or_several([*data, *(more_data or [])]),
-        out,
-        sample=sample,
-        cap_unknown=cap_unknown,
-        abstain=abstain,
-        lenient=lenient,
-        keep_where=keep_where,
-        skip_where=skip_where,
-        group_by=group_by,
-        corrections=corrections,
-        pool=pool,
-        trust_remote_code=trust_remote_code,
-        overrides=merged({"probe": probe}, parse_overrides(overrides or [])),
+    probe: dict[str, Any] = {"full": full} | ({"server": {"url": server, "model": model or ""}} if server else {})
+    rows, name = one_or_several([*data, *(more_data or [])]), with_revision(model, revision) if model else ""
+    options: dict[str, Any] = {
+        "sample": sample,
+        "cap_unknown": cap_unknown,
+        "abstain": abstain,
+        "lenient": lenient,
+        "keep_where": keep_where,
+        "skip_where": skip_where,
+        "group_by": group_by,
+        "corrections": corrections,
+        "pool": pool,
+        "trust_remote_code": trust_remote_code,
+        "overrides": merged({"probe": probe}, parse_overrides(overrides or [])),
         **file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header),
-    ).summary
+    }
+    if dry_run:
+        plan = audit.split(name, rows, out, dry_run=True, **options)
+        if as_json:
+            print(to_json(plan, indent=2))
+        else:
+            planning.show(plan)
+        return
+    summary = audit.split(name, rows, out, **options).summary
     if as_json:
         print(to_json(summary, indent=2))
     else:
         display.show(summary)
-        if not summary.page:
+        if out and not summary.page:
             print(f"The labels are in {out / 'labels.jsonl'}.")
     if max_unknown is not None:
         _gate(summary, max_unknown)

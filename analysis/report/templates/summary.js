@@ -118,7 +118,7 @@ function drawTurn(turn) {
   labels.setAttribute("role", "group");
   labels.setAttribute("aria-label", `The label of ${unit} ${turn.line}`);
   const yours = element("p", "yours", `You set this label. factgap's was ${LABELS[givenLabel(turn)]}:`);
-  const caption = element("small", "", turn.replyIsAside ? "Its first reply, which did not decide" : "The model says");
+  const caption = element("small", "", turn.replyIsAside ? "One of its replies, which did not decide alone" : "The model says");
   const reply = turn.reply && element("div", turn.replyIsAside ? "aside" : "", caption, paragraph("", [turn.reply]));
   const unsupported = turn.unsupported && element("details", "",
     element("summary", "", `${counted(turn.unsupported.length, "claim")} that no reply supports`),
@@ -169,7 +169,7 @@ rowList("turns", {
   rows: turns,
   filters,
   first: 20,
-  text: (turn) => [turn.question, turn.answer.join(""), turn.reply, turn.context, turn.group, turn.reason].join("\n"),
+  text: (turn) => [turn.question, turn.answer.join(""), turn.why, turn.reply, turn.context, turn.group].join("\n"),
   number: (turn) => turn.line,
   draw: drawTurn,
   count(found) {

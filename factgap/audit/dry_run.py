@@ -1,0 +1,160 @@
+"""`factgap split --dry-run`: which rows would be labelled, which skipped and why, and how long that would take.
+
+The user's model is neither loaded nor asked, and need not exist. The rows are chosen and skipped by the very code of a
+run, which can only skip more: those on which the model's replies turn out to be no evidence.
+"""
+
+from collections import Counter
+from typing import Literal
+
+from factgap.analysis.blocks import Table
+from factgap.analysis.terminal import console, plain, print_table
+from factgap.audit import duration
+from factgap.audit.chosen_rows import ChosenRows
+from factgap.audit.corrections import content_id
+from factgap.audit.display import first_rows, shortened
+from factgap.audit.summary import count_groups
+from factgap.splitting.turns.labeller import Work, in_groups
+from factgap.splitting.turns.skipping import reasons_to_skip, skipped
+from factgap.study import Study
+from factgap_core.data.files import FactFile
+from factgap_core.facts import Finding
+from factgap_core.prompts import is_long
+from factgap_core.storage import Record
+
+_GROUPS_SHOWN = 20
+_CHARACTERS = 70
+
+
+class PlannedGroup(Record):
+    value: str
+    to_label: int
+    skipped: int
+
+
+class SkippedExample(Record):
+    reason: str
+    line: int
+    question: str
+
+
+class DryRun(Record):
+    """`rows`, `to_label`, `skipped`, `protected` and the groups count rows. The other counts are of turns."""
+
+    model: str | None
+    data: str
+    rows: int
+    """In the whole file. With `sampled`, the other counts are of the sample."""
+    to_label: int
+    skipped: int
+    reasons: dict[str, int]
+    """Why turns would be skipped."""
+    examples: tuple[SkippedExample, ...]
+    """The first turn with each of those reasons."""
+    short_answers: int
+    long_answers: int
+    """With `short_answers`, what the model would be asked. Copies of a turn count once."""
+    seconds: float | None
+    """On this machine, with nothing stored from an earlier run. None for a server, whose speed only asking can show."""
+    estimated_for: str | None
+    """The model whose size that time is for."""
+    sampled: bool
+    malformed: int
+    unit: Literal["line", "row"]
+    protected: int
+    corrected: int
+    group_by: str | None
+    groups: tuple[PlannedGroup, ...]
+    warnings: tuple[str, ...]
+
+
+def plan_split(file: FactFile, chosen: ChosenRows, study: Study, group_by: str | None) -> DryRun:
+    """`study.model` is empty if the user has named none."""
+    facts = in_groups(chosen.readable(chosen.rows), study.labelling)
+    judged, asked = {}, {}
+    for fact, reason in zip(facts, reasons_to_skip(facts, study.labelling), strict=True):
+        if reason:
+            judged[fact.id] = skipped(fact, reason)
+        else:  # "known" stands for either label
+            judged[fact.id] = Finding(id=fact.id, question=fact.question, label="known")
+            asked[content_id(fact)] = fact
+    work = Work([fact for fact in asked.values() if not is_long(fact)], list(filter(is_long, asked.values())))
+    seconds, estimated_for = (None, None) if study.probe.server else duration.without_the_model(work, study)
+
+    found = chosen.findings(judged)
+    first_turns = [found[row.turns[0].fact.id] for row in chosen.rows]
+    skipped_rows = sum(finding.row_label == "skipped" for finding in first_turns)
+    reasons = Counter(finding.reason for finding in found.values() if finding.reason)
+    first_with = {finding.reason: finding for finding in reversed(found.values())}
+    return DryRun(
+        model=study.model or None,
+        data=file.path.name if file.path else file.name,
+        rows=len(file.rows),
+        to_label=len(chosen.rows) - skipped_rows,
+        skipped=skipped_rows,
+        reasons=dict(reasons.most_common()),
+        examples=tuple(
+            SkippedExample(reason=reason, line=first_with[reason].line or 0, question=first_with[reason].question)
+            for reason, _ in reasons.most_common()
+        ),
+        short_answers=len(work.short),
+        long_answers=len(work.long),
+        seconds=seconds,
+        estimated_for=estimated_for,
+        sampled=chosen.is_sample,
+        malformed=len(file.malformed),
+        unit=file.unit,
+        protected=sum(bool(finding.protected) for finding in first_turns),
+        corrected=sum(finding.corrected_from is not None for finding in found.values()),
+        group_by=group_by,
+        groups=tuple(
+            PlannedGroup(value=group.value, to_label=group.known + group.unknown, skipped=group.skipped)
+            for group in count_groups(first_turns)
+        ),
+        warnings=chosen.corrections.warnings,
+    )
+
+
+def show(plan: DryRun) -> None:
+    """On standard output."""
+    out = console()
+    rows = f"a sample of {plan.to_label + plan.skipped:,} of the" if plan.sampled else "the"
+    fates = f"{plan.to_label:,} would be labelled, and {plan.skipped:,} skipped and kept"
+    out.print(plain(f"Of {rows} {plan.rows:,} rows of {plan.data}, {fates}.", "bold"), end="\n\n", soft_wrap=True)
+    for table in _tables(plan):
+        if table.rows:
+            print_table(table)
+    counts = {
+        "Malformed rows, which would be in no output": plan.malformed,
+        "Rows that --keep-where protects": plan.protected,
+        "Turns that you have corrected": plan.corrected,
+    }
+    remarks = [f"{name}: {count:,}." for name, count in counts.items() if count]
+    for text in (*plan.warnings, *remarks, _time(plan), "Nothing was written. Leave out --dry-run to label the rows."):
+        out.print(plain(text), soft_wrap=True)
+
+
+def _tables(plan: DryRun) -> list[Table]:
+    reasons = [
+        [one.reason, f"{plan.unit} {one.line}: {shortened(one.question, _CHARACTERS)}", f"{plan.reasons[one.reason]:,}"]
+        for one in plan.examples
+    ]
+    groups = [
+        [shortened(group.value, _CHARACTERS) or "(none)", f"{group.to_label:,}", f"{group.skipped:,}"]
+        for group in plan.groups
+    ]
+    by_group = Table("groups", f"By {plan.group_by}", [plan.group_by or "", "To label", "Skipped"], groups)
+    return [
+        Table("reasons", "Why turns would be skipped", ["Reason", "The first", "Turns"], reasons, labels=2),
+        first_rows(by_group, _GROUPS_SHOWN, "which --json lists"),
+    ]
+
+
+def _time(plan: DryRun) -> str:
+    if not (plan.short_answers or plan.long_answers):
+        return "The model would be asked nothing."
+    answers = f"{plan.short_answers:,} short and {plan.long_answers:,} long answers"
+    if plan.seconds is None:
+        return f"The time for {answers} depends on the server. A run times it first, and says how long it will take."
+    time = duration.in_words(plan.seconds)
+    return f"With {plan.estimated_for}, {answers} should take {time} on this machine, besides any download."
