@@ -5,7 +5,7 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test model-check gpu-check lint reference bench-setup
+.PHONY: demo test model-check gpu-check lint reference bench-setup server-check
 
 demo: $(READY)
 	$(BIN)/factgap demo --out runs/demo
@@ -38,6 +38,14 @@ bench-setup: $(READY)
 	test -d .bench/llama.cpp || $(CONDA) create --yes --quiet --prefix "$(CURDIR)/.bench/llama.cpp" --channel conda-forge 'llama.cpp=9222'
 	$(CXX) -O2 -std=c++17 benchmarks/peers/llama_sampler.cpp -o .bench/llama_sampler \
 		-I.bench/llama.cpp/include -L.bench/llama.cpp/lib -Wl,-rpath,"$(CURDIR)/.bench/llama.cpp/lib" -lllama
+
+# Splits one file through real servers on this machine. vLLM takes part if it is installed in $(BIN).
+server-check: $(READY)
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target .bench/python gguf==0.19.0
+	@test -n "$(CONDA)" || { echo "The servers come from conda-forge. Install micromamba, or run make CONDA=/its/path." >&2; exit 1; }
+	test -d .bench/llama.cpp || $(CONDA) create --yes --quiet --prefix "$(CURDIR)/.bench/llama.cpp" --channel conda-forge 'llama.cpp=9222'
+	test -d .bench/ollama || $(CONDA) create --yes --quiet --prefix "$(CURDIR)/.bench/ollama" --channel conda-forge 'ollama=0.24=cpu*'
+	$(BIN)/python benchmarks/servers.py
 
 # Measures the shipped split again. `probe.faint=1` saves time and changes no label.
 SPLIT := $(BIN)/factgap split --model HuggingFaceTB/SmolLM2-360M --pool test \

@@ -1,12 +1,13 @@
 """The `cached_sampler` peer: llama.cpp, driven by `llama_sampler.cpp`, which `make bench-setup` builds."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import torch
 from measuring import Work
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from factgap_core.engines.prefix_groups import shared_length
 from factgap_core.engines.tokens import Tokens
@@ -16,13 +17,19 @@ BENCH = Path(__file__).parents[2] / ".bench"
 PROGRAM = BENCH / "llama_sampler"
 
 
-def write_gguf(model: PreTrainedModel, file: Path) -> None:
-    """A Llama model in its own precision. It needs no tokenizer, since both sides work on the same token ids."""
+def write_gguf(model: PreTrainedModel, file: Path, tokenizer: PreTrainedTokenizerBase | None = None) -> None:
+    """A Llama model in its own precision. A server needs SmolLM2's tokenizer too, but the peer is given token ids."""
     sys.path.append(str(BENCH / "python"))
     import gguf
 
     config, writer = model.config, gguf.GGUFWriter(file, "llama")
-    writer.add_tokenizer_model("none")
+    if tokenizer:
+        _add_tokenizer(writer, tokenizer)
+    else:
+        writer.add_tokenizer_model("none")
+    writer.add_file_type(
+        gguf.LlamaFileType.MOSTLY_BF16 if model.dtype == torch.bfloat16 else gguf.LlamaFileType.ALL_F32
+    )
     writer.add_vocab_size(config.vocab_size)
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)
@@ -45,6 +52,23 @@ def write_gguf(model: PreTrainedModel, file: Path) -> None:
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def _add_tokenizer(writer, tokenizer: PreTrainedTokenizerBase) -> None:
+    from gguf import TokenType
+
+    ids, special = range(len(tokenizer)), tokenizer.added_tokens_decoder
+    merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokenizer.convert_ids_to_tokens(list(ids)))
+    writer.add_token_types([TokenType.CONTROL if token in special else TokenType.NORMAL for token in ids])
+    writer.add_token_merges([" ".join(pair) for pair in merges])
+    writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_eos_token_id(tokenizer.eos_token_id)
+    writer.add_add_bos_token(False)
+    if tokenizer.chat_template:
+        writer.add_chat_template(tokenizer.chat_template)
 
 
 def replies(
