@@ -80,7 +80,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--rows", type=int, default=20)
-    parser.add_argument("--sets", type=int, default=1, help="the probe has 10 by default, which takes ten times as long")
+    parser.add_argument(
+        "--sets", type=int, default=1, help="the probe has 10 by default, which takes ten times as long"
+    )
     parser.add_argument("--servers", nargs="+", choices=SERVERS, default=SERVERS if has_vllm() else SERVERS[:2])
     parser.add_argument("--out", type=Path, help="keeps the labels and the servers' logs")
     arguments = parser.parse_args()

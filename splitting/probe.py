@@ -110,8 +110,8 @@ def stored_probe(
     """`examine`, which runs the prober, behind the store. `kind` tells it from others that do."""
     engine, probe = prober.engine, prober.probe
     context = [kind, engine.identity, prober.prompting, probe.questioning, prober.prompt_sets.fingerprint()]
-    if not engine.knows_tokens or engine.chat_template:
-        # Release 0.1 misread some chat templates and servers. That can have hidden knowledge, but not made any up.
+    if not engine.knows_tokens:
+        # Release 0.1 took a server's empty replies for wrong ones. That can have hidden knowledge, but made none up.
         released = {id_: finding for id_, finding in released.items() if finding.label == "known"}
     chunk = 64 if not engine.knows_tokens else 16384 if engine.on_gpu else 512  # a few minutes' work at most
     return StoredFindings(store, context, examine, probe.sets, chunk, released)

@@ -46,6 +46,8 @@ class ServerEngine(Engine):
         self.dialect = Dialect(**store.get(["dialect"], [self._key]).get(self._key, {})) if store else Dialect()
         self._saved = self.dialect
         self._has_warned = False
+        self._too_long: dict[str, Reply] = {}
+        """By prompt. A server that cuts a prompt reads a whole context each time, so it is not asked again."""
 
     @property
     def name(self) -> str:
@@ -94,6 +96,8 @@ class ServerEngine(Engine):
 
     def _answer(self, request: Request, chat: bool) -> list[Reply]:
         """All `n` replies. What one call does not bring is asked for singly, with the seeds that follow."""
+        if digest(request.prompt) in self._too_long:
+            return [self._too_long[digest(request.prompt)]] * request.n
         replies: list[Reply] = []
         while len(replies) < request.n:
             sampling = request.sampling
@@ -103,7 +107,8 @@ class ServerEngine(Engine):
                 replies += self._exchange(replace(request, sampling=sampling), chat)
             except RequestFailed as failure:
                 if dialects.is_too_long(failure):
-                    return [Reply("", "too_long", failure.cause)] * request.n
+                    self._too_long[digest(request.prompt)] = Reply("", "too_long", failure.cause)
+                    return self._answer(request, chat)
                 replies.append(Reply("", "failed", failure.cause))
                 if len(replies) >= 2 and all(reply.ending == "failed" for reply in replies):  # not just one bad sample
                     return replies[:1] * request.n
