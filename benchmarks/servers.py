@@ -3,6 +3,7 @@
 One file is split with the local engine, and then through each server with `factgap split --server`. From the answer
 tree's probabilities, each row has a chance of being labelled Known. A label with less than a 1% chance is a fault, and
 so is a total of right samples that lies more than four standard deviations from what those probabilities expect.
+Nine greedy replies in ten must be the same, which leaves room for rounding.
 The file's last row is too long for the servers' context, and must be skipped.
 """
 
@@ -61,7 +62,8 @@ def compared(local: list[Finding], found: list[Finding]) -> dict:
         "labelled": len(pairs),
         "known": sum(theirs.label == "known" for _, theirs in pairs),
         "same_label": sum(ours.label == theirs.label for ours, theirs in pairs),
-        "same_greedy_verdicts": sum(ours.greedy_correct == theirs.greedy_correct for ours, theirs in pairs),
+        "same_label_expected": round(sum(chance_of_label(ours, ours.label) for ours, _ in pairs), 1),
+        "same_greedy_replies": sum(ours.reply == theirs.reply for ours, theirs in pairs),
         "beyond_noise": [theirs.question for ours, theirs in pairs if chance_of_label(ours, theirs.label) < 0.01],
         "right_samples": {"drawn": drawn, "expected": round(expected), "standard_deviation": round(deviation, 1)},
         "right_samples_agree": abs(drawn - expected) <= 4 * deviation,
@@ -114,6 +116,7 @@ def main() -> None:
             told = {key: summary[key] for key in ("departures", "warnings")}
             print(json.dumps({server: result | told | {"seconds": round(time.perf_counter() - start)}}), flush=True)
             agrees = result["right_samples_agree"] and not result["beyond_noise"]
+            agrees = agrees and result["same_greedy_replies"] >= 0.9 * result["labelled"]
             if not (agrees and result["long_row"] == TOO_LONG and result["labelled"] >= 0.8 * arguments.rows):
                 failed.append(server)
     if failed:

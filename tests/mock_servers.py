@@ -52,7 +52,7 @@ def openai(say, reasons=False):
 
 
 def ollama(say, context=2048):
-    """It ignores `n`, `top_k` and the template's switch, thinks unless told not to, and cuts a long prompt."""
+    """Without its own API: it ignores `n` and `top_k`, thinks unless told not to, and cuts a long prompt."""
 
     def respond(path, request):
         usage = {"prompt_tokens": min(sum(len(turn["content"]) for turn in request["messages"]) // 4, context)}

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from factgap_core.engines import server_dialect as dialects
+from factgap_core.engines import server_ollama
 from factgap_core.engines.interface import Continuation, Engine, Reply, Request, Sampling, ScoredToken, Verbatim
 from factgap_core.engines.server_client import CHECK_THE_SERVER, Client, RequestFailed
 from factgap_core.engines.server_dialect import CHAT, COMPLETIONS, Dialect
@@ -144,7 +145,7 @@ class ServerEngine(Engine):
             dialect = self.dialect.model_copy(update={"refused": self.dialect.refused | dropped})
             body = {"model": self.endpoint.model} | dialects.body_of(request, chat, dialect)
             try:
-                answer = self._client.post(CHAT if chat else COMPLETIONS, body)
+                answer = self._send(body)
             except RequestFailed as failure:
                 blamed = set() if dialects.is_too_long(failure) else dialects.blamed(failure, body)
                 if not blamed:
@@ -154,8 +155,25 @@ class ServerEngine(Engine):
                 self._learn(refused=dropped)
                 return body, answer
 
+    def _send(self, body: dict[str, Any]) -> dict[str, Any]:
+        if self.dialect.has_ollamas_api:
+            return self._send_to_ollama(body)
+        answer = self._client.post(CHAT if "messages" in body else COMPLETIONS, body)
+        if self.dialect.has_ollamas_api is False or not server_ollama.is_ollama(answer):
+            return answer
+        # A proxy may pass on only what looks like OpenAI's API.
+        trivial = {"model": self.endpoint.model} | dialects.body_of(_TRIVIAL, "messages" in body, Dialect())
+        try:
+            self._learn(has_ollamas_api=bool(self._send_to_ollama(trivial)["choices"]))
+        except FactgapError:
+            self._learn(has_ollamas_api=False)
+        return self._send(body) if self.dialect.has_ollamas_api else answer
+
+    def _send_to_ollama(self, body: dict[str, Any]) -> dict[str, Any]:
+        return server_ollama.as_openai(self._client.post(*server_ollama.native_request(self.endpoint.url, body)))
+
     def _was_cut(self, body: dict[str, Any], answer: dict[str, Any]) -> bool:
-        """Ollama cuts a long prompt without a word. It then reads no more tokens of a longer one."""
+        """A server may cut a long prompt without a word, as older Ollamas do. It then reads no more tokens of a longer one."""
         read = dialects.prompt_tokens(answer)
         if read < _MAY_BE_CUT // 2 or len(str(body.get("messages") or body["prompt"])) < _MAY_BE_CUT:
             return False
@@ -168,9 +186,7 @@ class ServerEngine(Engine):
         else:
             longer["prompt"] += _PADDING
         try:
-            return (
-                dialects.prompt_tokens(self._client.post(CHAT if "messages" in body else COMPLETIONS, longer)) <= read
-            )
+            return dialects.prompt_tokens(self._send(longer)) <= read
         except RequestFailed:  # a server that refuses a long prompt does not cut it
             return False
 

@@ -34,6 +34,7 @@ class Dialect(Record):
     """None until it has been tried."""
     is_chat_model: bool | None = None
     gives_likelihoods: bool | None = None
+    has_ollamas_api: bool | None = None
     thinks_by_default: bool = False
     """It is then asked not to with `reasoning_effort`, for servers that ignore the template's switch."""
     always_thinks: bool = False
@@ -43,6 +44,8 @@ class Dialect(Record):
         said = []
         if "top_k" in self.refused or self.honours_top_k is False:
             said.append("The server does not take `top_k`, so samples were drawn with its own default.")
+        if self.has_ollamas_api is False:
+            said.append("Ollama's own API is out of reach, so its default penalty on repeated words applied.")
         if "temperature" in self.refused:
             said.append("The server does not take a temperature, so no reply is greedy, and samples have its default.")
         if self.always_thinks:

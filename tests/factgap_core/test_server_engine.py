@@ -175,6 +175,24 @@ def test_a_prompt_that_is_refused_or_cut_is_too_long(server):
         assert [reply.ending for (reply,) in engine_at(url, True).replies(asked)] == ["stop", "too_long"]
 
 
+@pytest.mark.parametrize("behind_a_proxy", [False, True])
+def test_ollamas_penalty_on_repeats_is_turned_off_or_recorded(behind_a_proxy):
+    def respond(path, request):
+        if path == "/v1/chat/completions":
+            return 200, chat_reply("penalised")[1] | {"system_fingerprint": "fp_ollama"}
+        if behind_a_proxy or path != "/api/chat":
+            return 404, b"page not found"
+        options = request["options"]
+        said = f"{options['repeat_penalty']} {options['num_predict']} {request['think']} {request['truncate']}"
+        return 200, {"message": {"content": said}, "done": True, "done_reason": "stop"}
+
+    with serving(respond) as url:
+        engine = engine_at(url, chat=True)
+        replies = engine.replies(requests(3))
+    assert replies == [[Reply("penalised" if behind_a_proxy else "1 10 False False")]] * 3
+    assert ["penalty" in departure for departure in engine.departures] == [True] * behind_a_proxy
+
+
 def test_each_reply_is_saved_as_it_comes(tmp_path):
     seen = []
 
