@@ -173,7 +173,7 @@ class ServerEngine(Engine):
         return server_ollama.as_openai(self._client.post(*server_ollama.native_request(self.endpoint.url, body)))
 
     def _was_cut(self, body: dict[str, Any], answer: dict[str, Any]) -> bool:
-        """A server may cut a long prompt without a word, as older Ollamas do. It then reads no more tokens of a longer one."""
+        """A server may cut a long prompt without a word. It then reads no more tokens of a longer one."""
         read = dialects.prompt_tokens(answer)
         if read < _MAY_BE_CUT // 2 or len(str(body.get("messages") or body["prompt"])) < _MAY_BE_CUT:
             return False
