@@ -10,6 +10,12 @@ from transformers import AutoModelForSequenceClassification, PreTrainedModel, Pr
 
 from factgap_core.engines.cpu import Forwards, packed_linears, replaced
 from factgap_core.engines.loading import best_device, explain_load_errors, load_config, load_tokenizer
+from factgap_core.model_names import remote_code_is_trusted, split_revision
+
+
+def _name_and_options(model: str) -> tuple[str, dict[str, Any]]:
+    name, revision = split_revision(model)
+    return name, {"revision": revision, "trust_remote_code": remote_code_is_trusted()}
 
 
 class Embedder:
@@ -23,7 +29,8 @@ class Embedder:
         from sentence_transformers import SentenceTransformer
 
         with explain_load_errors(self.name):
-            return SentenceTransformer(self.name, device=str(best_device()), model_kwargs={"dtype": "float32"})
+            name, options = _name_and_options(self.name)
+            return SentenceTransformer(name, device=str(best_device()), model_kwargs={"dtype": "float32"}, **options)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """A unit vector for each text."""
@@ -48,7 +55,8 @@ class Classifier:
     @cached_property
     def model(self) -> PreTrainedModel:
         with explain_load_errors(self.name):
-            model = AutoModelForSequenceClassification.from_pretrained(self.name, dtype=torch.float32)
+            name, options = _name_and_options(self.name)
+            model = AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32, **options)
         return model.to(self.device).eval()
 
     @cached_property
