@@ -21,7 +21,7 @@ from factgap_core.errors import FactgapError
 from factgap_core.families import CUSTOM
 from factgap_core.protocol import LEVELS, TEMPLATE_METHOD, UNTUNED, Endpoint
 from factgap_core.storage import model_identity, read_json
-from factgap_core.workspace import Design, Scoring, Workspace
+from factgap_core.workspace import Design, Scoring, Split, Workspace
 from factscore_ext.settings import METHOD_VERSION
 from lm_eval_tasks import foreign
 from lm_eval_tasks.catalogue import spec_of
@@ -174,7 +174,9 @@ class Plan:
             written = [then.split_file, *map(then.pool_file, POOLS)]
             same = self.has_own_rows and all(file.exists() for file in written) and self.data.gives_pools_of(then)
             facts = {"facts": self.data.facts_digest} if same else {}
-            template = self.template_method if study.probe.server else self.unrecorded_template_method(root)
+            template = (
+                self.template_method if study.probe.server else self.unrecorded_template_method(then.split_file, Split)
+            )
             return facts | as_today(inputs(), "factscore_files") | template
 
         files = (workspace.split_file, workspace.labels_file, workspace.demonstrations_file)
@@ -196,11 +198,13 @@ class Plan:
     def template_method(self) -> dict[str, Any]:
         return {"template_method": TEMPLATE_METHOD} if self.study.chat_template else {}
 
-    def unrecorded_template_method(self, root: Path) -> dict[str, Any]:
-        """Release 0.1 read most templates as they are read today."""
-        then = Workspace(root)
-        used_template = then.split_file.exists() and then.split().prompting.chat_template
-        return {} if used_template and misread_template(self.study.model) else self.template_method
+    def unrecorded_template_method(self, file: Path, kind: type[Split] | type[RunSettings]) -> dict[str, Any]:
+        """Release 0.1 read most templates as they are read today. `file` says how an earlier result was made."""
+        if not file.exists():
+            return self.template_method
+        then: Any = read_json(file, kind)
+        is_older = then.prompting.chat_template and not then.template_method
+        return {} if is_older and misread_template(self.study.model) else self.template_method
 
     @property
     def misreader(self) -> str:
@@ -315,7 +319,7 @@ class Plan:
 
         def unrecorded(root: Path) -> dict[str, Any]:
             settings = RunFolder(Workspace(root).run_folder(arm, seed)).settings_file
-            template = self.unrecorded_template_method(root)
+            template = self.unrecorded_template_method(settings, RunSettings)
             if not settings.exists():
                 return template
             return template | {"separator": read_json(settings, RunSettings).prompting.templates.separator}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from factgap.stages import Stage, as_today, content
 from factgap_core.protocol import LEVELS
 from factgap_core.storage import model_identity
-from factgap_core.workspace import Scoring
+from factgap_core.workspace import Scoring, Split, Workspace
 from factscore_ext.settings import METHOD_VERSION
 from lm_eval_tasks import foreign
 from lm_eval_tasks.catalogue import spec_of
@@ -36,7 +36,8 @@ def scoring_stage(plan: "Plan", scoring: Scoring) -> Stage:
         return files | engine | asked | {"model": model} | _task_inputs(plan, scoring.task) | template
 
     def unrecorded(root: Path) -> dict[str, Any]:
-        return as_today(inputs(), "factscore_files") | (template and plan.unrecorded_template_method(root))
+        as_read = template and plan.unrecorded_template_method(Workspace(root).split_file, Split)
+        return as_today(inputs(), "factscore_files") | as_read
 
     folder = workspace.score_folder(scoring)
     name = folder.relative_to(workspace.root).as_posix()
