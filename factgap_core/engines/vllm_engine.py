@@ -1,6 +1,9 @@
 """vLLM in this process, and how it is set up, for the probe and for the harness alike."""
 
+import os
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -65,6 +68,20 @@ def _share_of_memory(gpus: int) -> float:
     return round(min(_MOST_MEMORY, max(1 - _LEFT_FREE / smallest, 0.5)), 2)
 
 
+@contextmanager
+def _printing_to_standard_error() -> Iterator[None]:
+    """For what vLLM's compiled libraries print as they start, and for the workers, which inherit this."""
+    sys.stdout.flush()
+    standard_output = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(standard_output, 1)
+        os.close(standard_output)
+
+
 class VllmEngine(TokenisingEngine):
     @cached_property
     def llm(self) -> Any:
@@ -72,11 +89,13 @@ class VllmEngine(TokenisingEngine):
             raise FactgapError(
                 "vLLM is not installed.", "Install factgap with its `vllm` extra, or use `method: tree`."
             )
+        os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")  # standard output is for results
         import vllm
 
         arguments = vllm_arguments(self.spec.model, self.spec.precision, max(torch.cuda.device_count(), 1))
         weights = find_model(self.spec.model).weights
-        return vllm.LLM(model=weights, **arguments, max_model_len=-1)  # the longest that fits in memory
+        with _printing_to_standard_error():
+            return vllm.LLM(model=weights, **arguments, max_model_len=-1)  # the longest that fits in memory
 
     @cached_property
     def _adapter(self) -> dict[str, Any]:

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from factgap.describing import describe_file_split, describe_split
 from factgap.grid import merged, resolve, study_keys
 from factgap.plan import Plan
-from factgap.preparation import describe_file_split, describe_split
 from factgap.stages import Ledger
+from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
 from factgap_core.prompts import limits, render
 from factgap_core.storage import write_json, write_text
@@ -49,7 +50,7 @@ TRAINING = {
     "lora.rank": 2,
     "lora.alpha": 2,
 }
-HOW_A_SERVER_IS_CALLED = {"key_variable": "OTHER", "concurrency": 1, "retries": 1}
+HOW_A_SERVER_IS_CALLED = {"key_variable": "OTHER", "concurrency": 1, "retries": 1, "timeout": 9}
 WHICH_SERVER = {"url": "http://localhost:2/v1", "model": "other"}
 SERVERS = ("probe.server", "demonstrations.writer", "factscore.splitter", "factscore.judge")
 COLUMNS = ("question", "answer", "messages", "choices", "context", "system", "relation", "label", "media")
@@ -126,11 +127,11 @@ def folder(tmp_path_factory):
         write_text(folder / name, f"question,answer\n{name},a\n")
     for name in ("tasks", "other_tasks"):
         write_text(folder / name / "mine.yaml", f"task: mine\ndoc_to_text: {name}\n")
-    tokenizer = SimpleNamespace(encode=lambda text, **_: text.split())
+    engine = SimpleNamespace(count_tokens=lambda text: len(text.split()))
     with pytest.MonkeyPatch.context() as patched:
         patched.chdir(folder)
         patched.setattr("factgap.study_data.FactFile", facts_of)
-        patched.setattr("factgap.preparation.load_tokenizer", lambda model: tokenizer)
+        patched.setattr("factgap.describing.open_engine", lambda *_: engine)
         patched.setattr("lm_eval_tasks.foreign._built_in", dict)
         for base in BASES:
             finish(planned(folder, base))
@@ -142,11 +143,11 @@ def planned(folder, base, change=None):
 
 
 def write_split(plan):
-    study = plan.study
+    study, store = plan.study, Store(plan.workspace.journal_folder)
     if plan.has_own_rows:
-        split = describe_file_split(study, plan.source, facts_of(study.data, study.data_options).facts)
+        split = describe_file_split(study, plan.source, facts_of(study.data, study.data_options).facts, store)
     else:
-        split = describe_split(study, plan.source)
+        split = describe_split(study, plan.source, store)
     write_json(plan.workspace.split_file, split)
     return split.prompting
 

@@ -1,3 +1,4 @@
+import os
 import pickle
 import sys
 from types import SimpleNamespace
@@ -80,7 +81,7 @@ def test_vllm_leaves_memory_for_the_judge_and_uses_every_gpu_for_a_large_model(m
     assert (arguments["tensor_parallel_size"], arguments["pipeline_parallel_size"]) == (4, 2)
 
 
-def test_vllm_gets_token_ids_and_each_requests_own_seed(monkeypatch, tiny_llama):
+def test_vllm_gets_token_ids_and_each_requests_own_seed(monkeypatch, tiny_llama, capfd):
     """`make server-check` runs the real one."""
     seen = []
 
@@ -89,6 +90,7 @@ def test_vllm_gets_token_ids_and_each_requests_own_seed(monkeypatch, tiny_llama)
 
         def __init__(self, **arguments):
             assert (arguments["model"], arguments["generation_config"]) == (tiny_llama, "vllm")
+            os.write(1, b"starting")
 
         def generate(self, prompts, parameters, use_tqdm):
             seen.extend(zip(prompts, parameters, strict=True))
@@ -103,7 +105,7 @@ def test_vllm_gets_token_ids_and_each_requests_own_seed(monkeypatch, tiny_llama)
         [Request(Prompt(text), Limits(5), Sampling(2, 0.5, 40, seed)) for seed, text in texts.items()]
     )
     assert replies[0] == replies[2] == [Reply("r0"), Reply("r1", "length")]
-    assert replies[1][0].ending == "too_long"
+    assert (replies[1][0].ending, capfd.readouterr().out) == ("too_long", "")
     assert [(prompt["prompt_token_ids"], settings["seed"]) for prompt, settings in seen] == [
         (engine.tokens.prompt(Prompt(texts[seed])), seed) for seed in (11, 33)
     ]
