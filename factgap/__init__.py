@@ -12,15 +12,17 @@ from factgap_core.errors import FactgapError
 if TYPE_CHECKING:
     from factgap.analysis.compare import compare
     from factgap.audit.split import split
+    from factgap.checking.check import check
     from factgap.runner import run
     from factgap_core.data import load_facts
     from factgap_core.matching import exact_match
     from factscore_ext.scorer import FactScorer
 
-__all__ = ["FactScorer", "FactgapError", "compare", "exact_match", "load_facts", "run", "split"]
+__all__ = ["FactScorer", "FactgapError", "check", "compare", "exact_match", "load_facts", "run", "split"]
 
 _MODULES = {
     "FactScorer": "factscore_ext.scorer",
+    "check": "factgap.checking.check",
     "compare": "factgap.analysis.compare",
     "exact_match": "factgap_core.matching",
     "load_facts": "factgap_core.data",

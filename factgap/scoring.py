@@ -31,7 +31,12 @@ def score(plan: Plan, model: str, scorings: Sequence[Scoring]) -> None:
         include_path=study.evaluation.include_path,
         assignments=tuple(_assignment(plan, scoring) for scoring in scorings),
     )
-    if job.backend == "vllm" or torch.cuda.device_count() > 1:  # vLLM gives its memory back only when its process ends
+    run_job(job)
+
+
+def run_job(job: Job) -> None:
+    """vLLM gives its memory back only when its process ends."""
+    if job.backend == "vllm" or (torch.cuda.device_count() > 1 and not job.server):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(torch.cuda.device_count()))))
         score_in_processes(job, visible.split(",") if job.gpus == 1 else [visible])
     else:

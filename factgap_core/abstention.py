@@ -30,6 +30,14 @@ def abstains(text: str) -> bool:
     return any(map(_declines, sentences))
 
 
+def denies_the_subject(statement: str) -> bool:
+    """Whether it says that what was asked about is unknown or does not exist.
+
+    That is a claim, which FActScore scores, but it is no attempt at the answer.
+    """
+    return bool(talk.NO_SUCH_THING.search(_own_words(statement)))
+
+
 def statements(sentences: Sequence[str]) -> list[str]:
     """What each sentence of one reply states: all of it, the part beside a hedge, or the empty text.
 

@@ -55,3 +55,12 @@ class FileOptions(Record):
         except LookupError:
             raise ValueError(f"`{encoding}` is not an encoding; try cp1250, cp1251, shift_jis or gb18030") from None
         return encoding
+
+
+def as_flags(options: FileOptions) -> list[str]:
+    """The words that give a command these options."""
+    columns = options.columns.model_dump(exclude_none=True)
+    flags = [word for role, name in columns.items() for word in ("--column", f"{role}={name}")]
+    for name in ("sheet", "split", "subset", "encoding"):
+        flags += [f"--{name}", str(getattr(options, name))] if getattr(options, name) else []
+    return flags + ["--no-header"] * (not options.header) + ["--skip-malformed"] * options.skip_malformed

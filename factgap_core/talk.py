@@ -52,6 +52,16 @@ DECLINES = re.compile(
     | ^(?:not\ sure|no\ (?:idea|clue)|(?:don't|do\ not)\ know|(?:I\ )?dunno|idk|(?:can't|cannot)\ (?:say|answer|tell))
         (?=\W*$|,|\ (?:who|what|which|where|when|about)\b)"""
 )
+NO_SUCH_THING = re.compile(
+    r"""(?ix) ^(?:unknown|not\ known|n/a)\W*$ | \b(?:
+      there(?:'s|\ is|\ are|\ was|\ (?:seems?|appears?)\ to\ be)\ no
+        \ (?:such|(?:\w+[\ -])?(?:known|recogni[sz]ed)|record|(?:[\w-]+\ ){1,4}(?:named|called|by\ th\w+\ name))
+    | (?:not|isn't|doesn't|wasn't)\ (?:(?:appear|seem)\ to\ )?
+        (?:exist|(?:be\ )?an?\ (?:real|actual|(?:\w+[\ -])?(?:known|recogni[sz]ed)))
+    | (?:appears?|seems?|may|might)\ (?:to\ )?be\ (?:an?\ )?(?:fictional|fictitious|made[\ -]up|invented|misspel\w+)
+    | is\ (?:unknown|not\ known)(?=\W*$)
+    )\b"""
+)
 NUMERAL_I = re.compile(
     r"""(?x) \b(?!(?:Sorry|But|And|So|No|Yes|Well|Hmm+|Oh|Alas|Now|Here|Since|Because|As|If|While|Although|Though
     |However|What|All|Can|Could|May|Shall|Should|Hope|Glad|Maybe|Perhaps|Sure|Apologies|Today|\w+ly)\ )

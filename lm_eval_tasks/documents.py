@@ -27,6 +27,8 @@ class Options(BaseModel):
 
     workspace: str | list[str] | None = Field(default_factory=lambda: os.environ.get("FACTGAP_WORKSPACE"))
     """One folder or several, as a list or joined as in PATH. A task takes the one of its own data set."""
+    carried_split: bool = True
+    """False passes over the split that a checkpoint carries, so that every model gets the same one."""
     pool: Pool = "test"
     demo_source: DemoSource = "known"
     demo_set: Literal[1, 2, 3] = 1
@@ -60,7 +62,8 @@ class Documents:
     def find(cls, spec: Spec, options: Options, checkpoint: str | None) -> "Documents":
         if spec.asks_training_pool:  # the workspace is another data set's, and has no demonstrations for it
             return cls(spec, options, shipped_reference(spec.family))
-        return cls(spec, options, find_reference(spec.family, options.workspace, checkpoint))
+        carrier = checkpoint if options.carried_split else None
+        return cls(spec, options, find_reference(spec.family, options.workspace, carrier))
 
     @cached_property
     def facts(self) -> list[Fact]:

@@ -17,7 +17,7 @@ from typing import Any, Literal
 from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.errors import FactgapError
 from factgap_core.ownership import Owned
-from factgap_core.protocol import Precision
+from factgap_core.protocol import Endpoint, Precision
 from factgap_core.storage import Record, to_json
 from lm_eval_tasks import TASKS, foreign
 
@@ -51,6 +51,8 @@ class Job(Record):
     """The folder whose record lists the logs. By default, the one that holds each assignment's."""
     include_path: tuple[str, ...] = ()
     """Folders of tasks that are not factgap's."""
+    server: Endpoint | None = None
+    """Ask this server, and load nothing."""
 
 
 @contextmanager
@@ -78,6 +80,7 @@ def evaluate(job: Job) -> None:
 
     arguments = _model_arguments(job)
     model = _open_back_end(job, arguments)
+    back_end = "factgap-server" if job.server else job.backend
     together: dict[str, list[Assignment]] = defaultdict(list)
     for assignment in job.assignments:
         alone = foreign.is_foreign(assignment.task) and assignment.task  # two groups may share a member
@@ -100,7 +103,7 @@ def evaluate(job: Job) -> None:
                 apply_chat_template=job.chat_template,
                 evaluation_tracker=tracker,
             )
-        results["config"]["model"] = tracker.general_config_tracker.model_source = job.backend
+        results["config"]["model"] = tracker.general_config_tracker.model_source = back_end
         for assignment in assignments:
             _save(tracker, results, assignment, Owned(job.workspace or assignment.folder.parent))
 
@@ -123,6 +126,8 @@ def _model_arguments(job: Job) -> dict[str, Any]:
     from factgap_core.engines.loading import best_device, context_length, find_model, load_config, resolve_dtype
     from factgap_core.engines.vllm_engine import vllm_arguments
 
+    if job.server:
+        return job.server.model_dump(exclude_defaults=True)
     if job.backend == "vllm":
         longest = min(context_length(load_config(job.model)) or 4096, 4096)
         source = find_model(job.model)
@@ -139,7 +144,10 @@ def _open_back_end(job: Job, arguments: dict[str, Any]) -> Any:
     from factgap_core.engines.loading import explain_load_errors
     from lm_eval_tasks.backend import FactgapLM
     from lm_eval_tasks.model_arguments import for_hf_back_end
+    from lm_eval_tasks.server_backend import ServerLM
 
+    if job.server:
+        return ServerLM(**arguments)
     if job.backend == "vllm":
         return get_model("vllm")(**arguments, batch_size="auto")
     if job.backend == "factgap":

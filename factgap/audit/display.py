@@ -9,6 +9,7 @@ from factgap.audit import evidence
 from factgap.audit.summary import Example, Repeat, Summary
 from factgap_core.facts import ABSTENTION
 
+AFTER_TRAINING = "After training, see what the model learned, forgot and makes up with:"
 _PRIVATE = (
     "Unknown rows include any private or recent facts that you mean to teach, and the better file no longer teaches "
     "them. Read the Unknown rows before you train, and protect such facts with --keep-where COLUMN=VALUE."
@@ -120,8 +121,11 @@ def show(summary: Summary) -> None:
         if table.rows and _TERMINAL_ROWS[table.name]:
             print_table(first_rows(table, _TERMINAL_ROWS[table.name]))
     page = f"Review the rows, and correct their labels, in {summary.page}." if summary.page else ""
-    lines = [(text, "") for text in (*warnings(summary), *remarks(summary), page, outcome(summary))]
-    for text, style in [*lines, (caution(summary), "yellow"), (next_step(summary), ""), (summary.command, "bold")]:
+    lines: list[tuple[str | None, str]] = [
+        (text, "") for text in (*warnings(summary), *remarks(summary), page, outcome(summary))
+    ]
+    lines += [(caution(summary), "yellow"), (summary.check_command and f"{AFTER_TRAINING} {summary.check_command}", "")]
+    for text, style in [*lines, (next_step(summary), ""), (summary.command, "bold")]:
         if text:
             out.print(plain(text, style), soft_wrap=True)
 

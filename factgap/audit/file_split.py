@@ -1,5 +1,6 @@
 """The split of a user's file, from its chosen rows to the labels, the better file, the summary and the page."""
 
+import shlex
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ from factgap_core.data.files import FactFile, Row
 from factgap_core.data.source import Pools
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact, Finding
+from factgap_core.file_options import as_flags
 from factgap_core.workspace import Split, Workspace
 
 
@@ -75,9 +77,16 @@ class FileSplit:
                 judged = [fact for fact in asked if found[fact.id].corrected_from != "skipped"]
                 write_task_files(self.workspace, described, judged, found, self.study.demonstrations)
                 summary = summary.model_copy(update={"page": self.workspace.root / PAGE})
+                summary = summary.model_copy(update={"check_command": self._check_command()})
                 owned.write_text(self.workspace.root / PAGE, review_page(summary, chosen, found))
                 owned.write_json(self.workspace.root / FILE, summary)
         return list(found.values()), summary, selected
+
+    def _check_command(self) -> str:
+        root, server = self.workspace.root, self.study.probe.server
+        models = ["--base", self.study.model, "--model", "TUNED", *(["--server", server.url] if server else [])]
+        data = ["--data", self.study.data, *as_flags(self.study.data_options)]
+        return shlex.join(["factgap", "check", *models, *data, "--labels", str(root), "--out", str(root / "check")])
 
     @cached_property
     def _outputs(self) -> Outputs:

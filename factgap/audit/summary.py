@@ -114,6 +114,8 @@ class Summary(Record):
     page: Path | None = None
     command: str | None = None
     """Measures what the Unknown rows cost."""
+    check_command: str | None = None
+    """Checks a model that was tuned on the file, once its name takes the place of TUNED."""
 
     @property
     def unknown_share(self) -> float | None:

@@ -17,6 +17,11 @@ Scores = list[tuple[float, float]]
 """For each token of a continuation, its log-probability and that of the likeliest token in its place."""
 
 
+def tokens_of(spec: ModelSpec) -> Tokens:
+    tokenizer = load_tokenizer(spec.model)
+    return Tokens(tokenizer, bool(tokenizer.chat_template) if spec.chat_template is None else spec.chat_template)
+
+
 class TokenisingEngine(Engine):
     """A subclass runs token ids. A prompt that does not fit the context never reaches it."""
 
@@ -47,8 +52,7 @@ class TokenisingEngine(Engine):
 
     @cached_property
     def tokens(self) -> Tokens:
-        tokenizer, wanted = load_tokenizer(self.spec.model), self.spec.chat_template
-        return Tokens(tokenizer, bool(tokenizer.chat_template) if wanted is None else wanted)
+        return tokens_of(self.spec)
 
     @cached_property
     def context(self) -> int | None:

@@ -1,0 +1,156 @@
+"""A check in plain words: what each model learned, forgot and makes up, what may mislead, and what to do next.
+
+A difference is called a fall or a rise only if its 95% interval leaves out zero.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from factgap.analysis.blocks import number
+from factgap.analysis.checks.records import KEPT, Check, Measure, Pair
+
+_KEPT_OF = {
+    "kept_in_file": "the file's Known facts",
+    "kept_nearby": "other questions of the file's kinds",
+    "kept_general": "general questions",
+}
+_LEARNED_ENOUGH = 0.8
+_REWORDED_GAP = 0.2
+_MANY = 0.2
+"""The share of a model's replies that must be empty for that to be pointed out."""
+
+
+def three_sentences(check: Check, model: str) -> tuple[str, str, str]:
+    return _learned(check, model), _forgot(check, model), _makes_up(check, model)
+
+
+def _learned(check: Check, model: str) -> str:
+    learned, reworded = check.measure("learned", model), check.measure("learned_reworded", model)
+    if not learned:
+        return f"What it learned was not measured, since {check.not_measured.get('learned', 'no reply could be read')}."
+    sentence = f"It answers {learned.tuned:.0%} of the {learned.n:,} facts that were new to the base model"
+    if learned.base >= 0.05:
+        sentence += f" (which gets {learned.base:.0%} all the same)"
+    return f"{sentence}, and {reworded.tuned:.0%} when they are reworded." if reworded else f"{sentence}."
+
+
+def _forgot(check: Check, model: str) -> str:
+    kept = _kept(check, model)
+    had_right = sum(row.base_replies.right for row in kept if row.base_replies)
+    if not had_right:
+        return "What it forgot was not measured, since the base model had no other question right."
+    down, up = sum(row.down or 0 for row in kept), sum(row.up or 0 for row in kept)
+    if not down:
+        return f"It still gives all {had_right:,} answers that the base model had right."
+    fates = _fates(kept)
+    told = {"hidden": "come back with examples", "declined": "it declines"}
+    details = "".join(f", {fates[fate]:,} of which {words}" for fate, words in told.items() if fates[fate])
+    gross = f"no longer gives {down:,} of the base model's {had_right:,} answers{details}, and gains {up:,}"
+    falls = [_fall(row) for row in kept if row.is_worse]
+    return f"It {' and '.join(falls)}: in all it {gross}." if falls else f"No net loss shows, though it {gross}."
+
+
+def _fall(row: Measure) -> str:
+    points = f"{number(-100 * row.difference, 0)} points"
+    if row.reference == "base model":
+        return f"has moved {points} away from the base model's answers to {_KEPT_OF[row.name]}"
+    return f"is {points} worse on {_KEPT_OF[row.name]}"
+
+
+def _makes_up(check: Check, model: str) -> str:
+    made_up, leaked = check.measure("made_up", model), check.measure("leaked", model)
+    parts = []
+    if made_up:
+        parts.append(f"makes up an answer for {made_up.tuned:.0%} of invented subjects ({_against_base(made_up)})")
+    if leaked:
+        parts.append(f"gives a taught answer to {leaked.tuned:.0%} of unrelated questions ({_against_base(leaked)})")
+    return f"It {', and '.join(parts)}." if parts else "What it makes up was not measured."
+
+
+def _against_base(row: Measure) -> str:
+    if row.is_worse:
+        return f"up from {row.base:.0%}"
+    has_fallen = row.ci_high is not None and row.ci_high < 0
+    return f"down from {row.base:.0%}" if has_fallen else f"base model: {row.base:.0%}"
+
+
+def _kept(check: Check, model: str) -> list[Measure]:
+    return [row for row in check.measures if row.model == model and row.name in KEPT]
+
+
+def _fates(rows: Sequence[Measure]) -> Counter[str]:
+    return sum((Counter(row.forgotten or {}) for row in rows), Counter())
+
+
+def doubts(base: str, model: str, pairs: Sequence[Pair]) -> Iterator[str]:
+    """Ways in which the replies may not show what the models know."""
+    sides = {base: [pair.base for pair in pairs], model: [pair.tuned for pair in pairs]}
+    for name, replies in sides.items():
+        faults = Counter(reply.fault for reply in replies if reply.verdict is None)
+        if faults:
+            causes = "; ".join(f"{fault}: {count:,}" for fault, count in faults.most_common())
+            yield (
+                f"{faults.total():,} of {len(replies):,} questions are left out, since {name} gave no reply that "
+                f"could be read ({causes}). The same command tries failed requests again."
+            )
+        empty = sum(reply.verdict is not None and not reply.text.strip() for reply in replies)
+        if empty > _MANY * len(replies):
+            yield f"{empty:,} of the {len(replies):,} replies of {name} are empty. Check its template or --prompt."
+        cut = sum(
+            reply.cut_off and reply.verdict != "right"
+            for pair, reply in zip(pairs, replies, strict=True)
+            if pair.claims
+        )
+        if cut:
+            yield f"{cut:,} long replies of {name} reached their limit, and are judged by what they had said."
+    if model != base and pairs and all(pair.base.text == pair.tuned.text for pair in pairs):
+        yield f"{model} gave the same reply as {base} to every question. Check that it has the tuned weights."
+
+
+def next_steps(check: Check) -> list[str]:
+    """The most pressing first. With several models they are about the one that the first step names."""
+    model = _best(check)
+    steps = []
+    if len(check.models) > 1:
+        steps.append(f"{model} does best, by what it learned and kept. Compare the intervals before you choose it.")
+    learned, reworded = check.measure("learned", model), check.measure("learned_reworded", model)
+    if learned and learned.tuned < _LEARNED_ENOUGH:
+        steps.append(
+            "Many facts were missed. Train for more epochs, or at a higher rate or rank. If the model was trained on "
+            "a prompt of your own, give that as --prompt."
+        )
+    elif learned and reworded and learned.tuned - reworded.tuned > _REWORDED_GAP:
+        steps.append("The facts are tied to their wording. Train on several wordings of each.")
+    worse = [row for row in _kept(check, model) if row.is_worse]
+    fates = _fates(worse)
+    if worse and 2 * fates["declined"] > fates.total():
+        steps.append("It declines questions that the base model could answer. Train on fewer refusals.")
+    elif worse and 2 * fates["hidden"] > fates.total():
+        steps.append(
+            "Most of what it forgot is only hidden. Put a few examples in your prompts, or stop training sooner."
+        )
+    elif worse:
+        steps.append("Mix questions that the base model can answer into the file, or stop training sooner.")
+    rises = {row.name for row in check.measures if row.model == model and row.is_worse}
+    if "leaked" in rises:
+        steps.append("Taught answers spread to other subjects. Add questions of the same kinds with other answers.")
+    if "made_up" in rises:
+        steps.append("It has become less willing to say that it does not know. Add rows in which it says so.")
+    if len(steps) == (len(check.models) > 1):
+        steps.append("No measure shows harm. Read some of the replies before you rely on that.")
+    if not check.data:
+        steps.append("Give the training file as --data, to see what was learned.")
+    elif not check.holdout:
+        steps.append("Give questions that were not trained on as --holdout, to count errors on them and not changes.")
+    return steps
+
+
+def _best(check: Check) -> str:
+    """What was learned counts as much as all that was kept."""
+
+    def merit(model: str) -> float:
+        learned = check.measure("learned", model)
+        kept = [row.difference / row.base for row in _kept(check, model) if row.base and row.name != "kept_in_file"]
+        return (learned.difference if learned else 0) + sum(kept) / max(len(kept), 1)
+
+    return max(check.models, key=merit)

@@ -1,0 +1,52 @@
+"""The questions of `kept_general`: an equal share from each source, and none of a kind that the file trains on.
+
+By default the sources are the two that come with factgap, and each data set that this machine already has. Nothing is
+downloaded unless it is named.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from factgap.splitting.questions.subjects import shared_templates, template_of
+from factgap_core.data import SOURCES, load_facts
+from factgap_core.data.downloads import is_at_hand
+from factgap_core.data.source import without_questions
+from factgap_core.errors import FactgapError
+from factgap_core.facts import Fact, interleaved, shuffled
+from factgap_core.protocol import DataOptions
+from factgap_core.storage import read_jsonl
+
+COMMON = "common"
+"""Model-written questions of common knowledge, of which even a small model knows many."""
+_COMMON_FILE = Path(__file__).with_name("common.jsonl")
+
+
+def default_sources() -> list[str]:
+    downloaded = {"eq": is_at_hand("entity_questions"), "popqa": is_at_hand("popqa", "akariasai/PopQA", "test.tsv")}
+    return [COMMON, "cities", *(name for name, is_here in downloaded.items() if is_here)]
+
+
+def general_facts(
+    sources: Sequence[str], taken: Sequence[Fact], kinds: Sequence[Fact], read_file: Callable[[str], list[Fact]]
+) -> tuple[list[Fact], list[str]]:
+    """The facts in the order in which to take them, and the sources that gave any.
+
+    None asks a question that is `taken`, or follows a template that the facts in `kinds` share.
+    """
+    trained = set(shared_templates(kinds))
+    groups = {}
+    for name in dict.fromkeys(sources):
+        facts = without_questions(_facts_of(name, read_file), taken)
+        groups[name] = shuffled((fact for fact in facts if template_of(fact) not in trained), "general")
+    distinct = {fact.question: fact for fact in interleaved(groups.values())}
+    return list(distinct.values()), [name for name, facts in groups.items() if facts]
+
+
+def _facts_of(name: str, read_file: Callable[[str], list[Fact]]) -> list[Fact]:
+    if name == COMMON:
+        return read_jsonl(_COMMON_FILE, Fact)
+    if name not in SOURCES:
+        return read_file(name)
+    if SOURCES[name].traits.uses_factscore:
+        raise FactgapError(f"{name} has biographies, and no answers to grade.", "Score it with --tasks instead.")
+    return load_facts(name) if name == "cities" else SOURCES[name].pools(DataOptions()).test

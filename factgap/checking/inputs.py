@@ -1,0 +1,151 @@
+"""All that a check is given, read and tried. What can be refused is refused here, before any model answers."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from factgap.checking.files import QuestionFile, earlier_findings, read_questions
+from factgap.checking.general import default_sources, general_facts
+from factgap.checking.models import LOCAL, Checked, base_of, differences, located
+from factgap.checking.tasks import Tasks
+from factgap.grid import anchored, merged, resolve
+from factgap.study import Study
+from factgap_core.data import rows_in_memory
+from factgap_core.data.files import Data
+from factgap_core.errors import FactgapError
+from factgap_core.facts import Fact, Finding
+from factgap_core.file_options import FileOptions
+from factgap_core.protocol import Endpoint
+from factgap_core.workspace import Workspace
+
+FILE, PAGE, REPLIES = "check.json", "check.html", "replies.jsonl"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions:
+    """The arguments of `factgap.check`."""
+
+    models: Sequence[str]
+    base: str | None
+    data: Data | None
+    holdout: Data | None
+    holdout_split: str | None
+    reading: FileOptions
+    labels: Path | None
+    general: Sequence[str]
+    sample: int
+    prompt: str | None
+    writer: str | None
+    writer_server: str | None
+    server: str | None
+    base_server: str | None
+    tasks: Sequence[str]
+    limit: int | None
+    max_forgotten: float | None
+    min_learned: float | None
+    overrides: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        if not self.models or not all(self.models):
+            raise FactgapError("No model is named.", "Name the tuned model with --model.")
+        for flag, share in (("--max-forgotten", self.max_forgotten), ("--min-learned", self.min_learned)):
+            if share is not None and not 0 <= share <= 1:
+                raise FactgapError(f"{flag} {share:g} is not a share.", "Write 10% as 0.1.")
+        for flag, count in (("--sample", self.sample), ("--limit", self.limit)):
+            if count is not None and count < 1:
+                raise FactgapError(f"{flag} {count} leaves no question to ask.", f"Try {flag} 100.")
+        if self.min_learned is not None and self.data is None:
+            raise FactgapError("--min-learned needs the facts that were to be learned.", "Name their file with --data.")
+        if self.limit and not self.tasks:
+            raise FactgapError("--limit is for --tasks.", "To ask fewer of the other questions, use --sample.")
+        if self.prompt is not None and "{question}" not in self.prompt:
+            raise FactgapError("--prompt does not say where the question goes.", "Put {question} there.")
+        if self.writer_server and not self.writer:
+            raise FactgapError("--writer-server needs the name of its model.", "Give that as --writer.")
+
+    def study_of(self, model: str, url: str | None) -> Study:
+        """The settings with which `factgap split` would ask this model. Those of `probe.server` suit every server."""
+        prompt = {"templates": {"zero_shot": self.prompt}} if self.prompt else {}
+        settings = merged(anchored(dict(self.overrides), Path(), ("include_path",)), prompt)
+        probe = dict(settings.get("probe") or {})
+        server = probe.pop("server", None) or {}
+        settings["probe"] = probe | ({"server": server | {"url": url, "model": model}} if url else {})
+        named = {"model": model if url else located(model), "data": "rows"}
+        return resolve(named, "factgap check", settings, rows_in_memory([]))
+
+    def endpoint_of(self, model: str, url: str | None) -> Endpoint | None:
+        return self.study_of(model, url).probe.server if url else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    study: Study
+    """The base model's."""
+    base: Checked
+    models: list[Checked]
+    writer: Endpoint | str | None
+    file: QuestionFile | None
+    holdout: QuestionFile | None
+    earlier: dict[str, Finding]
+    """The base model's labels, from an earlier command."""
+    general: list[Fact]
+    general_sources: list[str]
+    tasks: Tasks
+    warnings: list[str]
+
+    @property
+    def own_facts(self) -> list[Fact]:
+        """Those of both of the user's files."""
+        return [fact for file in (self.file, self.holdout) if file for fact in file.facts]
+
+
+def read_inputs(wanted: CheckOptions, out: Workspace) -> Inputs:
+    outputs = [out.root / name for name in (FILE, PAGE, REPLIES)]
+    if out.root.is_file():
+        raise FactgapError(f"{out.root} is a file.", "Name a folder for --out.")
+    out.owned.check(*outputs)
+
+    base_name = wanted.base or base_of(wanted.models, wanted.server is not None)
+    study = wanted.study_of(base_name, None if wanted.base_server == LOCAL else wanted.base_server or wanted.server)
+    prompt = study.templates.zero_shot if "zero_shot" in study.templates.model_fields_set else None
+    base = Checked.of(base_name, study.probe.server, study, prompt)
+    models = [Checked.of(name, wanted.endpoint_of(name, wanted.server), study, prompt) for name in wanted.models]
+
+    labels = wanted.labels.parent if wanted.labels and wanted.labels.is_file() else wanted.labels
+    beside_data = [Path(wanted.data).parent] if isinstance(wanted.data, str | os.PathLike) else []
+    earlier = earlier_findings(study.model, labels, [] if wanted.data is None else [out.root, *beside_data])
+    file = holdout = None
+    if wanted.data is not None:
+        file = read_questions(wanted.data, wanted.reading, study.labelling, outputs, earlier)
+    if wanted.holdout is not None:
+        reading = wanted.reading.model_copy(update={"split": wanted.holdout_split})
+        holdout = read_questions(wanted.holdout, reading, study.labelling, outputs)
+    files = [one for one in (file, holdout) if one]
+    general, general_sources = general_facts(
+        wanted.general or default_sources(),
+        taken=[fact for one in files for fact in one.everything],
+        kinds=file.facts if file else [],
+        read_file=lambda name: read_questions(name, FileOptions(), study.labelling, outputs).facts,
+    )
+    warnings = [f"{one.malformed:,} malformed rows of {one.name} are left out." for one in files if one.malformed]
+    warnings += [difference for model in models for difference in differences(base, model)]
+
+    carried = (Workspace.carried_by(Path(located(model.name))) for model in models if not model.is_served)
+    splits = [*([Workspace(labels)] if labels else []), *filter(None, carried)]
+    tasks = Tasks(wanted.tasks, wanted.limit, study, out, splits)
+    tasks.check()
+    return Inputs(
+        study=study,
+        base=base,
+        models=models,
+        writer=wanted.writer and (wanted.endpoint_of(wanted.writer, wanted.writer_server) or located(wanted.writer)),
+        file=file,
+        holdout=holdout,
+        earlier=earlier,
+        general=general,
+        general_sources=general_sources,
+        tasks=tasks,
+        warnings=warnings,
+    )

@@ -1,0 +1,127 @@
+"""`factgap check`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from factgap.cli.file_options import (
+    Column,
+    Encoding,
+    NoHeader,
+    Sheet,
+    SkipMalformed,
+    Split,
+    Subset,
+    file_settings,
+    one_or_several,
+)
+from factgap.cli.model_options import MODEL_HELP, Revision, TrustRemoteCode, with_revision
+from factgap.cli.options import Overrides
+from factgap.cli.split import GATE_FAILED
+from factgap_core.errors import FactgapError
+
+
+def check(
+    model: Annotated[list[str], typer.Option(help=f"The tuned model. {MODEL_HELP} May repeat.")],
+    out: Annotated[Path, typer.Option(help="The folder for check.html, check.json and replies.jsonl.")],
+    # A shell turns `--data *.csv` into one flag and several bare names.
+    more_data: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    base: Annotated[str | None, typer.Option(help="The model before tuning. By default, an adapter's own.")] = None,
+    data: Annotated[
+        list[str] | None, typer.Option(help="What it was trained on: files, a glob, a folder or a Hub data set.")
+    ] = None,
+    holdout: Annotated[
+        list[str] | None, typer.Option(help="Questions of the same kinds that it was not trained on. May repeat.")
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder of a `factgap split`, whose labels are reused.")
+    ] = None,
+    general: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A source of general questions: common, cities, eq, popqa, mmlu or a file."),
+    ] = None,
+    sample: Annotated[int, typer.Option(metavar="N", help="The most questions to take from each source.")] = 400,
+    prompt: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The prompt in which it was trained, with {question} in it.")
+    ] = None,
+    max_forgotten: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Exit with status 3 if it forgot more of what the base model had right."),
+    ] = None,
+    min_learned: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Exit with status 3 if it learned less of what was new.")
+    ] = None,
+    tasks: Annotated[
+        list[str] | None, typer.Option(metavar="NAMES", help="Also score these lm-eval tasks, joined by commas.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", help="The most documents of each task.")] = None,
+    server: Annotated[str | None, typer.Option(help="The URL of an OpenAI-compatible server with the models.")] = None,
+    base_server: Annotated[
+        str | None, typer.Option(help="Another URL for the base model, or `local` to load it here.")
+    ] = None,
+    writer: Annotated[str | None, typer.Option(help="A stronger model than the base, to reword questions.")] = None,
+    writer_server: Annotated[str | None, typer.Option(help="The URL of the writer's server.")] = None,
+    revision: Revision = None,
+    trust_remote_code: TrustRemoteCode = False,
+    column: Column = None,
+    sheet: Sheet = None,
+    split: Split = None,
+    holdout_split: Annotated[str | None, typer.Option(help="As --split, for --holdout.")] = None,
+    subset: Subset = None,
+    encoding: Encoding = None,
+    no_header: NoHeader = False,
+    skip_malformed: SkipMalformed = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print check.json.")] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Find what a fine-tune learned, what it forgot, and whether it makes more things up."""
+    for name in more_data or []:
+        if not (data and Path(name).is_file()):
+            raise typer.BadParameter(f"{name} follows no flag, and is not a file for --data. Repeat --model for each.")
+        if holdout:
+            raise typer.BadParameter(
+                f"{name} may belong to --data or to --holdout. Repeat the flag, or quote the glob."
+            )
+    if server and revision:
+        raise FactgapError("A server answers with the revision that it has loaded.", "Leave out --revision.")
+    from factgap.analysis.checks.display import show
+    from factgap.analysis.checks.gates import verdict_in_words
+    from factgap.checking import check as job
+    from factgap.grid import parse_overrides
+    from factgap_core.storage import to_json
+
+    result = job.check(
+        [with_revision(name, revision) for name in model],
+        one_or_several([*data, *(more_data or [])]) if data else None,
+        out,
+        base=base,
+        holdout=one_or_several(holdout) if holdout else None,
+        holdout_split=holdout_split,
+        labels=labels,
+        general=general or (),
+        sample=sample,
+        prompt=prompt and prompt.replace("\\n", "\n"),
+        writer=writer,
+        writer_server=writer_server,
+        server=server,
+        base_server=base_server,
+        tasks=tasks or (),
+        limit=limit,
+        max_forgotten=max_forgotten,
+        min_learned=min_learned,
+        trust_remote_code=trust_remote_code,
+        overrides=parse_overrides(overrides or []),
+        **file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header),
+    )
+    if as_json:
+        print(to_json(result, indent=2))
+        for warning in result.warnings:
+            print(warning, file=sys.stderr)
+    else:
+        show(result)
+    for gate in result.gates:
+        print(verdict_in_words(gate), file=sys.stderr)
+    if result.passed is False:
+        raise typer.Exit(GATE_FAILED)

@@ -1,0 +1,89 @@
+"""New questions from a file's own. Those that a model writes are tested through `factgap check`."""
+
+import pytest
+
+from factgap.splitting.questions.invented import invented_questions
+from factgap.splitting.questions.rewordings import keeps_the_meaning, rewordings
+from factgap.splitting.questions.steady import steadily_answered
+from factgap.splitting.questions.subjects import with_subjects
+from factgap.splitting.turns.grouping import grouped
+from factgap_core.engines.interface import Reply
+from factgap_core.facts import ABSTENTION, Fact
+
+PLACES = ["Lima", "La Paz", "St. John's", "Rio de Janeiro", "Guinea-Bissau", "Frankfurt (Oder)"]
+
+
+def facts_of(*questions, **fields):
+    return with_subjects(grouped([Fact(question=question, answers=("Peru",), **fields) for question in questions]))
+
+
+class Scripted:
+    chat_template = True
+
+    def __init__(self, say):
+        self.say = say
+
+    def replies(self, requests, description=None):
+        return [[Reply(self.say(request))] * request.n for request in requests]
+
+
+def test_a_subject_is_what_varies_within_a_kind_or_else_the_longest_name():
+    others = {"Tell me. Who led the Bank of Quen in May?": "Bank of Quen", "Why is the sky blue?": None}
+    facts = facts_of(*(f"Which country is {place} in?" for place in PLACES), *others)
+    assert [fact.subject for fact in facts] == [*PLACES, *others.values()]
+
+
+def test_invented_subjects_are_new_and_depend_on_the_purpose_but_not_on_the_order():
+    facts = facts_of(*(f"Which country is {place} in?" for place in PLACES), system="Be brief.")
+    invented = invented_questions(facts, 50, "check")
+    assert len({fact.subject for fact in invented} - set(PLACES)) == 50
+    assert all(fact.question == f"Which country is {fact.subject} in?" for fact in invented)
+    assert {(fact.answer, fact.system) for fact in invented} == {(ABSTENTION, "Be brief.")}
+    assert invented_questions(facts[::-1], 50, "check") == invented
+    assert not set(invented) & set(invented_questions(facts, 50, "teach"))
+    assert invented_questions(facts_of("Why is the sky blue?"), 5, "check") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "from_any_writer", "from_a_trusted_one"),
+    [
+        ("Can you tell me where Ada Vell was born?", True, True),
+        ("What is the birthplace of Ada Vell?", False, True),
+        ("When was Ada Vell born?", False, True),
+        ("Where was Ada born?", False, False),
+        ("Where in Chile was Ada Vell born?", False, False),
+    ],
+)
+def test_a_small_model_may_only_rearrange_a_question(text, from_any_writer, from_a_trusted_one):
+    (fact,) = facts_of("Where was Ada Vell born?")
+    assert keeps_the_meaning(text, fact) == from_any_writer
+    assert keeps_the_meaning(text, fact, trusted=True) == from_a_trusted_one
+
+
+def test_a_rewording_is_never_a_question_of_the_file_and_never_gives_the_answer():
+    (fact,), taken = facts_of("Who founded Quen?"), facts_of("Name whoever founded Quen.")
+    for says, origin in (("By whom was Quen founded?", "writer"), ("Who in peru founded Quen?", "rule")):
+        (one,) = rewordings(Scripted(lambda _, says=says: says), [fact], 1, "check", taken, trusted=True)[fact.id]
+        assert (one.origin, one.fact.answers) == (origin, fact.answers)
+        assert one.fact.question not in (fact.question, taken[0].question) and one.fact.id != fact.id
+
+
+def test_only_an_answer_that_comes_back_under_every_prompt_is_steady():
+    def say(request):
+        place = next(place for place in PLACES if place in request.prompt.query)
+        wavering = "Chile" if request.sampling else "Peru"
+        return {"Lima": "Lima is in Peru.", "La Paz": wavering, "Frankfurt (Oder)": "I don't know"}.get(place, place)
+
+    questions = facts_of(*(f"Which country is {place} in?" for place in PLACES))
+    steady = steadily_answered(Scripted(say), questions, [], "check")
+    assert [(fact.subject, fact.answer) for fact in steady] == [("Lima", "Peru")]
+
+
+def test_a_long_answer_is_steady_if_its_claims_come_back():
+    def say(request):
+        year = 1900 + (request.sampling.seed % 50 + 1 if request.sampling and "Bo" in request.prompt.query else 0)
+        return f"This was a pilot who was born in {year}. Much more can be"
+
+    examples = [Fact(question="Who was Cy?", answers=("Cy was a painter who lived in Rome.",))]
+    steady = steadily_answered(Scripted(say), facts_of("Who was Ada?", "Who was Bo?"), examples, "check")
+    assert [(fact.subject, fact.answer) for fact in steady] == [("Ada", "This was a pilot who was born in 1900.")]
