@@ -88,6 +88,7 @@ def _shown_turn(row: Row, turn: Turn, finding: Finding) -> dict[str, Any]:
     fact = turn.fact
     place = next(number for number, other in enumerate(row.turns, 1) if other is turn)
     choices = (f"{letter}: {choice}" for letter, choice in zip(LETTERS, fact.choices, strict=False))
+    pieces = _pieces(fact.answer, finding.unknown_spans or ())
     fields = {
         "id": None if turn.reason else corrections.content_id(fact),  # without one, it cannot be corrected
         "line": row.line,
@@ -101,9 +102,9 @@ def _shown_turn(row: Row, turn: Turn, finding: Finding) -> dict[str, Any]:
         "reason": finding.reason,
         "context": _cut(_context(fact)),
         "question": _cut("\n".join([fact.question, *choices])),
-        "answer": _pieces(fact.answer, finding.unknown_spans or ()),
+        "answer": pieces,
         "why": evidence.why(finding),
-        "unsupported": finding.unsupported,
+        "unsupported": [claim for claim in finding.unsupported or () if claim not in pieces[1::2]],
         "reply": _cut(evidence.reply_to_show(finding)),
         "replyIsAside": bool(finding.reply) and not evidence.reply_decided(finding, fact.answer),
     }
