@@ -148,7 +148,7 @@ def _repeats(name: str, repeats: Sequence[Repeat], unit: str, characters: int) -
 def _examples(summary: Summary) -> Iterator[Table]:
     def row(shown: Example) -> list[str]:
         found, why = shown.finding, evidence.why(shown.finding)
-        if evidence.reply_to_show(found) and evidence.reply_decided(found, shown.answer):
+        if found.reply and not found.evidence and evidence.reply_decided(found, shown.answer):
             why = f"The model says “{shortened(found.reply, _TERMINAL_CHARACTERS)}”. {why}"
         texts = (shortened(text, _TERMINAL_CHARACTERS) for text in (found.question, shown.answer))
         return [str(found.line), *texts, shortened(why, 3 * _TERMINAL_CHARACTERS)]
