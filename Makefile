@@ -4,14 +4,28 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 READY := .venv/ready
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
-.PHONY: demo test model-check gpu-check lint reference bench-setup server-check
+.PHONY: demo test test-lowest model-check gpu-check lint reference bench-setup server-check
 
 demo: $(READY)
 	$(BIN)/factgap demo --out runs/demo
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The quick tests, on the lowest Python and the lowest version of each dependency that pyproject.toml allows, in .lowest.
+# That torch comes from conda-forge, whose CPU build is small. TRL is there only for its copies of chat templates.
+QUICK_TESTS := tests/training/test_distributed.py tests/lm_eval_tasks/test_backends.py tests/test_docs.py \
+	tests/factgap/test_export_cli.py tests/analysis/test_gaps.py tests/factgap_core tests/factscore_ext tests/splitting
+test-lowest:
+	@test -n "$(CONDA)" || { echo "An old torch comes from conda-forge. Install micromamba, or run make CONDA=/its/path." >&2; exit 1; }
+	test -d .lowest || $(CONDA) create --yes --quiet --prefix "$(CURDIR)/.lowest" --channel conda-forge python=3.11 pip pytorch-cpu=2.9.1
+	.lowest/bin/python tests/lowest.py > .lowest/constraints.txt
+	.lowest/bin/python -m pip install --quiet --constraint .lowest/constraints.txt --editable '.[bitsandbytes]' \
+		hypothesis pytest selenium statsmodels
+	.lowest/bin/python -m pip install --quiet --no-deps --constraint constraints.txt trl
+	env -u FACTGAP_DATA .lowest/bin/pytest $(QUICK_TESTS) -k 'not test_trl_trains'
 
 # Tiny Gemma, Qwen3.5, gpt-oss and Mistral models, each through a study with two processes, a kill and an export.
 model-check: $(READY)
@@ -31,7 +45,6 @@ lint: $(READY)
 	cd .lint && $(abspath $(BIN))/lint-imports --no-cache
 
 # The benchmarks' peers go into .bench, beside the product. llama.cpp needs micromamba, mamba or conda, and a compiler.
-CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 bench-setup: $(READY)
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --constraint constraints.txt --target .bench/python trl gguf==0.19.0
 	@test -n "$(CONDA)" || { echo "llama.cpp comes from conda-forge. Install micromamba, or run make CONDA=/its/path." >&2; exit 1; }

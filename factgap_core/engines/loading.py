@@ -21,7 +21,7 @@ from transformers.quantizers import AutoHfQuantizer, AutoQuantizationConfig
 
 from factgap_core.engines.allocator import return_freed_memory
 from factgap_core.engines.model_source import ModelSource
-from factgap_core.engines.private_apis import cpu_has_fast_bfloat16
+from factgap_core.engines.private_apis import cpu_has_fast_bfloat16, forget_quantised_layout
 from factgap_core.errors import FactgapError
 from factgap_core.model_names import TRUST_VARIABLE, remote_code_is_trusted, split_revision
 
@@ -202,6 +202,7 @@ def load_plain_weights(name: str, dtype: torch.dtype) -> PreTrainedModel:
             model = model.dequantize(dtype)
         except NotImplementedError:
             raise _cannot_unpack(name, settings) from None
+        forget_quantised_layout(model)
     if settings:
         model = model.to(dtype).requires_grad_(True)
     if source.adapter:

@@ -81,3 +81,11 @@ def replacing_functions(module: Any, **functions: Callable[..., Any]) -> Iterato
             if hasattr(module, name):
                 stack.enter_context(patch.object(module, name, function))
         yield
+
+
+def forget_quantised_layout(model: torch.nn.Module) -> None:
+    """After `dequantize`, early releases of transformers 5 would try to save the weights as they were loaded, and fail.
+
+    Later ones forget that themselves. Fallback: there is nothing to remove.
+    """
+    vars(model).pop("_weight_conversions", None)

@@ -119,6 +119,7 @@ def test_a_saved_split_is_chosen_and_class_labels_go_by_their_names(tmp_path):
     assert list(datasets.load_from_disk(tmp_path / "out")["test"]["answer"]) == ["?", "no"]
 
 
+@pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this release of datasets has no Json feature")
 def test_a_shuffled_dataset_of_messages_stored_as_json():
     rows = [{"messages": turns(f"q{n}", [{"type": "text", "text": "a"}])} for n in range(3)]
     features = datasets.Features({"messages": datasets.List(datasets.Json())})

@@ -66,7 +66,7 @@ def test_a_server_that_goes_down_stops_the_run_and_loses_nothing(cache):
         up.update(claim.text for claim in claims)
         seen.clear()
         verdicts = ServerJudge(endpoint(url), cache).judge(claims)
-    assert len(seen) == 18
+    assert len({str(request.body) for request in seen}) == 18  # a request of the stopped run may arrive late
     assert [verdict.supported for verdict in verdicts] == [True] + [False] * 19
 
 
