@@ -18,6 +18,8 @@ from factgap_core.storage import digest
 
 Ending = Literal["stop", "length", "too_long", "failed"]
 """The model ended the reply, the token limit did, the prompt does not fit the context, or a server gave no reply."""
+LIKELIEST = 20
+"""The most that vLLM gives by default."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class Verbatim:
 
 
 @dataclass(frozen=True)
+class Continuation:
+    """A text that is put as the model's reply to a prompt, to learn its likelihood or how the model would go on."""
+
+    prompt: Prompt | Verbatim
+    text: str
+
+
+@dataclass(frozen=True)
 class Sampling:
     n: int
     temperature: float
@@ -41,7 +51,8 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Request:
-    prompt: Prompt | Verbatim
+    prompt: Prompt | Verbatim | Continuation
+    """Only an engine that `gives_likelihoods` can go on from a `Continuation`."""
     limits: Limits
     sampling: Sampling | None = None
     """None asks for the one greedy reply."""
@@ -79,20 +90,14 @@ class Reply:
 
 
 @dataclass(frozen=True)
-class Continuation:
-    """A text whose likelihood is wanted, as the model's reply to a prompt."""
-
-    prompt: Prompt | Verbatim
-    text: str
-
-
-@dataclass(frozen=True)
 class ScoredToken:
     text: str
     """Together the tokens spell the continuation, after any space that a base model puts before a reply."""
     logprob: float
     best_logprob: float
     """That of the likeliest token in this place."""
+    likeliest: tuple[tuple[str, float], ...] = ()
+    """The text and the log-probability of up to `LIKELIEST` tokens in this place, the likeliest first."""
 
 
 @dataclass(frozen=True)

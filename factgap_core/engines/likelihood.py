@@ -5,19 +5,20 @@ from collections.abc import Sequence
 import torch
 from transformers import PreTrainedModel
 
-from factgap_core.engines.cpu import packed_linears, replaced
+from factgap_core.engines.cpu import Forwards, replaced
 from factgap_core.engines.generation import batches_of_like_length
+from factgap_core.engines.interface import LIKELIEST
+from factgap_core.engines.tokenising import Scores
 
 _TOKENS_IN_A_BATCH = {"cuda": 4096, "mps": 1024, "cpu": 512}
 """Each token's logits are as long as the vocabulary, so this bounds the memory."""
 
 
 @torch.no_grad()
-def score(model: PreTrainedModel, pairs: Sequence[tuple[list[int], list[int]]]) -> list[list[tuple[float, float]]]:
-    """For each prompt and continuation: each token's log-probability, and that of the likeliest one in its place."""
+def score(model: PreTrainedModel, pairs: Sequence[tuple[list[int], list[int]]], linears: Forwards) -> list[Scores]:
+    """For each prompt and continuation. `linears` are the model's `packed_linears`."""
     texts = [prompt + continuation for prompt, continuation in pairs]
-    scores: list[list[tuple[float, float]]] = [[] for _ in pairs]
-    linears = packed_linears(model)
+    scores: list[Scores] = [[] for _ in pairs]
     for batch in batches_of_like_length([len(text) for text in texts], 64, _TOKENS_IN_A_BATCH[model.device.type]):
         width = len(texts[batch[-1]])
         first_needed = min(len(pairs[index][0]) for index in batch) - 1
@@ -30,5 +31,7 @@ def score(model: PreTrainedModel, pairs: Sequence[tuple[list[int], list[int]]]) 
             start, end = len(pairs[index][0]), len(texts[index])
             logprobs = logits[row, start - 1 - left_out : end - 1 - left_out].float().log_softmax(-1)
             own = logprobs.gather(-1, ids[row, start:end, None].to(logprobs.device))[:, 0]
-            scores[index] = list(zip(own.tolist(), logprobs.max(-1).values.tolist(), strict=True))
+            top = logprobs.topk(min(LIKELIEST, logprobs.shape[-1]))
+            places = zip(own.tolist(), top.indices.tolist(), top.values.tolist(), strict=True)
+            scores[index] = [(logprob, dict(zip(tokens, values, strict=True))) for logprob, tokens, values in places]
     return scores

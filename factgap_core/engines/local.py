@@ -9,6 +9,7 @@ from typing import TypeVar
 from transformers import PreTrainedModel
 
 from factgap_core.engines.answer_tree import AnswerTree, TreeQuestion
+from factgap_core.engines.cpu import packed_linears
 from factgap_core.engines.generation import FirstLogits, decode, notice, served_by, too_long
 from factgap_core.engines.interface import Outcome, Reply, Request, TreeSettings, Trial
 from factgap_core.engines.likelihood import score
@@ -60,7 +61,8 @@ class LocalEngine(TokenisingEngine):
 
     def _score(self, pairs: list[tuple[list[int], list[int]]]) -> list[Scores]:
         def run(model: PreTrainedModel, indexes: Sequence[int]) -> list[Scores]:
-            return score(model, [pairs[index] for index in indexes])
+            cache = self.cache(model)  # it has packed the weights already, which takes time and memory
+            return score(model, [pairs[index] for index in indexes], cache.linears if cache else packed_linears(model))
 
         return list(self._on_every_copy(run, range(len(pairs))))
 

@@ -67,7 +67,7 @@ class PrefixCache:
         self.reach = min(_LONGEST, getattr(model.config.get_text_config(), "sliding_window", None) or _LONGEST)
         """The longest text served. Within its window, a sliding layer is an ordinary one."""
         self._room = _ON_CUDA if model.device.type == "cuda" else _ELSEWHERE
-        self._linears = packed_linears(model)
+        self.linears = packed_linears(model)
         self._layer_bytes: dict[int, int] = {}  # of a token's keys and values
 
     @classmethod
@@ -165,7 +165,7 @@ class PrefixCache:
             return torch.cat([segment.attend(layer, *part).transpose(0, 1) for segment, *part in parts])
 
         inputs = torch.tensor(tokens + positions + wanted, device=self.model.device)
-        with torch.no_grad(), attending(self.model, _cached_attention), replaced(self._linears):
+        with torch.no_grad(), attending(self.model, _cached_attention), replaced(self.linears):
             output = self.model(
                 input_ids=inputs[None, : len(tokens)],
                 position_ids=inputs[None, len(tokens) : 2 * len(tokens)],

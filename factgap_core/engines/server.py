@@ -233,13 +233,11 @@ class ServerEngine(Engine):
         return [found[index] for index in range(len(continuations))]
 
     def _likelihood(self, continuation: Continuation) -> list[ScoredToken] | None:
-        prompt, text = continuation.prompt, continuation.text
-        context = prompt.text if isinstance(prompt, Verbatim) else prompt.text()
-        if context is None:
+        if isinstance(continuation.prompt, Verbatim) and continuation.prompt.text is None:
             raise _NoLikelihoods(self.endpoint.url)
-        if isinstance(prompt, Prompt) and not context[-1:].isspace():
-            text = f" {text}"
-        body = {"model": self.endpoint.model, "prompt": context + text, "max_tokens": 1, "echo": True, "logprobs": 1}
+        context, text = dialects.written_out(continuation)
+        # OpenAI's API gives no more than five of the likeliest tokens.
+        body = {"model": self.endpoint.model, "prompt": context + text, "max_tokens": 1, "echo": True, "logprobs": 5}
         try:
             answer = self._client.post(COMPLETIONS, body)
         except RequestFailed as failure:

@@ -7,7 +7,7 @@ which shapes later requests, and which tells the user where the protocol could n
 import re
 from typing import Any
 
-from factgap_core.engines.interface import Ending, Reply, Request, ScoredToken, Verbatim
+from factgap_core.engines.interface import Continuation, Ending, Reply, Request, ScoredToken, Verbatim
 from factgap_core.engines.server_client import RequestFailed
 from factgap_core.prompts import without_reasoning
 from factgap_core.storage import Record
@@ -65,6 +65,9 @@ def body_of(request: Request, chat: bool, dialect: Dialect) -> dict[str, Any]:
         body |= {"temperature": sampling.temperature, "seed": sampling.seed}
         body |= {"n": sampling.n} if sampling.n > 1 else {}
         body |= {"top_k": sampling.top_k} if sampling.top_k else {}
+    if isinstance(prompt, Continuation):
+        assert not chat, "a chat endpoint cannot go on from a reply"
+        prompt = Verbatim(text="".join(written_out(prompt)))
     if chat:  # stop strings are applied to the reply, since a server would apply them inside the thoughts
         body["messages"] = prompt.messages if isinstance(prompt, Verbatim) else prompt.messages()
         body["chat_template_kwargs"] = {"enable_thinking": False}
@@ -76,6 +79,14 @@ def body_of(request: Request, chat: bool, dialect: Dialect) -> dict[str, Any]:
     if "max_tokens" in dialect.refused:
         body["max_completion_tokens"] = body["max_tokens"]
     return {key: value for key, value in body.items() if key not in dialect.refused}
+
+
+def written_out(continuation: Continuation) -> tuple[str, str]:
+    """The prompt and the text as a base model reads them, with a space before the text if one is needed."""
+    prompt, text = continuation.prompt, continuation.text
+    if isinstance(prompt, Verbatim):
+        return prompt.text or "", text
+    return prompt.text(), text if prompt.text()[-1:].isspace() else f" {text}"
 
 
 def is_too_long(failure: RequestFailed) -> bool:
@@ -152,7 +163,8 @@ def echoed_tokens(answer: dict[str, Any], text: str) -> list[ScoredToken] | None
         if not rows:
             return None
         token, logprob, best = rows.pop()
-        tokens.append(ScoredToken(token, logprob, max(best.values())))
+        likeliest = tuple(sorted(best.items(), key=lambda pair: -pair[1]))
+        tokens.append(ScoredToken(token, logprob, likeliest[0][1], likeliest))
         covered += len(token)
     return tokens[::-1]
 

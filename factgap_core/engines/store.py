@@ -110,6 +110,11 @@ def _key(prefix: str, item: Hashable) -> str:
     return hashlib.sha256(json.dumps([prefix, item]).encode()).hexdigest()
 
 
+def _scored_token(fields: Sequence[Any]) -> ScoredToken:
+    text, logprob, best_logprob, likeliest = fields
+    return ScoredToken(text, logprob, best_logprob, tuple((other, value) for other, value in likeliest))
+
+
 class StoredEngine(Engine):
     """Another engine behind a store. A request to which the model said nothing is not kept, and so is tried again."""
 
@@ -143,8 +148,8 @@ class StoredEngine(Engine):
                 if tokens is not None:
                     yield key, [astuple(token) for token in tokens]
 
-        found = self.store.through(["likelihoods", self.identity], keys, compute)
-        return [[ScoredToken(*token) for token in found[key]] if key in found else None for key in keys]
+        found = self.store.through(["scored tokens", self.identity], keys, compute)
+        return [list(map(_scored_token, found[key])) if key in found else None for key in keys]
 
     def tree_outcomes(self, trials: Sequence[Trial], settings: TreeSettings) -> list[Outcome | None]:
         """These are not stored one by one: a fact has ten, and its caller keeps the finding that they add up to."""

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from factgap_core.engines.generation import too_long
-from factgap_core.engines.interface import Continuation, Engine, Reply, Request, ScoredToken, Verbatim
+from factgap_core.engines.interface import LIKELIEST, Continuation, Engine, Reply, Request, ScoredToken, Verbatim
 from factgap_core.engines.loading import best_device, context_length, load_config, load_tokenizer, resolve_dtype
 from factgap_core.engines.specs import ModelSpec
 from factgap_core.engines.tokens import Tokens
 from factgap_core.prompts import Prompt
 from factgap_core.storage import digest, model_identity
 
-Scores = list[tuple[float, float]]
-"""For each token of a continuation, its log-probability and that of the likeliest token in its place."""
+Scores = list[tuple[float, dict[int, float]]]
+"""For each token of a continuation, its log-probability, and those of the likeliest tokens in its place, by id."""
 
 
 def tokens_of(spec: ModelSpec) -> Tokens:
@@ -93,14 +93,24 @@ class TokenisingEngine(Engine):
         found: list[list[ScoredToken] | None] = [None] * len(continuations)
         for index, scores in zip(pairs, self._score(list(pairs.values())) if pairs else [], strict=True):
             texts = self._spelled(pairs[index][1])
-            found[index] = [ScoredToken(text, *score) for text, score in zip(texts, scores, strict=True)]
+            found[index] = [self._scored(text, *score) for text, score in zip(texts, scores, strict=True)]
         return found
 
-    def ids_of(self, prompts: Sequence[Prompt | Verbatim]) -> list[list[int]]:
+    def _scored(self, text: str, logprob: float, likeliest: dict[int, float]) -> ScoredToken:
+        pieces = self.tokens.pieces
+        ranked = tuple(
+            (self.tokens.decode([token]) if pieces is None else pieces.get(token, b"").decode(errors="replace"), value)
+            for token, value in sorted(likeliest.items(), key=lambda pair: -pair[1])[:LIKELIEST]
+        )
+        return ScoredToken(text, logprob, ranked[0][1], ranked)
+
+    def ids_of(self, prompts: Sequence[Prompt | Verbatim | Continuation]) -> list[list[int]]:
         rendered = iter(self.tokens.prompts([prompt for prompt in prompts if isinstance(prompt, Prompt)]))
         return [next(rendered) if isinstance(prompt, Prompt) else self._verbatim_ids(prompt) for prompt in prompts]
 
-    def _verbatim_ids(self, prompt: Verbatim) -> list[int]:
+    def _verbatim_ids(self, prompt: Verbatim | Continuation) -> list[int]:
+        if isinstance(prompt, Continuation):
+            return self.ids_of([prompt.prompt])[0] + self._continuation_ids(prompt)
         if prompt.text is not None:
             return self.tokens.encode(prompt.text)
         assert prompt.ids is not None, "only a server is sent bare messages"

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from factgap_core.engines.interface import Reply, Request
+from factgap_core.engines.interface import LIKELIEST, Reply, Request
 from factgap_core.engines.loading import best_device, find_model, gpus_for_one_copy, load_config, resolve_dtype
 from factgap_core.engines.specs import has_vllm
 from factgap_core.engines.tokenising import Scores, TokenisingEngine
@@ -132,10 +132,10 @@ class VllmEngine(TokenisingEngine):
         from vllm import SamplingParams
 
         texts = [prompt + continuation for prompt, continuation in pairs]
-        results = self._run(texts, SamplingParams(max_tokens=1, temperature=0, prompt_logprobs=1))
+        results = self._run(texts, SamplingParams(max_tokens=1, temperature=0, prompt_logprobs=LIKELIEST))
         return [
             [
-                (offered[token].logprob, max(entry.logprob for entry in offered.values()))
+                (offered[token].logprob, {other: entry.logprob for other, entry in offered.items()})
                 for token, offered in zip(continuation, result.prompt_logprobs[len(prompt) :], strict=True)
             ]
             for (prompt, continuation), result in zip(pairs, results, strict=True)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from factgap_core.engines import vllm_engine
-from factgap_core.engines.interface import Continuation, Reply, Request, Sampling
+from factgap_core.engines.interface import Continuation, Reply, Request, Sampling, Verbatim
 from factgap_core.engines.specs import ModelSpec, ServerSpec, open_engine
 from factgap_core.engines.store import Store
 from factgap_core.prompts import Limits, Prompt
@@ -59,6 +59,11 @@ def test_likelihoods_are_those_of_one_plain_pass_and_spell_the_text(tmp_path, ar
         with torch.no_grad():
             loss = model(input_ids=ids.to(model.device), labels=labels.to(model.device)).loss
         assert -sum(token.logprob for token in tokens) / len(tokens) == pytest.approx(loss.item(), abs=1e-4)
+        assert all(token.best_logprob == token.likeliest[0][1] >= token.logprob for token in tokens)
+        ((going_on,), (from_ids,)) = engine.replies(
+            [Request(continuation, Limits(3)), Request(Verbatim(ids=ids[0].tolist()), Limits(3))]
+        )
+        assert going_on == from_ids
     assert engine.likelihoods([Continuation(Prompt("x " * 3000), "a")]) == [None]
 
 
