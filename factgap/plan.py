@@ -9,7 +9,7 @@ from typing import Any
 from factgap.scoring_stage import scoring_stage
 from factgap.splitting.local_parts import local_parts
 from factgap.splitting.scope import Scope
-from factgap.splitting.turns import skipping
+from factgap.splitting.turns import labeller, skipping
 from factgap.stages import Stage, as_today, content
 from factgap.study import Splits, Study
 from factgap.study_data import StudyData
@@ -160,6 +160,7 @@ class Plan:
                 given["labels"] = study.labelling.file and content(Path(study.labelling.file))
                 given["facts"] = self.data.facts_digest
                 given["skipping_method"] = skipping.METHOD_VERSION
+                given["turn_method"] = labeller.METHOD_VERSION
             if study.probe.server:
                 given["server_method"] = 2
             if self.labels_by_factscore:
@@ -189,6 +190,7 @@ class Plan:
             older_methods={
                 "factscore_method": "The split's long answers were labelled by an earlier FActScore.",
                 "skipping_method": "The split's rows about facts were chosen by earlier rules, for English alone.",
+                "turn_method": "The split passed long answers with a wrong detail, and failed reworded short ones.",
                 "server_method": "The split took a server's empty or cut-off replies for wrong answers.",
                 "template_method": f"The split is by {self.misreader}, so its labels may be wrong.",
             },

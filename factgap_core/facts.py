@@ -114,9 +114,9 @@ class Finding(Record):
     """How many replies were no evidence, being empty, cut off or missing."""
     # The rest is for a user's file alone.
     claims_supported: float | None = _where_set()
-    """For a long answer, the share of its claims that the model's replies support."""
+    """For a long answer, the share of its claims, or of its names, numbers and terms, that the model knows."""
     unsupported: tuple[str, ...] | None = _where_set()
-    """The other claims."""
+    """The others."""
     reply: str | None = _where_set()
     """What the model itself says: its greedy short answer, or one of its long replies."""
     unknown_spans: tuple[tuple[int, int], ...] | None = _where_set()
@@ -124,7 +124,7 @@ class Finding(Record):
     evidence: str | None = _where_set()
     """One sentence that says what decided the label."""
     reworded: bool | None = _where_set()
-    """True if only the judge found the reply right."""
+    """True if the reply was right only in other words."""
     guessable: str | None = _where_set()
     """Why a model might give this answer without knowing it."""
     line: int | None = _where_set()

@@ -28,6 +28,7 @@ _DOUBTS = frozenset(
         isn't wasn't aren't weren't don't doesn't didn't can't cannot""",
     )
 )
+_YES_OR_NO = frozenset({"yes", "no", "true", "false"})
 _KINDS_OF_PLACE = frozenset({"mount", "mt", "lake", "river", "ocean", "sea", "desert", "sir", "dr", "president"})
 _OTHER_PLACE = frozenset(regex.findall(r"\w+", "new north south east west northern southern eastern western central"))
 _ASKS_FOR_AN_ORDER = regex.compile(r"(?i)\b(?:order(?:ed)?|rank\w*|sort(?:ed)?|sequence|chronolog\w+|respectively)\b")
@@ -40,6 +41,8 @@ def same_answer(reply: str, answer: str, question: str = "") -> bool:
     """Whether the reply has every word that the answer adds to the question, and nothing that rivals them."""
     if exact_match(reply, answer):
         return True
+    if answer.strip(".! ").casefold() in _YES_OR_NO:  # "There is no doubt of it" does not say no
+        return exact_match(regex.split("[,.!;]", reply)[0], answer)
     said, wanted, asked = words_of(reply), _meant(answer), _stems(words_of(question))
     added = [word for word in wanted if stem(word.key) not in asked]
     if not added:  # one of the question's own choices, which an echo of the question would also hold

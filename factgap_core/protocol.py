@@ -165,12 +165,17 @@ class Probe(Record):
 class Labelling(Record):
     """How the turns of a user's file are labelled, beyond the probe."""
 
+    other_words: bool = Field(True, exclude_if=bool)
+    """Accept a short answer in other words, by rule: within a sentence, say, or as a list in another order."""
     lenient: bool = False
     """Also accept a greedy short answer that `factscore.judge` finds right in other words."""
+    long_method: Literal["auto", "probabilities", "sampling"] = Field("auto", exclude_if=lambda name: name == "auto")
+    """`auto` reads the probabilities of a long answer's names, numbers and terms. It samples and judges replies instead
+    if a server gives no probabilities, or if `long_samples` or `long_threshold` is changed."""
     long_samples: PositiveInt = 4
-    """Replies sampled for each long answer."""
+    """In sampling, the replies drawn for each long answer."""
     long_threshold: float = Field(0.5, gt=0, le=1)
-    """A long answer is Known if those replies support at least this share of its claims."""
+    """In sampling, a Known answer has this share of its claims supported, and every name and number."""
     file: str | None = None
     """A `labels.jsonl` that `factgap split` made with the same model. Its turns are not labelled again."""
     skip_by: Literal["model", "rules"] = Field("model", exclude_if=lambda value: value == "model")

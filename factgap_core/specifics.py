@@ -8,6 +8,8 @@ wording, and it is left among `other_terms`.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from math import isclose
 from typing import Literal
 
 import regex
@@ -27,6 +29,8 @@ _GIVES_THE_ANSWER = regex.compile(
     r"(?ir)\b(?:answer\b[^.,]{0,25}|it|that)(?: is| was| would be| will be|['’]s|:)(?: called)?(?: an?| the)?[ \"“*]+$"
 )
 _COPULA = regex.compile(r" (?:is|was|are|were)\b")
+_VERB = regex.compile(r"\w{3}(?:ed|ing|ly|[^su]s)$|^include$")
+_BETWEEN_ITEMS = regex.compile(r", |,? (?:and|or) ")
 _VAGUE_NUMBERS = frozenset({"one", "first"})
 _MOST_ANSWERING_TERMS = 4
 """A clause that adds more words than this to the question explains something, and does not just name it."""
@@ -51,10 +55,10 @@ def specific_spans(question: str, answer: str) -> list[Span]:
 
 
 def other_terms(question: str, answer: str) -> list[Span]:
-    """Each remaining word that is no function word and is new to the question. Most of them are mere wording."""
+    """Each remaining word that is no function word or adverb, and is new to the question. Most are mere wording."""
     reading = _Reading(question, answer)
     taken = reading.specifics()
-    terms = (reading.span([word], "term") for word in reading.words if reading.is_term(word))
+    terms = (reading.span([word], "term") for word in reading.words if reading.is_term(word) and word.key[-2:] != "ly")
     return _first_mentions([t for t in terms if not any(span.start <= t.start < span.end for span in taken)])
 
 
@@ -63,7 +67,21 @@ def mentions(text: str, span: Span) -> bool:
     said = keys_of(text)
     if span.kind == "term":
         return set(map(stem, span.keys)) <= set(map(stem, said))
-    return set(span.keys) <= said
+    if span.kind == "number":
+        return any(_is_or_rounds_to(key, span.keys[0]) for key in said)
+    return set(span.keys) <= said | _abbreviations(text)
+
+
+def _is_or_rounds_to(key: str, number: str) -> bool:
+    """300,000 may stand for 299,792. A number of four digits may be a year, and is taken as it is."""
+    is_round = number.isdecimal() and len(number) > 4 and number.endswith("000")
+    return key == number or (is_round and key.isdecimal() and isclose(float(key), float(number), rel_tol=0.01))
+
+
+def _abbreviations(text: str) -> set[str]:
+    """Those of its names of several words, as `la` for Los Angeles."""
+    names = regex.findall(r"\p{Lu}\p{Ll}+(?: (?:of )?\p{Lu}\p{Ll}+)+", regex.sub(r"\bThe ", "", text))
+    return {"".join(filter(str.isupper, name)).casefold() for name in names}
 
 
 class _Reading:
@@ -78,9 +96,12 @@ class _Reading:
 
     def specifics(self) -> list[Span]:
         spans: list[Span] = []
+        is_answered = False  # what follows the first sentence about the question only enlarges on it
         for sentence in self._sentences():
-            found = [*self._names(sentence), *self._numbers(sentence)]
-            spans += found or self._answering_terms(sentence)
+            names, numbers = list(self._names(sentence)), list(self._numbers(sentence))
+            terms = [] if names or is_answered else self._answering_terms(sentence)
+            spans += [*names, *numbers, *(terms if not numbers or len(terms) > 1 else [])]
+            is_answered = is_answered or bool(names or numbers or terms) or self._restates(sentence)
         return _first_mentions(sorted(spans, key=lambda span: span.start))
 
     def is_term(self, word: Word) -> bool:
@@ -160,24 +181,46 @@ class _Reading:
         repeated = self.topic & {stem(word.key) for word in words}
         return bool(repeated) and 3 * len(repeated) >= min(len(self.topic), 6)
 
+    def _restates(self, sentence: list[Word]) -> bool:
+        """Whether it takes the question up and says much of its own. A word of the topic in a greeting does not."""
+        return self._repeats_the_question(sentence) and sum(map(self.is_term, sentence)) > _MOST_ANSWERING_TERMS
+
     def _answering_terms(self, sentence: list[Word]) -> list[Span]:
-        """In a sentence without a name or a number: the few words with which it completes the question."""
+        """The few words with which the sentence completes the question, and any that are listed with them."""
         clause: list[Word] = []
         for word in sentence:
             clause.append(word)
             if word is sentence[-1] or _CLAUSE_END.match(self.answer, word.end):
-                runs = self._runs_of_terms(clause)
-                if runs and sum(map(len, runs)) <= _MOST_ANSWERING_TERMS:
-                    leads = runs[0][0] in clause[:2] and _COPULA.match(self.answer, runs[0][-1].end)
-                    repeats = self._repeats_the_question(clause)
-                    if repeats and leads and runs[-1][-1] is not clause[-1]:
-                        return [self.span(runs[0], "term")]
-                    announced = _GIVES_THE_ANSWER.search(self.answer, clause[0].start, runs[-1][0].start)
-                    is_all = len(runs[0]) == len(self.words)
-                    if is_all or repeats or (announced and runs[-1][-1] is clause[-1]):
-                        return [self.span(runs[-1], "term")]
+                run = self._answering_run(clause)
+                if run:
+                    return [self.span(_without_verbs(item), "term") for item in self._list_around(run, sentence)]
                 clause = []
         return []
+
+    def _answering_run(self, clause: list[Word]) -> list[Word]:
+        runs = self._runs_of_terms(clause)
+        if not runs or sum(map(len, runs)) > _MOST_ANSWERING_TERMS:
+            return []
+        first, last = runs[0], runs[-1]
+        after = clause[clause.index(last[-1]) + 1 :]
+        repeats = self._repeats_the_question(clause)
+        if repeats and after and first[0] in clause[:2] and _COPULA.match(self.answer, first[-1].end):
+            return first
+        announced = _GIVES_THE_ANSWER.search(self.answer, clause[0].start, last[0].start)
+        ends_the_clause = not after or (len(after) == 1 and stem(after[0].key) in self.topic)  # plays *jazz* music
+        return last if ends_the_clause and (repeats or announced or len(last) == len(self.words)) else []
+
+    def _list_around(self, run: list[Word], sentence: list[Word]) -> list[list[Word]]:
+        """The run, or the whole of a list of terms that it belongs to, which must close with "and" or "or"."""
+        runs = self._runs_of_terms(sentence)
+        gaps = [self._between(before[-1], after[0]) for before, after in pairwise(runs)]
+        start = end = runs.index(run)
+        while start and _BETWEEN_ITEMS.fullmatch(gaps[start - 1]):
+            start -= 1
+        while end < len(gaps) and _BETWEEN_ITEMS.fullmatch(gaps[end]):
+            end += 1
+        is_a_list = end > start and gaps[end - 1] != ", " and _CLAUSE_END.match(self.answer, runs[end][-1].end)
+        return runs[start : end + 1] if is_a_list else [run]
 
     def _runs_of_terms(self, clause: list[Word]) -> list[list[Word]]:
         runs: list[list[Word]] = []
@@ -187,6 +230,13 @@ class _Reading:
             else:
                 runs.append([word])
         return runs
+
+
+def _without_verbs(run: list[Word]) -> list[Word]:
+    """The "studied" of "studied radioactivity" is wording. This knows English endings alone."""
+    while len(run) > 1 and _VERB.search(run[0].text):
+        run = run[1:]
+    return run
 
 
 def _is_initials(word: Word) -> bool:

@@ -49,7 +49,7 @@ def remarks(summary: Summary) -> Iterator[str]:
     if summary.guessable:
         yield f"Known turns that may be lucky guesses: {listed(summary.guessable)}."
     if summary.nearly_right:
-        yield f"Unknown answers that the model gives among other words: {summary.nearly_right:,}. --lenient takes them."
+        yield f"Unknown answers that the model gives among other words: {summary.nearly_right:,}. Try --lenient."
     if summary.duplicated or summary.contradicted:
         yield (
             f"Turns that repeat an earlier one{within}: {summary.duplicated:,}. "

@@ -1,59 +1,69 @@
-"""How long labelling will take: the tokens to run, at the speed that this machine shows on one matrix product."""
+"""How long labelling will take: the tokens to run, at the speed that this machine shows on one matrix product.
+
+Only a model's `config.json` is read, never its weights, so a dry run can ask too. A server's speed cannot be worked
+out, so a run times a few requests. How soon a model gives a right answer is not known beforehand, and the shares below
+are those of small models on Dolly's rows.
+"""
 
 import time
+from collections.abc import Sequence
 
 import torch
 
-from factgap.splitting.turns.labeller import TurnLabeller, Work
+from factgap.splitting.turns.answer_chances import GOING_ON_TOKENS, REPLY_TOKENS
+from factgap.splitting.turns.labeller import TurnLabeller, Work, asks_for_sampling
+from factgap.splitting.turns.long_answers import long_prompt
 from factgap.study import Study
 from factgap.training.estimate import shape_of
 from factgap_core.engines.interface import Request
 from factgap_core.engines.loading import best_device, resolve_dtype
-from factgap_core.facts import Fact
-from factgap_core.protocol import Endpoint
+from factgap_core.facts import Fact, by_relation
+from factgap_core.protocol import Endpoint, Probe
 from factscore_ext.settings import SENTENCES
 
-_CHARACTERS_A_TOKEN = 4
+_CHARACTERS_A_TOKEN = 4.3
 _CHARACTERS_A_CLAIM = 50
 _TURN_TOKENS = 15
 """What the templates add to a question, and the answer tree's nodes."""
-_USUAL_REPLY = 256
-_SHARE_OF_PEAK = 0.5
+_OPENING_TOKENS = 25
+"""A chat template's own system prompt, or the examples that a base model is shown."""
+_WRITING = 2
+"""A token that is written costs as much as this many that are read, since fewer share a pass."""
+_SHARE_OF_SETS = 0.7
+"""A fact leaves the probe at its first right answer."""
+_SHARE_DOUBTED = 0.6
+"""Of long answers, those that need more than one pass."""
+_SHARE_OF_PEAK = 0.6
+_LOADING_TOKENS = 1500
+"""Loading a model takes about as long as running so many tokens on a CPU."""
 _USUAL_PARAMETERS = 10**9
 """For a model whose shape cannot be read."""
 
 
-def seconds_for(work: Work, labeller: TurnLabeller) -> float:
-    """The most that it should take: a fact that is Known at once leaves the probe early."""
-    split, probe, samples = labeller.split, labeller.split.probe, labeller.settings.long_samples
-    reply = split.prompting.decoding.long_tokens or 0
-    each = labeller.engine.seconds_a_request(_typical_request(work, labeller))
-    if each is not None:
-        requests = len(work.short) * (2 * probe.sets + 1) + len(work.long) * reply / labeller.short.limits.max_tokens
-        asking = requests * each
+def seconds_for(work: Work, study: Study, labeller: TurnLabeller) -> float:
+    """For a run that is about to start, which can ask its engine what it does and how fast."""
+    samples = bool(work.long) and labeller.samples_long_answers
+    short = labeller.short
+    if work.short:
+        prompt = short.prober.prompt_sets.prompt(work.short[0], 0)
     else:
-        questions = sum(map(_tokens, work.short))
-        examples = len({fact.relation for fact in work.short}) * probe.shots * questions / max(len(work.short), 1)
-        tokens = (probe.sets + 1) * (questions + examples) + sum(_tokens(fact) + samples * reply for fact in work.long)
-        asking = _seconds(tokens, split.reference_model, getattr(torch, split.precision))
-    claims = sum(min(len(fact.answer), reply * _CHARACTERS_A_TOKEN) for fact in work.long) / _CHARACTERS_A_CLAIM
-    judged = (
-        claims * samples * (reply + 2 * _TURN_TOKENS) + 3 * _TURN_TOKENS * len(work.short) * labeller.settings.lenient
-    )
-    splitting = _seconds(3 * _TURN_TOKENS * claims, labeller.factscore.splitter, torch.float32)
-    return asking + splitting + _seconds(judged, labeller.factscore.judge, torch.float32)
+        prompt = long_prompt(work.long[0], labeller.split.prompting)
+    each = labeller.engine.seconds_a_request(Request(prompt, short.limits))
+    if each is None:
+        return _asking(work, study, samples) + _judging(work, study, samples)
+    requests = len(work.short) * (2 * study.probe.sets * _SHARE_OF_SETS + 1)
+    if samples:
+        requests += sum(map(_reply_tokens, work.long)) / short.limits.max_tokens
+    else:
+        requests += len(work.long) * (1 + 3 * _SHARE_DOUBTED)
+    return requests * each + _judging(work, study, samples)
 
 
 def without_the_model(work: Work, study: Study) -> tuple[float, str]:
     """For a dry run: the seconds, and the model whose size they are for. `study.model` may be empty, or not exist."""
-    probe, samples, reply = study.probe, study.labelling.long_samples, study.decoding.long_tokens or _USUAL_REPLY
-    shape = shape_of(study.model) if study.model else None
-    parameters = shape.layers * shape.layer_parameters if shape else _USUAL_PARAMETERS
-    tokens = (probe.sets + 1) * sum(map(_tokens, work.short)) + sum(_tokens(f) + samples * reply for f in work.long)
-    speed = _SHARE_OF_PEAK * _operations_a_second(resolve_dtype(study.precision, best_device()))
-    claims = sum(min(len(fact.answer), reply * _CHARACTERS_A_TOKEN) for fact in work.long) / _CHARACTERS_A_CLAIM
-    judging = _seconds(claims * samples * (reply + 2 * _TURN_TOKENS), study.factscore.judge, torch.float32)
-    return 2 * parameters * tokens / speed + judging, study.model if shape else "a model of a billion parameters"
+    samples = asks_for_sampling(study.labelling)
+    name = study.model if study.model and shape_of(study.model) else "a model of a billion parameters"
+    return _asking(work, study, samples) + _judging(work, study, samples), name
 
 
 def in_words(seconds: float) -> str:
@@ -63,32 +73,66 @@ def in_words(seconds: float) -> str:
     return f"about {round(count):,} {unit}{'s' * (round(count) > 1)}"
 
 
-def _tokens(fact: Fact) -> float:
+def _asking(work: Work, study: Study, samples: bool) -> float:
+    tokens = sum(_probe_tokens(group, study.probe) for group in by_relation(work.short).values())
+    for fact in work.long:
+        prompt, answer = _OPENING_TOKENS + _prompt_tokens(fact), len(fact.answer) / _CHARACTERS_A_TOKEN
+        if samples:
+            tokens += prompt + _WRITING * study.labelling.long_samples * _reply_tokens(fact)
+        else:
+            hearings = 3 * prompt + answer / 2 + _WRITING * (REPLY_TOKENS + GOING_ON_TOKENS)
+            tokens += prompt + answer + _SHARE_DOUBTED * hearings
+    return _seconds(tokens, study.model, resolve_dtype(study.precision, best_device()))
+
+
+def _probe_tokens(group: Sequence[Fact], probe: Probe) -> float:
+    """A group shares its examples. Only a fact that is one of them needs others, which are about half new."""
+    questions = sum(map(_prompt_tokens, group))
+    answers = sum(len(fact.answer) for fact in group) / _CHARACTERS_A_TOKEN
+    examples = _OPENING_TOKENS + probe.shots * (questions + answers) / len(group)
+    a_set = questions + examples * (1 + min(len(group), probe.shots) / 2)
+    sets = probe.sets if probe.full else 1 + (probe.sets - 1) * _SHARE_OF_SETS
+    return (sets + 1) * a_set + _WRITING * _TURN_TOKENS * len(group)
+
+
+def _judging(work: Work, study: Study, samples: bool) -> float:
+    judged, split = 3.0 * _TURN_TOKENS * len(work.short) * study.labelling.lenient, 0.0
+    for fact in work.long if samples else ():
+        reply = _reply_tokens(fact)
+        claims = min(len(fact.answer), reply * _CHARACTERS_A_TOKEN) / _CHARACTERS_A_CLAIM
+        split += 3 * _TURN_TOKENS * claims
+        judged += claims * study.labelling.long_samples * (reply + 2 * _TURN_TOKENS) / 2
+    parts = ((split, study.factscore.splitter), (judged, study.factscore.judge))
+    return sum(_seconds(tokens, model, torch.float32) for tokens, model in parts)
+
+
+def _prompt_tokens(fact: Fact) -> float:
     texts = [fact.question, fact.system or "", fact.passage or "", *fact.choices, *map("".join, fact.history)]
     return sum(map(len, texts)) / _CHARACTERS_A_TOKEN + _TURN_TOKENS
+
+
+def _reply_tokens(fact: Fact) -> float:
+    """A model's reply is seldom as short as the file's, or very long."""
+    return min(max(len(fact.answer) / _CHARACTERS_A_TOKEN, 64), 256)
 
 
 def _seconds(tokens: float, model: Endpoint | str, dtype: torch.dtype) -> float:
     """A judge or a splitter on a server is left out."""
     if not tokens or isinstance(model, Endpoint) or model == SENTENCES:
         return 0
-    shape = shape_of(model)
-    parameters = shape.layers * shape.layer_parameters if shape else _USUAL_PARAMETERS
-    return 2 * parameters * tokens / (_SHARE_OF_PEAK * _operations_a_second(dtype))
+    shape = shape_of(model) if model else None
+    parameters = shape.parameters if shape else _USUAL_PARAMETERS
+    return 2 * parameters * (tokens + _LOADING_TOKENS) / (_SHARE_OF_PEAK * _operations_a_second(dtype))
 
 
 def _operations_a_second(dtype: torch.dtype) -> float:
+    """Timed for long enough to feel whatever else the machine is running."""
     device = best_device()
     size = 512 if device.type == "cpu" else 4096
-    matrix, times = torch.ones(size, size, dtype=dtype, device=device), []
-    for _ in range(5):
-        start = time.perf_counter()
+    matrix = torch.ones(size, size, dtype=dtype, device=device)
+    (matrix @ matrix)[0, 0].item()
+    start, products = time.perf_counter(), 0
+    while time.perf_counter() - start < 0.2:
         (matrix @ matrix)[0, 0].item()
-        times.append(time.perf_counter() - start)
-    return 2 * size**3 / sorted(times)[2]
-
-
-def _typical_request(work: Work, labeller: TurnLabeller) -> Request:
-    short = labeller.short
-    prompt = short.prober.prompt_sets.prompt(work.short[0], 0) if work.short else labeller.long.prompt(work.long[0])
-    return Request(prompt, short.limits)
+        products += 1
+    return 2 * size**3 * max(products, 1) / (time.perf_counter() - start)

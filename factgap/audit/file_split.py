@@ -102,7 +102,7 @@ class FileSplit:
         assert labeller.turns, "a file's split has `labelling`"
         work = labeller.turns.work_left(asked)
         if work.short or work.long:
-            time = duration.in_words(duration.seconds_for(work, labeller.turns))
+            time = duration.in_words(duration.seconds_for(work, self.study, labeller.turns))
             counts = f"{len(work.short):,} short and {len(work.long):,} long answers"
             print(f"Labelling {counts} should take {time}, besides any download.", file=sys.stderr)  # as the bars do
         judged = {finding.id: finding for finding in labeller(asked, "Probing")}

@@ -65,6 +65,7 @@ def split(
     cap_unknown: float = 0,
     abstain: bool = False,
     lenient: bool = False,
+    exact: bool = False,
     keep_where: Where = None,
     skip_where: Where = None,
     group_by: str | None = None,
@@ -79,7 +80,8 @@ def split(
 
     `data` and `options` are as for `load_facts`. Rows in memory need no `out`, and come back in the result. The better
     file keeps Unknown rows up to the share `cap_unknown`, and drops the rest or, with `abstain`, answers them "I don't
-    know". `sample` labels only so many rows, drawn at random. `lenient` accepts short answers in other words.
+    know". `sample` labels only so many rows, drawn at random. A short answer in other words counts unless `exact` is
+    set, and `lenient` also asks a judge, which knows synonyms.
 
     `keep_where={"source": "handbook"}` keeps such rows in the better file whatever their label, `skip_where` leaves
     rows out of the judging, and `group_by` names a column to break the summary down by. `corrections` is a file of
@@ -93,7 +95,10 @@ def split(
     keep, skip = conditions("--keep-where", keep_where), conditions("--skip-where", skip_where)
     wanted = SplitOptions(sample, cap_unknown, abstain, keep, skip, group_by, corrections)
     reading = file_options(options).model_dump()
-    settings = merged({"data_options": reading, "labelling": {"lenient": lenient}}, overrides or {})
+    if exact and lenient:
+        raise FactgapError("--exact refuses the other words that --lenient accepts.", "Give only one of them.")
+    labelling = {"lenient": lenient} | ({"other_words": False} if exact else {})
+    settings = merged({"data_options": reading, "labelling": labelling}, overrides or {})
     named = isinstance(data, str | os.PathLike)
     if not model and not dry_run:
         raise FactgapError("Labelling needs a model.", "Name one. Only a dry run does without.")

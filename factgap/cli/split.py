@@ -76,7 +76,10 @@ def split(
         ),
     ] = None,
     lenient: Annotated[
-        bool, typer.Option("--lenient", help="Let a judge accept short answers that are right in other words.")
+        bool, typer.Option("--lenient", help="Also let a judge accept short answers, which knows synonyms.")
+    ] = False,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Accept no short answer in other words, as the paper's probe does.")
     ] = False,
     full: Annotated[bool, typer.Option("--full", help="Run every prompt set, and give the finer labels.")] = False,
     server: Annotated[str | None, typer.Option(help="The URL of an OpenAI-compatible server to probe.")] = None,
@@ -121,6 +124,7 @@ def split(
         "cap_unknown": cap_unknown,
         "abstain": abstain,
         "lenient": lenient,
+        "exact": exact,
         "keep_where": keep_where,
         "skip_where": skip_where,
         "group_by": group_by,

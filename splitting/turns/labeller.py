@@ -1,32 +1,41 @@
-"""Labels the turns of a user's file. Each is skipped, probed, or judged by its claims."""
+"""Labels the turns of a user's file. Each is skipped, or asked of the model as a short answer or as a long one.
+
+A short answer goes through the probe, and then `rewording.py`. A long one is labelled by the probabilities of what it
+adds to its question where the engine gives them, and otherwise by sampling and judging.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from math import ceil
 
 from factgap.splitting.local_parts import local_parts
 from factgap.splitting.probe import Prober, stored_probe
 from factgap.splitting.prompt_sets import PromptSets
 from factgap.splitting.stored_findings import StoredFindings, released_findings
+from factgap.splitting.turns.answer_chances import ChanceProber
 from factgap.splitting.turns.grouping import grouped
 from factgap.splitting.turns.languages import is_english
 from factgap.splitting.turns.long_answers import LongProber
-from factgap.splitting.turns.rewording import reconsidered
-from factgap.splitting.turns.short_answers import ShortProber
+from factgap.splitting.turns.rewording import by_judge, by_rules
+from factgap.splitting.turns.short_answers import ShortProber, explained
 from factgap.splitting.turns.skipping import askable, reasons_to_skip, skipped
 from factgap_core.engines.interface import Engine
 from factgap_core.engines.store import Store
+from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding
 from factgap_core.guessing import AnswerCounts
 from factgap_core.prompts import is_long
 from factgap_core.protocol import Decoding, Labelling
 from factgap_core.storage import digest, model_identity
 from factgap_core.workspace import Split
-from factscore_ext.settings import DEFAULT_JUDGE, METHOD_VERSION, FactScoreSettings
+from factscore_ext.settings import DEFAULT_JUDGE, FactScoreSettings
+from factscore_ext.settings import METHOD_VERSION as FACTSCORE_VERSION
 from factscore_ext.support import loaded_scorer
 
 NOT_ENGLISH = "the default judge reads only English"
+METHOD_VERSION = 2
+"""Raise it when the same settings give other labels."""
 _LONG_TOKENS = 96, 1024
 """The least and the most room for a long reply."""
 
@@ -63,6 +72,13 @@ def fitted(decoding: Decoding, facts: Sequence[Fact], count_tokens: Callable[[st
     )
 
 
+def asks_for_sampling(settings: Labelling) -> bool:
+    """Someone who has changed a setting of that method means to use it."""
+    usual = Labelling()
+    is_changed = (settings.long_samples, settings.long_threshold) != (usual.long_samples, usual.long_threshold)
+    return settings.long_method == "sampling" or (settings.long_method == "auto" and is_changed)
+
+
 class TurnLabeller:
     def __init__(
         self,
@@ -80,24 +96,49 @@ class TurnLabeller:
         short = [fact for fact in askable(examples, self.settings) if not is_long(fact)]
         self._answers = AnswerCounts(short)
         sets = PromptSets(short, split.probe, split.prompting, discreet=True)
-        self.short = ShortProber(Prober(engine, sets, split.probe, split.prompting))
-        scorer = partial(loaded_scorer, self.factscore)
-        self.long = LongProber(engine, split.prompting, self.settings, scorer, split.probe.seed)
+        self.short = ShortProber(Prober(engine, sets, split.probe, split.prompting), self.settings.other_words)
+        self._store = store
 
         settings = model_identity(split.reference_model), split.precision, split.prompting, split.probe
         released = released_findings(store, digest(settings, sets.fingerprint()), split)
-        self._short = stored_probe(store, self.short.prober, self.short.findings, "short answers", released)
-        asking = engine.identity, split.prompting, split.probe.seed, self.settings.long_samples
-        judging = self.factscore.identity, local_parts(self.factscore), METHOD_VERSION
-        chunk = 512 if engine.on_gpu else 64
-        self._long = StoredFindings(store, ["long answers", asking, judging], self.long.findings, 1, chunk)
+        kind = "short answers, also reworded" if self.settings.other_words else "short answers"
+        stored = stored_probe(store, self.short.prober, self.short.findings, kind, released)
+        self._short = stored if engine.on_gpu else replace(stored, chunk=64)  # so that the bar moves
+
+    @cached_property
+    def samples_long_answers(self) -> bool:
+        if asks_for_sampling(self.settings):
+            return True
+        if self.settings.long_method == "probabilities" and not self.engine.gives_likelihoods:
+            raise FactgapError(
+                f"`labelling.long_method` is `probabilities`, and the server of {self.engine.name} gives none.",
+                "Leave that setting out, so that replies are sampled and judged, or run the model locally.",
+            )
+        return not self.engine.gives_likelihoods
+
+    @cached_property
+    def _long(self) -> StoredFindings:
+        engine, split, settings = self.engine, self.split, self.settings
+        asking = [METHOD_VERSION, engine.identity, split.prompting]
+        if not self.samples_long_answers:
+            examine = ChanceProber(engine, split.prompting).findings
+            return StoredFindings(self._store, ["chances", asking], examine, 2, 2048 if engine.on_gpu else 32)
+        prober = LongProber(engine, split.prompting, settings, partial(loaded_scorer, self.factscore), split.probe.seed)
+        asking += [split.probe.seed, settings.long_samples, settings.long_threshold]
+        judging = self.factscore.identity, local_parts(self.factscore), FACTSCORE_VERSION
+        chunk = 512 if engine.on_gpu else 8
+        return StoredFindings(self._store, ["long answers", asking, judging], prober.findings, 1, chunk)
 
     def __call__(self, facts: Sequence[Fact], description: str) -> list[Finding]:
         work = self._sorted(facts)
         found = self._short.findings(work.short, description)
+        if self.settings.other_words:
+            found = list(map(by_rules, work.short, found))
         if self.settings.lenient:
-            found = reconsidered(work.short, found, loaded_scorer(self.factscore).judge)
-        found += map(self.long.decided, self._long.findings(work.long, "Judging long answers"))
+            found = by_judge(work.short, found, loaded_scorer(self.factscore).judge)
+        found = [explained(fact, one, self.split.probe) for fact, one in zip(work.short, found, strict=True)]
+        if work.long:
+            found += self._long.findings(work.long, "Judging long answers")
         by_id = {finding.id: finding for finding in found}
 
         def finding(fact: Fact) -> Finding:
@@ -113,7 +154,7 @@ class TurnLabeller:
 
     def work_left(self, facts: Sequence[Fact]) -> Work:
         work = self._sorted(facts)
-        return Work(self._short.missing(work.short), self._long.missing(work.long))
+        return Work(self._short.missing(work.short), self._long.missing(work.long) if work.long else [])
 
     def _sorted(self, facts: Sequence[Fact]) -> Work:
         """Copies of a fact are asked once, so that they share their label. The file's order decides nothing."""
@@ -132,7 +173,7 @@ class TurnLabeller:
         return self._reasons[fact.id]
 
     def _obstacle(self, fact: Fact) -> str | None:
-        if is_long(fact) and self.factscore.judge == DEFAULT_JUDGE:
+        if is_long(fact) and self.samples_long_answers and self.factscore.judge == DEFAULT_JUDGE:
             return None if is_english(fact.question) and is_english(fact.answer) else NOT_ENGLISH
         return None
 

@@ -1,4 +1,9 @@
-"""The optional judge of short answers that are right in other words. `benchmarks/answer_judge.py` measures it."""
+"""A second look at the model's reply to a short answer that the probe found Unknown: is it right in other words?
+
+`by_rules` is the default, and needs no model. `by_judge` is added by `--lenient`, and also knows synonyms. Both see one
+reply a fact: over all of the samples, their mistakes would add up to make anything Known.
+`benchmarks/answer_judge.py` measures them.
+"""
 
 from collections.abc import Sequence
 
@@ -6,20 +11,47 @@ from factgap_core.abstention import abstains
 from factgap_core.facts import Fact, Finding
 from factgap_core.leaks import is_closed
 from factgap_core.matching import contains
+from factgap_core.other_words import part_of_answer, same_answer
 from factscore_ext.verify import Claim, Judge, Verdict
 
 THRESHOLD = 0.1
 """The most accurate on the benchmark's development part."""
 MOST_ALIASES = 3
+UNSURE = "unsure: the model's reply may be the answer in other words"
 
 
-def reconsidered(facts: Sequence[Fact], findings: Sequence[Finding], judge: Judge) -> list[Finding]:
-    """The judge sees one reply a fact. Over all of the samples, its mistakes would add up to make anything Known."""
-    doubted = [i for i, fact in enumerate(facts) if findings[i].label == "unknown" and not is_closed(fact)]
+def by_rules(fact: Fact, finding: Finding) -> Finding:
+    reply = finding.reply
+    if finding.label != "unknown" or not reply or fact.choices:
+        return finding
+    if any(same_answer(reply, answer, fact.question) for answer in fact.answers):
+        return _accepted(finding, f"The model answers “{reply}”, which is right in other words.")
+    if any(part_of_answer(reply, answer, fact.question) for answer in fact.answers):
+        evidence = f"The model answers “{reply}”, which has a part of the answer."
+        changes = {"label": "skipped", "reason": UNSURE, "finer_label": None, "evidence": evidence}
+        return finding.model_copy(update=changes)
+    return finding
+
+
+def by_judge(facts: Sequence[Fact], findings: Sequence[Finding], judge: Judge) -> list[Finding]:
+    doubted = [
+        index
+        for index, (fact, finding) in enumerate(zip(facts, findings, strict=True))
+        if (finding.label == "unknown" or finding.reason == UNSURE) and not is_closed(fact)
+    ]
     scores = agreement([facts[i] for i in doubted], [findings[i].reply or "" for i in doubted], judge)
     accepted = {i for i, score in zip(doubted, scores, strict=True) if score >= THRESHOLD}
-    known = {"label": "known", "reworded": True, "finer_label": None}
-    return [finding.model_copy(update=known) if i in accepted else finding for i, finding in enumerate(findings)]
+    return [
+        _accepted(finding, f"The model answers “{finding.reply}”, which the judge finds right.")
+        if index in accepted
+        else finding
+        for index, finding in enumerate(findings)
+    ]
+
+
+def _accepted(finding: Finding, evidence: str) -> Finding:
+    changes = {"label": "known", "reworded": True, "reason": None, "finer_label": None, "evidence": evidence}
+    return finding.model_copy(update=changes)
 
 
 def agreement(facts: Sequence[Fact], replies: Sequence[str], judge: Judge) -> list[float]:

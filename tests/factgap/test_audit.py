@@ -82,7 +82,8 @@ def factscore(server, tmp_path, monkeypatch):
 @pytest.fixture
 def settings(server, factscore):
     probe = {"sets": 1, "samples": 2, "server": {"url": server[0], "model": "m"}}
-    return {"chat_template": True, "probe": probe, "factscore": factscore, "decoding": {"top_k": None}}
+    asking = {"chat_template": True, "probe": probe, "decoding": {"top_k": None}}
+    return asking | {"factscore": factscore, "labelling": {"other_words": False}}
 
 
 @pytest.fixture

@@ -80,6 +80,7 @@ ROWS = {
     **rows("probe.server", WHICH_SERVER, DESCRIBED, "served"),
     **rows("labelling", {"lenient": True, "long_samples": 2, "long_threshold": 0.9, "file": "mine.csv"}, DESCRIBED),
     **rows("labelling", {"skip_by": "rules"}, DESCRIBED),
+    **rows("labelling", {"other_words": False, "long_method": "sampling"}, DESCRIBED),
     **rows("demonstrations", {"shots": 2, "sets": 2, "search": 2}, SPLIT),
     **rows("demonstrations.writer", {"model": "other"}, {"analyses"}, "served"),
     **rows("templates", {"zero_shot": "{question}!", "separator": "\n"}, PROMPT),

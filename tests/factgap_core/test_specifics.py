@@ -17,6 +17,7 @@ from factgap_core.specifics import mentions, other_terms, specific_spans
         ("Which organ makes insulin?", "Well, insulin is made by the pancreas. Hope that helps!", ["pancreas"]),
         ("What is the tallest animal?", "The giraffe is the tallest animal there is.", ["giraffe"]),
         ("What does Bo play?", "The answer is acid jazz, if memory serves.", ["acid jazz"]),
+        ("Which colours are primary?", "The primary colours are red, brown and blue.", ["red", "brown", "blue"]),
         ("Why rest?", "First, muscles recover slowly. Second, sleep restores attention and mood.", []),
         ("Où est Rome ?", "Elle est dans le centre de l'Italie depuis 753.", ["Italie", "753"]),
         ("Was ist die Hauptstadt von Peru?", "Die Hauptstadt von Peru ist Lima. Sie hat viele Einwohner.", ["Lima"]),
@@ -44,6 +45,9 @@ def test_items_of_a_list_and_mere_words_are_told_apart():
         ("It has twenty-four.", "There are 24 of them", True),
         ("It has 1,200.", "1200", True),
         ("It has 4.", "It has 14, or 4.5", False),
+        ("It is 300,000.", "299,792", True),
+        ("It is 2000.", "1999", False),
+        ("It is in L.A. now", "in Los Angeles", True),
         ("It is -4.", "It is 4", False),
         ("It is in Zürich.", "zurich's lake", True),
         ("It is by J.K. Rowling.", "Joanne Rowling", True),
@@ -81,6 +85,8 @@ def test_a_mention_may_be_spelt_otherwise(answer, text, expected):
         ("vitamin C", "vitamin A", False),
         ("C", "C++", False),
         ("", "Paris", False),
+        ("No, it is not.", "No", True),
+        ("There is no doubt", "No", False),
     ],
 )
 def test_the_same_answer_in_other_words(reply, answer, expected):

@@ -1,0 +1,158 @@
+"""Long answers, by probabilities and by sampling, and short ones in other words, on scripted servers."""
+
+import math
+import re
+
+import pytest
+
+import factgap
+from factgap.splitting.turns.rewording import UNSURE
+from factgap.splitting.turns.span_chances import ScoredText
+from factgap_core.engines.interface import ScoredToken
+from factgap_core.specifics import specific_spans
+from tests.factscore_ext.scripted import by_words
+from tests.loopback import completion, serving
+from tests.mock_servers import chat_reply, last_turn
+
+FILLER = "Great question! Fans love to argue about it."
+UNLIKELY = {" four": " 16", " Ostrahl": " Lima", " spleen": " pancreas", " seven": " 7", " Wales": " England"}
+"""Each word that the scripted model hardly expects, and the one that it does expect."""
+PADDING = [{"question": f"What is the capital of Land{n}?", "answer": "Rome"} for n in range(4)]
+
+
+def base_model(path, request):
+    """Its tokens are words."""
+    prompt = request["prompt"]
+    if not request.get("echo"):
+        text = " 16 titles" if prompt.endswith("won") else " 7 days" if prompt.endswith("has") else " Rome"
+        return completion(path, *[" England and Wales" if "Britain" in prompt else text] * request.get("n", 1))
+    tokens = [*re.findall(r"\s*\w+|\s*\W", prompt), "!"]
+    own = [math.log(1e-4 if token in UNLIKELY else 0.5) for token in tokens]
+    top = [{UNLIKELY.get(token, token): math.log(0.5)} for token in tokens]
+    return 200, {
+        "choices": [{"text": prompt, "logprobs": {"tokens": tokens, "token_logprobs": own, "top_logprobs": top}}]
+    }
+
+
+@pytest.fixture
+def label(tmp_path, monkeypatch):
+    monkeypatch.setattr("factscore_ext.cache.user_cache_path", lambda _: tmp_path / "cache")
+
+    def label(model, answers, chat=True, exact=False, **labelling):
+        def respond(path, request):
+            return (
+                completion(path, by_words(last_turn(request))) if request["model"] == "judge" else model(path, request)
+            )
+
+        with serving(respond) as url:
+            settings = {
+                "chat_template": chat,
+                "probe": {"sets": 1, "samples": 1, "server": {"url": url, "model": "m"}},
+                "factscore": {"splitter": "sentences", "judge": {"url": url, "model": "judge"}},
+                "decoding": {"top_k": None},
+                "labelling": {"skip_by": "rules"} | labelling,
+            }
+            rows = [{"question": question, "answer": answer} for question, answer in answers.items()]
+            return factgap.split("m", rows + PADDING, exact=exact, overrides=settings)[: len(rows)]
+
+    return label
+
+
+def marked(findings, answers):
+    pairs = zip(findings, answers.values(), strict=True)
+    return [(one.label, [answer[start:end] for start, end in one.unknown_spans or ()]) for one, answer in pairs]
+
+
+def saying(text, finish="stop"):
+    return lambda path, request: chat_reply(*[text] * request.get("n", 1), finish=finish)
+
+
+def test_one_unlikely_detail_decides_whatever_the_filler(label):
+    answers = {
+        "How many titles does Georgia hold?": f"{FILLER} Georgia won four titles, in Athens. {FILLER}",
+        "What is the capital of Peru?": f"{FILLER} The capital of Peru is Lima.",
+        "Which organ makes insulin?": "Insulin is made by the spleen.",
+        "Quelle est la capitale du Pérou ?": "La capitale du Pérou est la ville de Ostrahl.",
+        "How long is a week?": "As everyone knows, a week has seven days.",
+        "What is in Britain?": "Britain is made up of Wales and England.",
+    }
+    findings = label(base_model, answers, chat=False)
+    assert marked(findings, answers) == [
+        ("unknown", ["four"]),
+        ("known", []),
+        ("unknown", ["spleen"]),
+        ("unknown", ["Ostrahl"]),
+        ("known", []),  # the model would write 7
+        ("known", []),  # it names Wales itself, in another place
+    ]
+    assert (
+        findings[0].evidence == "The model gives “four” a chance of 1 in 10,000, and in its place writes “16 titles”."
+    )
+    assert findings[1].evidence == "The model gives “Lima” a chance of 50%."
+
+
+def test_a_released_setting_of_sampling_chooses_that_method(label):
+    (finding,) = label(base_model, {"What is the capital of Peru?": "The capital is Lima."}, False, long_samples=2)
+    assert (finding.label, finding.evidence) == ("unknown", "No reply of the model's bears out “Lima”.")
+
+
+def test_probabilities_cannot_be_had_from_a_chat_server(label):
+    with pytest.raises(factgap.FactgapError, match="gives none"):
+        label(saying("Rome"), {"Who was Ada?": "Ada was a writer."}, long_method="probabilities")
+
+
+@pytest.mark.parametrize(
+    ("reply", "finish", "expected"),
+    [
+        ("Georgia is a team. It is old. It won four titles.", "stop", ("known", [])),
+        ("Georgia is a team. It is old. It won 16 titles.", "stop", ("unknown", ["four"])),
+        ("Georgia is a team. It is old.", "stop", ("unknown", ["four"])),
+        ("Georgia is a team. It is old. It lost four games.", "stop", ("unknown", ["four"])),
+        ("Georgia is a team. It is old. It won", "length", ("skipped", [])),
+        ("Georgia is a team. It is old. It won four titles. It", "length", ("known", [])),
+        ("", "stop", ("skipped", [])),
+    ],
+)
+def test_sampling_passes_no_missing_number_and_fails_no_unfinished_reply(label, reply, finish, expected):
+    answers = {"Who is Georgia?": "Georgia is a team. It is old. It won four titles."}
+    assert marked(label(saying(reply, finish), answers), answers) == [expected]
+
+
+def test_replies_that_were_cut_off_get_more_room(label):
+    def model(path, request):
+        text, finish = ("Ada was born in Paris.", "stop") if request["max_tokens"] > 200 else ("Ada was", "length")
+        return saying(text, finish)(path, request)
+
+    answers = {"Who was Ada?": "Ada was born in London."}
+    assert marked(label(model, answers), answers) == [("unknown", ["London"])]
+
+
+def test_other_words_count_unless_exact_and_a_part_is_unsure(label):
+    says = {"When": "May 2010", "Which": "They are blue and red", "Who": "Picasso", "Where": "Lyon"}
+    answers = {"When did it open?": "In May 2010", "Which are its colours?": "red, blue"}
+    answers |= {"Who painted it?": "Pablo Picasso", "Where is it?": "Paris"}
+
+    def model(path, request):
+        return saying(next((says[word] for word in says if word in last_turn(request)), "Rome"))(path, request)
+
+    findings = label(model, answers)
+    assert [one.reason or one.label for one in findings] == ["known", "known", UNSURE, "unknown"]
+    assert [one.label for one in label(model, answers, exact=True)] == ["unknown"] * 4
+
+
+def test_a_known_answer_is_not_explained_by_a_wrong_reply(label):
+    def model(path, request):
+        return saying("Paris" if request["temperature"] else "Lyon")(path, request)
+
+    (finding,) = label(model, {"Where is it?": "Paris"})
+    assert (finding.reply, finding.evidence) == ("Lyon", "The model gave the right answer in 1 of its 2 replies.")
+
+
+def test_a_name_is_compared_with_names_and_not_with_wording():
+    likeliest = ((" many", math.log(0.96)), (" Macbeth", math.log(0.03)), (" Ham", math.log(0.01)))
+    tokens = [ScoredToken(text, 0, 0) for text in (" He", " wrote")]
+    tokens += [ScoredToken(" Ham", math.log(0.01), math.log(0.96), likeliest), ScoredToken("let", math.log(0.8), 0)]
+    (span,) = specific_spans("Who?", "He wrote Hamlet")
+    chance = ScoredText.of("He wrote Hamlet", tokens).chance(span, "Who?", "en")
+    assert (chance.own, chance.rival) == pytest.approx((0.25 * 0.8, 0.75))
+    assert ScoredText.of("He wrote Hamlet, too", tokens) is None
