@@ -5,17 +5,19 @@ part, which shares neither a fact nor a filler with it. The frames are model-wri
 """
 
 import random
+from collections.abc import Iterable
 from pathlib import Path
 
 from factgap.splitting.probe import Prober
 from factgap.splitting.prompt_sets import PromptSets
 from factgap_core.data import entity_questions
-from factgap_core.engines.interface import Engine
+from factgap_core.engines.interface import Engine, TreeSettings, Trial
 from factgap_core.facts import Fact, by_relation, interleaved, shuffled
 from factgap_core.matching import is_copy
 from factgap_core.progress import log
 from factgap_core.protocol import Probe, Prompting
 from factgap_core.storage import read_jsonl, write_jsonl
+from lm_eval_tasks.reference import shipped_reference
 
 EACH_SIDE = 100
 STATEMENTS = {
@@ -62,25 +64,35 @@ def probed_facts(engine: Engine, part: str, folder: Path) -> dict[str, list[Fact
 
 
 def _probe(engine: Engine, part: str) -> dict[str, list[Fact]]:
+    """For the model of the shipped split, the test part takes its candidates and its Unknown facts from that split."""
     facts = shuffled(entity_questions.read(), "sentences")
-    examples, offered = facts[:5000], facts[5000:][part == "test" :: 2]
-    waiting = interleaved(by_relation(fact for fact in offered if not is_copy(fact)).values())
     prompting = Prompting(chat_template=engine.chat_template)
-    sets = PromptSets(examples, Probe(), prompting)
-    first_greedy = Prober(engine, sets, Probe(sets=1, samples=0, faint=1), prompting)
-    all_greedy = Prober(engine, sets, Probe(full=True, samples=0, faint=1), prompting)
-    sampled = Prober(engine, sets, Probe(faint=1), prompting)
-
-    candidates = waiting[: EACH_SIDE * 13 // 10]
-    unknown = [f for f, found in zip(candidates, sampled.findings(candidates), strict=True) if found.label == "unknown"]
+    sets = PromptSets(facts[:5000], Probe(), prompting)
+    shipped = shipped_reference("eq")
+    if part == "test" and engine.name == shipped.split.reference_model:
+        unknown, waiting = (
+            _spread(f for f in facts if shipped.labels.get(f.id) == side) for side in ("unknown", "known")
+        )
+    else:
+        waiting = _spread(facts[5000:][part == "test" :: 2])
+        candidates = waiting[: EACH_SIDE * 13 // 10]
+        findings = Prober(engine, sets, Probe(faint=1), prompting).findings(candidates)
+        unknown = [fact for fact, found in zip(candidates, findings, strict=True) if found.label == "unknown"]
     known: list[Fact] = []
     while len(known) < EACH_SIDE and waiting:
-        batch, waiting = waiting[:1200], waiting[1200:]
-        hopeful = [f for f, found in zip(batch, first_greedy.findings(batch), strict=True) if found.greedy_correct]
-        findings = all_greedy.findings(hopeful)
-        known += [f for f, found in zip(hopeful, findings, strict=True) if found.finer_label == "highly_known"]
-        log.warning("%d highly known facts so far, and %d Unknown.", len(known), len(unknown))
-    return {"known": known[:EACH_SIDE], "unknown": unknown[:EACH_SIDE]}
+        hopeful, waiting = waiting[:1200], waiting[1200:]
+        for index in range(Probe().sets):  # highly known: the greedy answer is right under every prompt set
+            trials = [Trial(fact, sets.prompt(fact, index), 0) for fact in hopeful]
+            outcomes = engine.tree_outcomes(trials, TreeSettings(prompting.decoding, samples=0, faint=1))
+            hopeful = [fact for fact, outcome in zip(hopeful, outcomes, strict=True) if outcome.greedy_correct]
+            log.warning("%d facts are right under prompt set %d.", len(hopeful), index)
+        known += hopeful
+    return {"known": _spread(known)[:EACH_SIDE], "unknown": unknown[:EACH_SIDE]}
+
+
+def _spread(facts: Iterable[Fact]) -> list[Fact]:
+    """The relations take turns. A fact whose answer stands in its question adds nothing, and is left out."""
+    return interleaved(by_relation(fact for fact in facts if not is_copy(fact)).values())
 
 
 def in_a_sentence(fact: Fact, part: str) -> Fact:
