@@ -55,12 +55,11 @@ class Word:
 
 
 def words_of(text: str) -> list[Word]:
-    return [
-        Word(
-            *found.span(), found[0], _number_key(found[0]) if found["number"] else _key(found[0]), bool(found["number"])
-        )
-        for found in _WORD.finditer(text)
-    ]
+    words = []
+    for found in _WORD.finditer(text):
+        key = _number_key(found[0]) if found["number"] else _key(found[0])
+        words.append(Word(found.start(), found.end(), found[0], key, is_number=bool(found["number"])))
+    return words
 
 
 def keys_of(text: str) -> set[str]:

@@ -221,7 +221,7 @@ class ServerEngine(Engine):
             return False
         if self.dialect.gives_likelihoods is None:
             try:
-                self.likelihoods([Continuation(_TRIVIAL.prompt, "Yes.")])
+                self.likelihoods([Continuation(Prompt("Say yes."), "Yes.")])
                 self._learn(gives_likelihoods=True)
             except _NoLikelihoods:
                 self._learn(gives_likelihoods=False)
