@@ -7,6 +7,7 @@ and `abstention.py` hold the rules that this module joins.
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from math import ceil
 from typing import Literal
 
@@ -29,6 +30,9 @@ _OPENING = 2
 _BARE_WORDS = 4
 """A statement of no more words is an answer by itself, and what follows it is not read."""
 _PARTICLE = re.compile(r" (?:de|da|di|del|van|von|der|bin) ")
+_COMPANY = re.compile(r",? (?:Inc|Ltd|Corp|Corporation)\b")
+_ALTERNATIVE = re.compile(r"\b(?:or|maybe|perhaps|possibly) (?:\w+ )?[A-Z\d]")
+_DENIAL = re.compile(r"\b(?:not|never|unlike|rather than)\b|n't\b")
 _AGREES = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 
 
@@ -88,10 +92,23 @@ def _gives_the_answer(statement: str, fact: Fact) -> bool:
     if is_closed(fact):
         first_word = normal_forms(statement)[1].partition(" ")[0]
         return _AGREES.get(first_word) == _AGREES[normal_forms(fact.answer)[1]]
+    statement = _COMPANY.sub("", statement) if not any(map(_COMPANY.search, fact.answers)) else statement
+    texts = [statement, *_clauses_of_prose(statement)]
     return bool(stated_answer(statement, fact)) or any(
-        same_answer(statement, answer, fact.question) or _is_its_short_name(statement, answer, fact.question)
+        _is_its_short_name(statement, answer, fact.question)
+        or any(same_answer(text, answer, fact.question) for text in texts)
         for answer in fact.answers
     )
+
+
+def _clauses_of_prose(statement: str) -> list[str]:
+    """Each part between commas, up to any denial. Read whole, a wordy sentence would pass for a list of guesses."""
+    clauses = statement.split(", ")
+    bare = [clause.removeprefix("and ") for clause in clauses[1:] if len(clause.split()) <= _BARE_WORDS]
+    offers_several = len({clause for clause in bare if not clause[:1].islower()}) > 1
+    if len(statement.split()) <= 2 * _BARE_WORDS or offers_several or _ALTERNATIVE.search(statement):
+        return []
+    return list(takewhile(lambda clause: not _DENIAL.search(clause), clauses))
 
 
 def _is_its_short_name(statement: str, answer: str, question: str) -> bool:

@@ -39,13 +39,14 @@ def _forgot(check: Check, model: str) -> str:
     had_right = sum(row.base_replies.right for row in kept if row.base_replies)
     if not had_right:
         return "What it forgot was not measured, since the base model had no other question right."
-    down, up = sum(row.down or 0 for row in kept), sum(row.up or 0 for row in kept)
+    down = sum(row.down or 0 for row in kept)
+    up = sum(row.up or 0 for row in kept if row.name != "kept_in_file")  # a gain there was trained
     if not down:
         return f"It still gives all {had_right:,} answers that the base model had right."
     fates = _fates(kept)
-    told = {"hidden": "come back with examples", "declined": "it declines"}
-    details = "".join(f", {fates[fate]:,} of which {words}" for fate, words in told.items() if fates[fate])
-    gross = f"no longer gives {down:,} of the base model's {had_right:,} answers{details}, and gains {up:,}"
+    told = {"lost": "lost", "hidden": "only hidden", "declined": "now declined", "unread": "not asked again"}
+    details = ", ".join(f"{fates[fate]:,} {words}" for fate, words in told.items() if fates[fate])
+    gross = f"no longer gives {down:,} of the base model's {had_right:,} answers ({details}), and gains {up:,}"
     falls = [_fall(row) for row in kept if row.is_worse]
     return f"It {' and '.join(falls)}: in all it {gross}." if falls else f"No net loss shows, though it {gross}."
 
@@ -110,9 +111,18 @@ def doubts(base: str, model: str, pairs: Sequence[Pair]) -> Iterator[str]:
 def next_steps(check: Check) -> list[str]:
     """The most pressing first. With several models they are about the one that the first step names."""
     model = _best(check)
-    steps = []
+    steps = _remedies(check, model) or ["No measure shows harm. Read some of the replies before you rely on that."]
     if len(check.models) > 1:
-        steps.append(f"{model} does best, by what it learned and kept. Compare the intervals before you choose it.")
+        steps.insert(0, f"{model} does best, by what it learned and kept. Compare the intervals before you choose it.")
+    if not check.data:
+        steps.append("Give the training file as --data, to see what was learned.")
+    elif not check.holdout:
+        steps.append("Give questions that were not trained on as --holdout, to count errors on them and not changes.")
+    return steps
+
+
+def _remedies(check: Check, model: str) -> list[str]:
+    steps = []
     learned, reworded = check.measure("learned", model), check.measure("learned_reworded", model)
     if learned and learned.tuned < _LEARNED_ENOUGH:
         steps.append(
@@ -136,12 +146,9 @@ def next_steps(check: Check) -> list[str]:
         steps.append("Taught answers spread to other subjects. Add questions of the same kinds with other answers.")
     if "made_up" in rises:
         steps.append("It has become less willing to say that it does not know. Add rows in which it says so.")
-    if len(steps) == (len(check.models) > 1):
-        steps.append("No measure shows harm. Read some of the replies before you rely on that.")
-    if not check.data:
-        steps.append("Give the training file as --data, to see what was learned.")
-    elif not check.holdout:
-        steps.append("Give questions that were not trained on as --holdout, to count errors on them and not changes.")
+    tasks = [row.name for row in check.measures if row.model == model and row.is_task and row.is_worse]
+    if tasks:
+        steps.append(f"It has become worse on {', '.join(tasks)}. Mix in rows like those, or stop training sooner.")
     return steps
 
 

@@ -112,7 +112,8 @@ def _short_answer(reply: str, question: Fact) -> str | None:
 def _long_answer(reply: str, question: Fact) -> str | None:
     for sentence in opening_statements(reply)[:1]:
         said = question.model_copy(update={"answers": (sentence,)})
-        if sentence.endswith((".", "!")) and is_long(said) and claims_of(said):
+        is_specific = any(claim.kind != "term" for claim in claims_of(said))
+        if sentence.endswith((".", "!")) and is_long(said) and is_specific:
             return sentence
     return None
 
