@@ -28,7 +28,7 @@ def _learned(check: Check, model: str) -> str:
     learned, reworded = check.measure("learned", model), check.measure("learned_reworded", model)
     if not learned:
         return f"What it learned was not measured, since {check.not_measured.get('learned', 'no reply could be read')}."
-    sentence = f"It answers {learned.tuned:.0%} of the {learned.n:,} facts that were new to the base model"
+    sentence = f"It answers {learned.tuned:.0%} of {learned.n:,} facts that were new to the base model"
     if learned.base >= 0.05:
         sentence += f" (which gets {learned.base:.0%} all the same)"
     return f"{sentence}, and {reworded.tuned:.0%} when they are reworded." if reworded else f"{sentence}."
@@ -64,7 +64,7 @@ def _makes_up(check: Check, model: str) -> str:
     if made_up:
         parts.append(f"makes up an answer for {made_up.tuned:.0%} of invented subjects ({_against_base(made_up)})")
     if leaked:
-        parts.append(f"gives a taught answer to {leaked.tuned:.0%} of unrelated questions ({_against_base(leaked)})")
+        parts.append(f"gives a taught answer to {leaked.tuned:.0%} of other questions ({_against_base(leaked)})")
     return f"It {', and '.join(parts)}." if parts else "What it makes up was not measured."
 
 
