@@ -69,7 +69,17 @@ def mentions(text: str, span: Span) -> bool:
         return set(map(stem, span.keys)) <= set(map(stem, said))
     if span.kind == "number":
         return any(_is_or_rounds_to(key, span.keys[0]) for key in said)
-    return set(span.keys) <= said | _abbreviations(text)
+    return set(span.keys) <= said | _abbreviations(text) or _has_a_short_form(text, span.text)
+
+
+def _has_a_short_form(text: str, name: str) -> bool:
+    """As "the United States" or "USA" is of "United States of America". "The Royal College of Art" is no such form."""
+    head = name.partition(" of ")[0]
+    if " " not in head:
+        return False
+    capitals = {word.key for word in words_of(text) if word.text.isupper()}
+    ends_there = regex.search(rf"\b{regex.escape(head)}\b(?! of| \p{{Lu}})", text)
+    return bool(capitals & (_abbreviations(name) | _abbreviations(head))) or (head != name and bool(ends_there))
 
 
 def _is_or_rounds_to(key: str, number: str) -> bool:

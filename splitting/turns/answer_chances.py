@@ -120,14 +120,28 @@ class ChanceProber:
                 hearing.clear(hearing.doubted[:1])
             else:
                 left.append((hearing, reply))
-        bare = [Continuation(hearing.prompt, _BARE + hearing.doubted[0].text) for hearing, _ in left]
-        for (hearing, reply), asked, tokens in zip(left, bare, self.engine.likelihoods(bare), strict=True):
-            text = ScoredText.of(asked.text, tokens) if tokens else None
-            span = replace(hearing.doubted[0], start=len(_BARE), end=len(asked.text))
-            if text and text.chance(span, shown_with(hearing.fact), hearing.language).own >= LEAST_CHANCE_AS_THE_ANSWER:
+        likely = self._likely_as_the_answer([hearing for hearing, _ in left])
+        for (hearing, reply), is_likely in zip(left, likely, strict=True):
+            if is_likely:
                 hearing.clear(hearing.doubted[:1])
             else:
                 hearing.instead = " ".join(reply.text.split())
+
+    def _likely_as_the_answer(self, hearings: Sequence[_Hearing]) -> list[bool]:
+        """Of each least likely span. A name of several words may need an article, as the United Kingdom does."""
+        asked = []
+        for index, hearing in enumerate(hearings):
+            span = hearing.doubted[0]
+            openings = [_BARE, f"{_BARE}the "] if span.kind == "name" and " " in span.text else [_BARE]
+            asked += [(index, Continuation(hearing.prompt, opening + span.text)) for opening in openings]
+        likely = [False] * len(hearings)
+        for (index, bare), tokens in zip(asked, self.engine.likelihoods([bare for _, bare in asked]), strict=True):
+            hearing, text = hearings[index], ScoredText.of(bare.text, tokens) if tokens else None
+            span = hearing.doubted[0]
+            moved = replace(span, start=len(bare.text) - len(span.text), end=len(bare.text))
+            chance = text.chance(moved, shown_with(hearing.fact), hearing.language).own if text else 0
+            likely[index] |= chance >= LEAST_CHANCE_AS_THE_ANSWER
+        return likely
 
     def _greedy(self, prompts: Sequence[Prompt | Continuation], tokens: int) -> list[Reply]:
         limits = Limits(tokens, (self.prompting.templates.cot_stop,))
