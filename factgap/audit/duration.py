@@ -33,7 +33,6 @@ _SHARE_OF_SETS = 0.7
 """A fact leaves the probe at its first right answer."""
 _SHARE_DOUBTED = 0.6
 """Of long answers, those that need more than one pass."""
-_SHARE_OF_PEAK = 0.6
 _LOADING_TOKENS = 1500
 """Loading a model takes about as long as running so many tokens on a CPU."""
 _USUAL_PARAMETERS = 10**9
@@ -122,7 +121,7 @@ def _seconds(tokens: float, model: Endpoint | str, dtype: torch.dtype) -> float:
         return 0
     shape = shape_of(model) if model else None
     parameters = shape.parameters if shape else _USUAL_PARAMETERS
-    return 2 * parameters * (tokens + _LOADING_TOKENS) / (_SHARE_OF_PEAK * _operations_a_second(dtype))
+    return 2 * parameters * (tokens + _LOADING_TOKENS) / _operations_a_second(dtype)
 
 
 def _operations_a_second(dtype: torch.dtype) -> float:
@@ -132,7 +131,7 @@ def _operations_a_second(dtype: torch.dtype) -> float:
     matrix = torch.ones(size, size, dtype=dtype, device=device)
     (matrix @ matrix)[0, 0].item()
     start, products = time.perf_counter(), 0
-    while time.perf_counter() - start < 0.2:
+    while time.perf_counter() - start < 0.5:
         (matrix @ matrix)[0, 0].item()
         products += 1
     return 2 * size**3 * max(products, 1) / (time.perf_counter() - start)

@@ -1,8 +1,8 @@
 """From the probabilities of an answer's tokens to the chance that the model would write each specific thing in it.
 
 A plain product of probabilities would mostly measure wording: before "Hamlet", a model may prefer "many plays". So the
-first token is compared only with rivals of its own kind: a name with names, a number with numbers. Initials, marks and
-words of the question cost nothing. These are pure functions, which `answer_chances.py` feeds.
+first token is compared only with rivals of its own kind: a name with names, a number with numbers. Marks, words of the
+question and initials after the first cost nothing. `answer_chances.py` feeds these pure functions.
 """
 
 from collections.abc import Sequence
@@ -53,6 +53,9 @@ class ScoredText:
             if any(start < span.start + word.end and end > span.start + word.start for word in words)
             and token.text not in ("'s", "’s")
         ]
+        opening = next(token for _, end, token in self.tokens if end > span.start)
+        if opening is not tokens[0] and words_of(span.text)[0].text.isupper():  # "C. S." all but gives "Lewis" away
+            tokens.insert(0, opening)
         first, *rest = tokens
         if first.text.isspace() and rest:  # it says only that digits follow
             first, *rest = rest

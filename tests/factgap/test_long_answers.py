@@ -156,3 +156,10 @@ def test_a_name_is_compared_with_names_and_not_with_wording():
     chance = ScoredText.of("He wrote Hamlet", tokens).chance(span, "Who?", "en")
     assert (chance.own, chance.rival) == pytest.approx((0.25 * 0.8, 0.75))
     assert ScoredText.of("He wrote Hamlet, too", tokens) is None
+
+
+def test_initials_do_not_give_a_surname_away():
+    chances = {" By": 1, " PD": 0.001, " James": 0.9}
+    tokens = [ScoredToken(text, math.log(chance), 0) for text, chance in chances.items()]
+    (span,) = specific_spans("Who?", "By PD James")
+    assert ScoredText.of("By PD James", tokens).chance(span, "Who?", "en").own == pytest.approx(0.0009)
