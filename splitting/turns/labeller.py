@@ -135,7 +135,7 @@ class TurnLabeller:
         if self.settings.other_words:
             found = list(map(by_rules, work.short, found))
         if self.settings.lenient:
-            found = by_judge(work.short, found, loaded_scorer(self.factscore).judge)
+            found = by_judge(work.short, found, loaded_scorer(self.factscore).judge, self._judge_can_read)
         found = [explained(fact, one, self.split.probe) for fact, one in zip(work.short, found, strict=True)]
         if work.long:
             found += self._long.findings(work.long, "Judging long answers")
@@ -173,9 +173,12 @@ class TurnLabeller:
         return self._reasons[fact.id]
 
     def _obstacle(self, fact: Fact) -> str | None:
-        if is_long(fact) and self.samples_long_answers and self.factscore.judge == DEFAULT_JUDGE:
-            return None if is_english(fact.question) and is_english(fact.answer) else NOT_ENGLISH
-        return None
+        is_judged = is_long(fact) and self.samples_long_answers
+        return NOT_ENGLISH if is_judged and not self._judge_can_read(fact) else None
+
+    def _judge_can_read(self, fact: Fact) -> bool:
+        """A judge that the user has chosen is trusted with any language."""
+        return self.factscore.judge != DEFAULT_JUDGE or (is_english(fact.question) and is_english(fact.answer))
 
 
 def _first_id(fact: Fact) -> str:

@@ -5,13 +5,14 @@ reply a fact: over all of the samples, their mistakes would add up to make anyth
 `benchmarks/answer_judge.py` measures them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from factgap_core.abstention import abstains
 from factgap_core.facts import Fact, Finding
 from factgap_core.leaks import is_closed
 from factgap_core.matching import contains
 from factgap_core.other_words import part_of_answer, same_answer
+from factgap_core.progress import log
 from factscore_ext.verify import Claim, Judge, Verdict
 
 THRESHOLD = 0.1
@@ -33,20 +34,36 @@ def by_rules(fact: Fact, finding: Finding) -> Finding:
     return finding
 
 
-def by_judge(facts: Sequence[Fact], findings: Sequence[Finding], judge: Judge) -> list[Finding]:
+def by_judge(
+    facts: Sequence[Fact], findings: Sequence[Finding], judge: Judge, can_read: Callable[[Fact], bool]
+) -> list[Finding]:
+    """In a language that the judge cannot read, a reply is accepted only if it holds the answer."""
     doubted = [
         index
         for index, (fact, finding) in enumerate(zip(facts, findings, strict=True))
         if (finding.label == "unknown" or finding.reason == UNSURE) and not is_closed(fact)
     ]
-    scores = agreement([facts[i] for i in doubted], [findings[i].reply or "" for i in doubted], judge)
-    accepted = {i for i, score in zip(doubted, scores, strict=True) if score >= THRESHOLD}
-    return [
-        _accepted(finding, f"The model answers “{finding.reply}”, which the judge finds right.")
-        if index in accepted
-        else finding
-        for index, finding in enumerate(findings)
-    ]
+    revised, judged, unread = list(findings), [], 0
+    for index in doubted:
+        reply = findings[index].reply or ""
+        if contains(reply, facts[index].answers):
+            revised[index] = _accepted(findings[index], f"The model answers “{reply}”, which holds the answer.")
+        elif can_read(facts[index]):
+            judged.append(index)
+        else:
+            unread += 1
+    if unread:
+        log.warning(
+            "Short answers that --lenient's judge did not see, since it reads only English: %d. "
+            "For other languages, name a judge in `factscore.judge`.",
+            unread,
+        )
+    scores = agreement([facts[i] for i in judged], [findings[i].reply or "" for i in judged], judge)
+    for index, score in zip(judged, scores, strict=True):
+        if score >= THRESHOLD:
+            evidence = f"The model answers “{findings[index].reply}”, which the judge finds right."
+            revised[index] = _accepted(findings[index], evidence)
+    return revised
 
 
 def _accepted(finding: Finding, evidence: str) -> Finding:

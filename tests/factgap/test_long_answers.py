@@ -2,6 +2,7 @@
 
 import math
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,8 @@ from factgap.splitting.turns.rewording import UNSURE
 from factgap.splitting.turns.span_chances import ScoredText
 from factgap_core.engines.interface import ScoredToken
 from factgap_core.specifics import specific_spans
-from tests.factscore_ext.scripted import by_words
+from factscore_ext.settings import DEFAULT_JUDGE
+from tests.factscore_ext.scripted import WordJudge, by_words
 from tests.loopback import completion, serving
 from tests.mock_servers import chat_reply, last_turn
 
@@ -38,7 +40,7 @@ def base_model(path, request):
 def label(tmp_path, monkeypatch):
     monkeypatch.setattr("factscore_ext.cache.user_cache_path", lambda _: tmp_path / "cache")
 
-    def label(model, answers, chat=True, exact=False, **labelling):
+    def label(model, answers, chat=True, exact=False, judge=None, **labelling):
         def respond(path, request):
             return (
                 completion(path, by_words(last_turn(request))) if request["model"] == "judge" else model(path, request)
@@ -48,7 +50,7 @@ def label(tmp_path, monkeypatch):
             settings = {
                 "chat_template": chat,
                 "probe": {"sets": 1, "samples": 1, "server": {"url": url, "model": "m"}},
-                "factscore": {"splitter": "sentences", "judge": {"url": url, "model": "judge"}},
+                "factscore": {"splitter": "sentences", "judge": judge or {"url": url, "model": "judge"}},
                 "decoding": {"top_k": None},
                 "labelling": {"skip_by": "rules"} | labelling,
             }
@@ -138,6 +140,23 @@ def test_other_words_count_unless_exact_and_a_part_is_unsure(label):
     findings = label(model, answers)
     assert [one.reason or one.label for one in findings] == ["known", "known", UNSURE, "unknown"]
     assert [one.label for one in label(model, answers, exact=True)] == ["unknown"] * 4
+
+
+@pytest.mark.parametrize(("name", "languages_read"), [(DEFAULT_JUDGE, 1), ("a/multilingual-judge", 3)])
+def test_the_default_judge_is_shown_only_english(label, monkeypatch, caplog, name, languages_read):
+    judge = WordJudge()
+    monkeypatch.setattr("factgap.splitting.turns.labeller.loaded_scorer", lambda _: SimpleNamespace(judge=judge))
+    answers = {"Where was Molière born?": "Paris", "Dans quelle ville est né Hugo ?": "Besançon"}
+    answers |= {"Где родился Пушкин?": "Москва", "In welcher Stadt wurde Goethe geboren?": "Frankfurt"}
+
+    def model(path, request):
+        return saying("Er kam in Frankfurt zur Welt" if "Goethe" in last_turn(request) else "Rome")(path, request)
+
+    findings = label(model, answers, judge=name, lenient=True, other_words=False)
+    assert [one.label for one in findings] == ["unknown", "unknown", "unknown", "known"]
+    shown = [f"{question} {answer}" for question, answer in answers.items()][:languages_read]
+    assert {claim.text for claim in judge.seen} == set(shown)
+    assert ("reads only English: 2." in caplog.text) == (name == DEFAULT_JUDGE)
 
 
 def test_a_known_answer_is_not_explained_by_a_wrong_reply(label):
