@@ -100,6 +100,8 @@ def _public_split(split: Split) -> Split:
         )
         log.warning(change)
         caveat = f"{caveat} {change}" if caveat else change
+    if split.departures:  # their own words may name the server
+        caveat = f"{caveat or ''} The labels came from a server that could not ask just as the protocol does.".strip()
     return Split(
         **split.model_dump(include=_SPLIT_FIELDS),
         reference_model=public_name(split.reference_model),

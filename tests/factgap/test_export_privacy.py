@@ -109,7 +109,7 @@ def test_the_export_asks_and_scores_as_its_checkpoint_and_keeps_public_settings(
 
 def test_every_field_of_a_split_is_either_kept_or_cleaned():
     """One that is neither would be dropped without a word, and the export might then score differently."""
-    cleaned = {"reference_model", "data", "probe", "data_options", "factscore", "labelling", "caveat"}
+    cleaned = {"reference_model", "data", "probe", "data_options", "factscore", "labelling", "caveat", "departures"}
     assert Split.model_fields.keys() == cleaned | private._SPLIT_FIELDS
 
 
