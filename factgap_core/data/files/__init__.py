@@ -8,26 +8,30 @@ write rows, it streams them from the file again. docs/formats.md describes the f
 import gc
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+from factgap_core.data.files.copying import NewTurn, OtherColumns, copied
 from factgap_core.data.files.formats import names_in
 from factgap_core.data.files.rewriting import answered
 from factgap_core.data.files.several import is_glob, matching_files, would_match
 from factgap_core.data.files.stream import Malformed, Row, RowStream, Turn, numbered
-from factgap_core.data.files.table import Chosen, Fault, Fields
+from factgap_core.data.files.table import Chosen, Edit, Fault, Fields
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.file_options import FileOptions
 from factgap_core.storage import replacing
 
-__all__ = ["Data", "FactFile", "Malformed", "Row", "Turn"]
+__all__ = ["Data", "FactFile", "Malformed", "NewTurn", "Row", "Turn"]
 
 Data = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Any
 """A path or a glob, a list of those, a Hub data set's name, a list of dicts, a DataFrame or a `datasets.Dataset`."""
+Copies = Mapping[int, Sequence[NewTurn]]
+"""By a row's index, the new rows that take its form and follow it."""
 
 
 class FactFile:
@@ -78,18 +82,38 @@ class FactFile:
             if index in rows and not isinstance(fields, Fault):
                 yield rows[index], fields
 
-    def write(self, path: Path, rows: Iterable[Row], answers: Mapping[str, str] | None = None) -> None:
+    def write(
+        self, path: Path, rows: Iterable[Row], answers: Mapping[str, str] | None = None, copies: Copies | None = None
+    ) -> None:
         """Write some rows, or none, in the file's own format, columns and order. The result is whole or absent.
 
         `answers` maps the ids of some turns' facts to what those turns are to say instead. Nothing else changes.
         """
         self.protect(path)
         with replacing(path) as scratch:
-            self._table.write(scratch, self._chosen(rows, answers or {}))
+            self._table.write(scratch, self._chosen(rows, answers or {}, copies or {}))
 
-    def select(self, rows: Iterable[Row], answers: Mapping[str, str] | None = None) -> Any:
+    def select(
+        self, rows: Iterable[Row], answers: Mapping[str, str] | None = None, copies: Copies | None = None
+    ) -> Any:
         """As `write`, but to a new list, DataFrame or Dataset, whichever was read. None if a file or the Hub was."""
-        return self._table.select(self._chosen(rows, answers or {}))
+        return self._table.select(self._chosen(rows, answers or {}, copies or {}))
+
+    def rows_to_copy(self) -> Iterator[Row]:
+        """Those whose first turn can be written again with another question and answer."""
+        trial = NewTurn("Is this another question?", "It is")
+        for row, fields in self.fields(lambda column: True):
+            with suppress(Fault):
+                copied(self._shapes, self._other_columns, trial, 1, fields)
+                yield row
+
+    @property
+    def is_of_preferences(self) -> bool:
+        return any(self._shapes.is_a_preference(fields) for _, fields in self.fields(lambda column: False))
+
+    @cached_property
+    def _other_columns(self) -> OtherColumns:
+        return OtherColumns.of(fields for _, fields in self.fields(lambda column: True))
 
     def protect(self, *outputs: Path) -> None:
         """Refuse outputs that are the input, by any name, or that hold it or lie in it. Call it before long work."""
@@ -111,11 +135,15 @@ class FactFile:
                         f"{pattern} would take in the result {output.name} as data.", "Choose another --out."
                     )
 
-    def _chosen(self, rows: Iterable[Row], answers: Mapping[str, str]) -> Chosen:
-        return {
-            row.index: partial(self._edit, row, answers) if any(t.fact.id in answers for t in row.turns) else None
-            for row in sorted(rows, key=lambda row: row.index)
-        }
+    def _chosen(self, rows: Iterable[Row], answers: Mapping[str, str], copies: Copies) -> Chosen:
+        chosen: dict[int, list[Edit | None]] = {}
+        numbers = count(1)
+        for row in sorted(rows, key=lambda row: row.index):
+            is_edited = any(turn.fact.id in answers for turn in row.turns)
+            chosen[row.index] = [partial(self._edit, row, answers) if is_edited else None]
+            for new in copies.get(row.index, ()):
+                chosen[row.index].append(partial(copied, self._shapes, self._other_columns, new, next(numbers)))
+        return chosen
 
     def _edit(self, row: Row, answers: Mapping[str, str], fields: Fields) -> Fields:
         pairs = zip(row.turns, self._shapes.turns(fields), strict=True)

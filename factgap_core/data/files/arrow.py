@@ -105,7 +105,7 @@ class Arrow(Table):
 
     def chosen(self, chosen: Chosen) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         """The chosen rows and their schema, in which a column that cannot hold its new values has become text."""
-        edited = self._edited(chosen) if any(chosen.values()) else ()
+        edited = self._edited(chosen) if any(map(any, chosen.values())) else ()
         widened = {field.name for batch in edited for field in batch.schema if field.type != self._type(field.name)}
         schema = self._schema
         for column in sorted(widened):
@@ -129,16 +129,21 @@ class Arrow(Table):
         indices = count()
         for whole in self._batches():
             rows = [(next(indices) if _is_filled(row) else -1, row) for row in self._batch_rows(whole)]
-            batch = whole.filter(pa.array([index in chosen for index, _ in rows], pa.bool_()))
-            edits = [(chosen[index], row) for index, row in rows if index in chosen]
-            changes = [edit(row) if edit else {} for edit, row in edits]
+            edits = [(place, edit) for place, (index, _) in enumerate(rows) for edit in chosen.get(index, ())]
+            batch = whole.take(pa.array([place for place, _ in edits], pa.int64()))
+            changes = [edit(self._whole_row(whole, place)) if edit else {} for place, edit in edits]
             for column in {column for changed in changes for column in changed}:
                 batch = self._changed(batch, column, [changed.get(column) for changed in changes])
             if len(batch):
                 yield batch
 
+    def _whole_row(self, batch: pa.RecordBatch, place: int) -> Fields:
+        return {column: self._values(column, batch[column].slice(place, 1))[0] for column in batch.schema.names}
+
     def _changed(self, batch: pa.RecordBatch, column: str, new: list[Any]) -> pa.RecordBatch:
         field = batch.schema.field(column)
+        if column in self._labels:
+            new = [-1 if value == "" else value for value in new]  # how `datasets` says that a row has no class
         pairs = zip(batch[column].to_pylist(), _through_json(new, field.type, as_json), strict=True)
         try:
             array = pa.array([old if value is None else value for old, value in pairs], _storage(field.type))

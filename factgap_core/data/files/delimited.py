@@ -142,15 +142,14 @@ class Delimited(Table):
         for index, (_, cells, text) in enumerate(self._records()):
             if index not in chosen or isinstance(cells, Fault):
                 continue
-            edit = chosen[index]
-            if edit is None:
-                yield cells, text
-                continue
-            changes, cells = edit(self._fields(cells)), cells + [""] * (len(self._names) - len(cells))
-            cells[: len(self._names)] = [
-                changes.get(name, cell) for name, cell in zip(self._names, cells, strict=False)
-            ]
-            yield cells, None
+            padded = cells + [""] * (len(self._names) - len(cells))
+            for edit in chosen[index]:
+                if edit is None:
+                    yield cells, text
+                    continue
+                changes = edit(self._fields(cells))
+                named = [changes.get(name, cell) for name, cell in zip(self._names, padded, strict=False)]
+                yield named + padded[len(self._names) :], None
 
     def _pieces(self, chosen: Chosen, requoted: bool) -> Iterator[str]:
         if self._has_header:

@@ -159,15 +159,14 @@ class Sheet(Table):
             sheet.append([_written(sheet, cell) for cell in next(rows)[1]])
             written += 1
         for index, (number, cells) in enumerate(rows):
-            if index not in chosen:
-                continue
-            written += 1
-            row = [_moved(cell, place, number, written) for place, cell in enumerate(cells, 1)]
-            row += [None] * (len(self._names) - len(row))
-            edit = chosen[index]
-            for name, value in edit(self._fields(cells)).items() if edit else ():
-                row[self._names.index(name)] = _escaped(value, f"{self._path}, row {number}")
-            sheet.append([_written(sheet, cell) for cell in row])
+            for edit in chosen.get(index, ()):
+                written += 1
+                row = [_moved(cell, place, number, written) for place, cell in enumerate(cells, 1)]
+                row += [None] * (len(self._names) - len(row))
+                for name, value in edit(self._fields(cells)).items() if edit else ():
+                    where = f"{self._path}, row {number}"
+                    row[self._names.index(name)] = _escaped(value, where) if isinstance(value, str) else value
+                sheet.append([_written(sheet, cell) for cell in row])
 
 
 def _quietly(sheet: Any, first: int) -> Iterator[tuple[Any, ...]]:

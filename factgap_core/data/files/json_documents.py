@@ -128,18 +128,15 @@ class Items(Table):
             if isinstance(item, str):
                 yield indent.rstrip(" \t") + item if item == "]" else item
                 comma = ","
-            elif text := self._kept(item, indices, chosen):
+                continue
+            for text in self._kept(item, indices, chosen):
                 yield before + item.indent + text
                 before, indent = comma, item.indent
         yield "\n"
 
-    def _kept(self, item: Parsed, indices: Iterator[int], chosen: Chosen) -> str | None:
-        """The text to write for an item, if any. `indices` counts the rows."""
-        index = next(indices)
-        if index not in chosen:
-            return None
-        edit = chosen[index]
-        return as_json(item.value | edit(item.value)) if edit else item.text
+    def _kept(self, item: Parsed, indices: Iterator[int], chosen: Chosen) -> list[str]:
+        """The texts to write for an item. `indices` counts the rows."""
+        return [as_json(item.value | edit(item.value)) if edit else item.text for edit in chosen.get(next(indices), ())]
 
 
 class Squad(Items):
@@ -160,19 +157,18 @@ class Squad(Items):
                 for question in paragraph["qas"]:
                     yield next(numbers), {"context": paragraph.get("context")} | question
 
-    def _kept(self, item: Parsed, indices: Iterator[int], chosen: Chosen) -> str | None:
+    def _kept(self, item: Parsed, indices: Iterator[int], chosen: Chosen) -> list[str]:
         paragraphs = []
         for paragraph in item.value["paragraphs"]:
             questions = []
             for question, index in zip(paragraph["qas"], indices, strict=False):
-                if index in chosen:
-                    edit = chosen[index]
+                for edit in chosen.get(index, ()):
                     questions.append(
                         question | (edit({"context": paragraph.get("context")} | question) if edit else {})
                     )
             if questions:
                 paragraphs.append(paragraph | {"qas": questions})
-        return as_json(item.value | {"paragraphs": paragraphs}) if paragraphs else None
+        return [as_json(item.value | {"paragraphs": paragraphs})] if paragraphs else []
 
 
 def _holds(value: Any, key: str) -> bool:
@@ -209,10 +205,11 @@ class ByColumn(Table):
 
     def write(self, path: Path, chosen: Chosen) -> None:
         columns: dict[str, dict[str | int, Any]] = {name: {} for name in self._columns}
-        for index, edit in chosen.items():
+        rows = [(index, edit) for index, edits in chosen.items() for edit in edits]
+        for place, (index, edit) in enumerate(rows):
             fields = self._fields(key := self._keys[index])
             for name, value in {**fields, **(edit(fields) if edit else {})}.items():
-                columns[name][key] = value
+                columns[name][key if len(rows) == len(chosen) else place] = value  # a copy has no key of its own
         kept = {n: list(c.values()) if isinstance(self._columns[n], list) else c for n, c in columns.items()}
         self._file.write_json(path, [as_json(kept), "\n"])
 

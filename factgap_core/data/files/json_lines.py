@@ -41,12 +41,12 @@ class JsonLines(Table):
         first = ""
         for index, (_, line) in enumerate(self._lines()):
             first = first or line
-            if index in chosen:
-                line = line.lstrip("\ufeff")
-                if edit := chosen[index]:
-                    fields = DECODER.decode(line)
-                    line = as_json(fields | edit(fields))
-                yield ended(line, first)
+            for edit in chosen.get(index, ()):
+                text = line.lstrip("\ufeff")
+                if edit:
+                    fields = DECODER.decode(text)
+                    text = as_json(fields | edit(fields))
+                yield ended(text, first)
 
 
 def as_row(value: Any, text: str, name: str, line: int) -> Fields | Fault:

@@ -17,8 +17,8 @@ class Dicts(Table):
     def changes(self, chosen: Chosen) -> Iterator[tuple[int, Fields, Fields]]:
         """Each chosen row's position in the object, its values, and those that change."""
         for index, (number, fields) in enumerate(self.rows()):
-            if index in chosen and not isinstance(fields, Fault):
-                yield number - 1, fields, edit(fields) if (edit := chosen[index]) else {}
+            if not isinstance(fields, Fault):
+                yield from ((number - 1, fields, edit(fields) if edit else {}) for edit in chosen.get(index, ()))
 
     def write(self, path: Path, chosen: Chosen) -> None:
         with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
@@ -57,12 +57,15 @@ class Frame(Dicts):
     def select(self, chosen: Chosen) -> Any:
         import pandas as pd
 
-        changes = {place: changed for place, _, changed in self.changes(chosen)}
-        frame = self._frame.iloc[list(changes)].copy()
-        for name in {name for changed in changes.values() for name in changed}:
+        changes = [(place, changed) for place, _, changed in self.changes(chosen)]
+        frame = self._frame.iloc[[place for place, _ in changes]].copy()
+        if any(len(edits) > 1 for edits in chosen.values()):  # a copy would share its original's label
+            frame = frame.reset_index(drop=True)
+        for name in {name for _, changed in changes for name in changed}:
             old = frame.iloc[:, place := self._names.index(name)]
-            values = [changed.get(name, value) for changed, value in zip(changes.values(), old, strict=True)]
-            kind = old.dtype if isinstance(old.dtype, pd.StringDtype) else object
+            values = [changed.get(name, value) for (_, changed), value in zip(changes, old, strict=True)]
+            keeps_its_type = isinstance(old.dtype, pd.StringDtype) or not any(isinstance(v, str) for v in values)
+            kind = old.dtype if keeps_its_type else object
             frame.isetitem(place, pd.Series(values, frame.index, kind))
         return frame
 

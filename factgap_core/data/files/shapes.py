@@ -65,6 +65,16 @@ class Shapes:
             turns.append((Fact.model_construct(_ALL_SET, id=fact_id(values), **values), reply))
         return turns
 
+    def columns_of_turns(self, fields: Fields) -> set[str]:
+        """Those that are read, but for the subject."""
+        if self._is_record(fields):
+            return set(fields) - {"id", "subject", "evidence"}
+        layout = self._layout(tuple(fields))
+        return layout.columns - {layout.subject}
+
+    def is_a_preference(self, fields: Fields) -> bool:
+        return not self._is_record(fields) and self._layout(tuple(fields)).chosen is not None
+
     def all_turns(self) -> Iterator[tuple[Fact, Reply]]:
         """Another pass through the table, without its malformed rows."""
         return self._from_every_row(self.turns)

@@ -10,8 +10,8 @@ from factgap_core.errors import FactgapError
 Fields = Mapping[str, Any]
 Edit = Callable[[Fields], Fields]
 """From a row, the columns that change, with their new values."""
-Chosen = Mapping[int, Edit | None]
-"""Rows by their position in the table, in rising order, each with its edit if it has one."""
+Chosen = Mapping[int, Sequence[Edit | None]]
+"""Rows by their position in the table, in rising order. Each is written once for each edit, and as it is for None."""
 
 
 class Fault(Exception):
