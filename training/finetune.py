@@ -45,6 +45,7 @@ def finetune(
     no_header: Annotated[bool, typer.Option("--no-header", help="Neither table has a header.")] = False,
     skip_malformed: Annotated[bool, typer.Option("--skip-malformed", help="Leave out malformed rows.")] = False,
     epochs: Annotated[int, _like("epochs")] = _TRAINING.epochs,
+    steps: Annotated[int | None, _like("steps")] = None,
     batch_size: Annotated[int, _like("batch_size")] = _TRAINING.batch_size,
     learning_rate: Annotated[float, _like("learning_rate")] = _TRAINING.learning_rate,
     weight_decay: Annotated[float, _like("weight_decay")] = _TRAINING.weight_decay,
@@ -72,6 +73,7 @@ def finetune(
     lora = {name: value for name, value in (("rank", lora_rank), ("alpha", lora_alpha)) if value is not None}
     training = {
         "epochs": epochs,
+        "steps": steps,
         "batch_size": batch_size,
         "learning_rate": learning_rate,
         "weight_decay": weight_decay,

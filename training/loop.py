@@ -122,7 +122,7 @@ class _Run:
         self.folder = RunFolder(inputs.job.out)
         self.progress = self.folder.progress()
         self.epoch_steps = ceil(len(inputs.train.facts) / self.training.batch_size)
-        self.steps = self.epoch_steps * self.training.epochs
+        self.steps = self.training.steps or self.epoch_steps * self.training.epochs
         self.learner = Learner(self.job, inputs.settings.precision, inputs.longest, accelerator)
         if self.progress.step:
             self.learner.load_state(self.folder.state(self.progress.step))
@@ -140,7 +140,7 @@ class _Run:
         with noting_sigterm() as sigterm, bar:
             for batch in self._batches():
                 self._step(batch, bar)
-                if self.progress.step % self.epoch_steps == 0:
+                if self.progress.step % self.epoch_steps == 0 or self.progress.step == self.steps:
                     self._end_epoch()
                 if _is_over(self.training, self.progress):
                     break
@@ -157,7 +157,7 @@ class _Run:
 
     def _batches(self) -> Iterator[list[Example]]:
         first, done = divmod(self.progress.step, self.epoch_steps)
-        for epoch in range(first, self.training.epochs):
+        for epoch in range(first, ceil(self.steps / self.epoch_steps)):
             batches = self.inputs.train.batches(self.training.batch_size, self.job.seed, epoch)
             yield from batches[done if epoch == first else 0 :]
 
@@ -255,7 +255,8 @@ def _reached_target(training: Training, progress: Progress) -> bool:
 
 
 def _is_over(training: Training, progress: Progress) -> bool:
-    return len(progress.epochs) == training.epochs or _reached_target(training, progress)
+    is_at_the_end = progress.step == training.steps if training.steps else len(progress.epochs) == training.epochs
+    return is_at_the_end or _reached_target(training, progress)
 
 
 def _finish(inputs: Inputs, folder: RunFolder) -> None:

@@ -1,9 +1,10 @@
 """What a training run is asked to do. Importing this does not import torch."""
 
+from operator import not_
 from pathlib import Path
 from typing import Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from factgap_core.file_options import FileOptions
 from factgap_core.protocol import Precision, Prompting
@@ -24,6 +25,8 @@ class Training(Record):
 
     epochs: PositiveInt = 20
     """Passes over the arm."""
+    steps: PositiveInt | None = Field(None, exclude_if=not_)
+    """Take so many steps instead of `epochs`, so that arms of different sizes train equally long."""
     batch_size: PositiveInt = 128
     """Examples in a step, over all devices."""
     learning_rate: PositiveFloat = 1e-5
