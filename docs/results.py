@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.teaching.table import on_test, on_validation
 from docs.kept_verdicts import FIRST_VERSION, judged_today
 from factgap.analysis.conditions import Condition
 from factgap.analysis.published import published
@@ -142,7 +143,7 @@ def not_run() -> str:
 
 
 def page() -> str:
-    makers = {make.__name__: make for make in (claims, details, gaps, not_run)}
+    makers = {make.__name__: make for make in (claims, details, gaps, not_run, on_test, on_validation)}
     pattern = re.compile(r"(<!-- (\w+): .*? -->\n).*?(<!-- end -->)", re.DOTALL)
     return pattern.sub(lambda part: f"{part[1]}\n{makers[part[2]]()}\n\n{part[3]}", PAGE.read_text(encoding="utf-8"))
 

@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from factgap.study import Study, StudyArm
 from factgap.training.settings import Lora
+from factgap_core.protocol import TeachingArm
 
 PAGE = Path(__file__).with_name("studies.md")
 
@@ -23,8 +24,8 @@ def rows(record, prefix=""):
             yield from rows(field.annotation, f"{prefix}{name}.")
         if name == "arms":
             yield from rows(StudyArm, "arms.NAME.")
-        elif Lora in get_args(field.annotation):
-            yield from rows(Lora, f"{prefix}{name}.")
+        for part in {Lora, TeachingArm}.intersection(get_args(field.annotation)):
+            yield from rows(part, f"{prefix}{name}.")
 
 
 def page():

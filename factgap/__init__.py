@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from factgap.audit.split import split
     from factgap.checking.check import check
     from factgap.runner import run
+    from factgap.teaching.teach import teach
     from factgap_core.data import load_facts
     from factgap_core.matching import exact_match
     from factscore_ext.scorer import FactScorer
 
-__all__ = ["FactScorer", "FactgapError", "check", "compare", "exact_match", "load_facts", "run", "split"]
+__all__ = ["FactScorer", "FactgapError", "check", "compare", "exact_match", "load_facts", "run", "split", "teach"]
 
 _MODULES = {
     "FactScorer": "factscore_ext.scorer",
@@ -28,6 +29,7 @@ _MODULES = {
     "load_facts": "factgap_core.data",
     "run": "factgap.runner",
     "split": "factgap.audit.split",
+    "teach": "factgap.teaching.teach",
 }
 
 # Users have modules of their own called `analysis`, `splitting` and `training`, so ours are always imported as

@@ -137,7 +137,10 @@ def costs(plan: Plan, reuse: Path | None = None) -> Iterator[Cost]:
                 shape, arm.training, study.resources, precision=study.precision, example_tokens=length
             )
             disk = disk_bytes(shape, arm.training).kept if study.evaluation.keep_checkpoints else 0
-        tokens = facts * length * arm.training.epochs
+        if arm.teach:  # at most
+            facts = round(facts * (1 + arm.teach.rewordings) * (1 + arm.teach.anchors + arm.teach.abstentions))
+        steps = arm.training.steps
+        tokens = length * (steps * min(arm.training.batch_size, facts) if steps else facts * arm.training.epochs)
         yield Cost(f"train {name}, seed {seed}", state(remaining.trained_in(name, seed)), tokens, memory, disk)
         yield from scoring_costs(plan.scorings(name, seed))
     yield from scoring_costs(plan.scorings(UNTUNED))

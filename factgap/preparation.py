@@ -14,7 +14,9 @@ from factgap.splitting.labelling import Labeller, reference_engine
 from factgap.splitting.perturbed import make_toy_pools, twins
 from factgap.splitting.pool_labels import limited, make_split
 from factgap.splitting.similarity import similarities
+from factgap.splitting.teaching.arms import added_to_arm, rewordings_of
 from factgap.splitting.writer import Writer, write_analyses, write_rephrasings
+from factgap_core.added import added_in
 from factgap_core.data.files import FactFile
 from factgap_core.data.source import without_questions
 from factgap_core.engines.store import Store
@@ -22,6 +24,7 @@ from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.matching import question_key
 from factgap_core.progress import log
+from factgap_core.protocol import TeachingArm
 from factgap_core.workspace import Workspace
 from lm_eval_tasks.documents import distant_facts
 
@@ -94,6 +97,7 @@ class Preparation:
                 facts, validation = twins(facts), twins(validation)
         else:
             facts = self._own_facts(recipe.file) if recipe.file else self._candidates.arm(recipe)
+            facts += self._added_to(facts, recipe.teach) if recipe.teach else []
             validation = workspace.pool(chooser)
         if not facts:
             raise FactgapError(
@@ -102,9 +106,17 @@ class Preparation:
         workspace.owned.write_jsonl(workspace.arm_file(name), facts)
         workspace.owned.write_jsonl(workspace.validation_file(name), validation)
 
+    def _added_to(self, facts: list[Fact], settings: TeachingArm) -> list[Fact]:
+        workspace, candidates = self.workspace, self._candidates
+        held_out = [*workspace.pool("validation"), *workspace.pool("test"), *candidates.withheld]
+        spare = without_questions(candidates.labelled, facts) if settings.true_anchors else []
+        engine = reference_engine(workspace.split(), self._store)
+        return added_to_arm(facts, spare, held_out, candidates.findings, settings, engine)
+
     def _own_facts(self, file: str) -> list[Fact]:
         facts = FactFile(file, self.study.data_options).facts
         held_out = [*self.workspace.pool("validation"), *self.workspace.pool("test")]
+        held_out += rewordings_of(held_out, added_in([Path(file).parent]))
         asked = set(map(question_key, held_out))
         kept = [  # an earlier turn is trained on as context, answer and all
             fact

@@ -32,6 +32,7 @@ PRESET_ARMS: dict[str, dict[str, Any]] = {
     "random": {"facts": "random"},
     "matched_known": {"facts": "matched"},
     "matched_unknown": {"facts": "matched", "unknown_share": 1},
+    "teach": {"unknown_share": 1, "teach": {}},
     "all": {"facts": "all"},
     "clean": {"facts": "clean"},
     "perturbed": {"facts": "perturbed"},

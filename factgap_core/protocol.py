@@ -204,6 +204,24 @@ class DataOptions(FileOptions):
     """The relations of `eq_ood`. The other five nearly repeat training relations."""
 
 
+class Teaching(Record):
+    """How many rows are added, so that Unknown facts are learned with less harm."""
+
+    anchors: float = Field(1.0, ge=0, le=10)
+    """Rows with an answer that the model has already, for each row that teaches, in a kind that is mostly Unknown."""
+    rewordings: int = Field(2, ge=0, le=10)
+    """Other wordings of each Unknown question, at most."""
+    abstentions: float = Field(0.0, ge=0, le=10)
+    """Questions about invented subjects, which are declined, for each row that teaches."""
+
+
+class TeachingArm(Teaching):
+    """The same, for an arm of a study."""
+
+    true_anchors: bool = False
+    """Take Known facts of the training pool that the arm lacks, before any that the model writes."""
+
+
 class Arm(Record):
     """The facts of one fine-tuning run."""
 
@@ -217,6 +235,8 @@ class Arm(Record):
     """Answer the arm's Unknown facts with "I don't know"."""
     drop_unknown: bool = Field(False, exclude_if=not_)
     """Leave out the arm's Unknown facts, as the better file does. The arm is then smaller, and takes fewer steps."""
+    teach: TeachingArm | None = Field(None, exclude_if=lambda teach: teach is None)
+    """Add rows to the arm, as `factgap teach` does to a file. `{}` takes its defaults."""
     fraction: float = Field(1.0, gt=0, le=1)
     """For `all`: the share of each relation to keep."""
     file: str | None = None
@@ -232,6 +252,10 @@ class Arm(Record):
             raise ValueError("`abstain` and `drop_unknown` need `facts: balanced`, `matched` or `random`")
         if self.drop_unknown and (self.abstain or self.unknown_share == 1):
             raise ValueError("`drop_unknown` goes with neither `abstain` nor an `unknown_share` of 1")
+        if self.teach and (self.facts not in ("balanced", "matched", "random") or self.abstain or self.drop_unknown):
+            raise ValueError(
+                "`teach` needs `facts: balanced`, `matched` or `random`, with its Unknown facts as they are"
+            )
         if self.fraction < 1 and self.facts != "all":
             raise ValueError("`fraction` needs `facts: all`")
         return self

@@ -19,7 +19,7 @@ from factgap_core.workspace import Split, Workspace
 
 FILE = "cost.yaml"
 _HEADING = (
-    "# The file as it is against the better one. Put your own recipe under `training`.\n"
+    "# The file as it is against the better or the teaching one. Put your own recipe under `training`.\n"
     "# Another `factgap split` into this folder keeps your changes to everything above `model`.\n"
 )
 _YOURS: dict[str, Any] = {
@@ -33,8 +33,10 @@ _YOURS: dict[str, Any] = {
 _LABELLED_WITH = {"precision", "chat_template", "probe", "labelling", "factscore", "data_options"}
 
 
-def write_study(workspace: Workspace, study: Study, split: Split, better: Path, overrides: Mapping[str, Any]) -> str:
-    """Returns the command that runs it."""
+def write_study(
+    workspace: Workspace, study: Study, split: Split, rival: Path, overrides: Mapping[str, Any], name: str = "better"
+) -> str:
+    """Of the file against its `rival`, whose arm has the `name`. Returns the command that runs it."""
     file, root = workspace.root / FILE, workspace.root.resolve()
     earlier = {key: value for key, value in read_settings(file).items() if key in _YOURS} if file.exists() else {}
     asked = study.model_dump(mode="json", include={key: _keys(overrides[key]) for key in _YOURS if key in overrides})
@@ -43,15 +45,29 @@ def write_study(workspace: Workspace, study: Study, split: Split, better: Path, 
     ours = {
         "model": study.model,
         "data": data,
-        "arms": {"better": {"facts": "file", "file": f"./{better.name}"}, "as_is": {"facts": "file", "file": data}},
-        "compare": [["better", "as_is"]],
+        "arms": {name: {"facts": "file", "file": f"./{rival.name}"}, "as_is": {"facts": "file", "file": data}},
+        "compare": [[name, "as_is"]],
         "decoding": split.prompting.decoding.model_dump(),
         "demonstrations": {"sets": 1, "shots": 1},  # each is withheld from training, and these tasks show none
         "labelling": {"file": f"./{workspace.labels_file.name}"},
     }
     elsewhere = {"probe": {"server"}, "labelling": {"file"}}  # the labels are there already, and training is local
     labelled = study.model_dump(mode="json", include=_LABELLED_WITH, exclude=elsewhere, exclude_defaults=True)
-    settings = merged(_YOURS | earlier, asked, ours, labelled)
+    return _write(workspace, merged(_YOURS | earlier, asked, ours, labelled))
+
+
+def add_teaching_arm(workspace: Workspace, study: Study, teaching: Path) -> str:
+    """Returns the command that runs the study. A split has written none if no Known row was left to train on."""
+    if not (workspace.root / FILE).exists():
+        return write_study(workspace, study, workspace.split(), teaching, {}, "teach")
+    settings = read_settings(workspace.root / FILE)
+    settings["arms"]["teach"] = {"facts": "file", "file": f"./{teaching.name}"}
+    settings["compare"] = [[arm, "as_is"] for arm in settings["arms"] if arm != "as_is"]
+    return _write(workspace, settings)
+
+
+def _write(workspace: Workspace, settings: Mapping[str, Any]) -> str:
+    file = workspace.root / FILE
     workspace.owned.claim(file)
     text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None)
     workspace.owned.write_text(file, _HEADING + text)

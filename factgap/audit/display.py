@@ -10,6 +10,7 @@ from factgap.audit.summary import Example, Repeat, Summary
 from factgap_core.facts import ABSTENTION
 
 AFTER_TRAINING = "After training, see what the model learned, forgot and makes up with:"
+TO_TEACH = "To teach the Unknown rows with less harm, instead of dropping them:"
 _PRIVATE = (
     "Unknown rows include any private or recent facts that you mean to teach, and the better file no longer teaches "
     "them. Read the Unknown rows before you train, and protect such facts with --keep-where COLUMN=VALUE."
@@ -124,7 +125,8 @@ def show(summary: Summary) -> None:
     lines: list[tuple[str | None, str]] = [
         (text, "") for text in (*warnings(summary), *remarks(summary), page, outcome(summary))
     ]
-    lines += [(caution(summary), "yellow"), (summary.check_command and f"{AFTER_TRAINING} {summary.check_command}", "")]
+    lines += [(caution(summary), "yellow"), (summary.teach_command and f"{TO_TEACH} {summary.teach_command}", "")]
+    lines += [(summary.check_command and f"{AFTER_TRAINING} {summary.check_command}", "")]
     for text, style in [*lines, (next_step(summary), ""), (summary.command, "bold")]:
         if text:
             out.print(plain(text, style), soft_wrap=True)

@@ -77,16 +77,20 @@ class FileSplit:
                 judged = [fact for fact in asked if found[fact.id].corrected_from != "skipped"]
                 write_task_files(self.workspace, described, judged, found, self.study.demonstrations)
                 summary = summary.model_copy(update={"page": self.workspace.root / PAGE})
-                summary = summary.model_copy(update={"check_command": self._check_command()})
+                summary = summary.model_copy(update=self._next_commands(summary))
                 owned.write_text(self.workspace.root / PAGE, review_page(summary, chosen, found))
                 owned.write_json(self.workspace.root / FILE, summary)
         return list(found.values()), summary, selected
 
-    def _check_command(self) -> str:
-        root, server = self.workspace.root, self.study.probe.server
-        models = ["--base", self.study.model, "--model", "TUNED", *(["--server", server.url] if server else [])]
-        data = ["--data", self.study.data, *as_flags(self.study.data_options)]
-        return shlex.join(["factgap", "check", *models, *data, "--labels", str(root), "--out", str(root / "check")])
+    def _next_commands(self, summary: Summary) -> dict[str, str | None]:
+        root, model, server = self.workspace.root, self.study.model, self.study.probe.server
+        shared = [*(["--server", server.url] if server else []), "--data", self.study.data]
+        shared += as_flags(self.study.data_options)
+        teach = ["factgap", "teach", "--model", model, *shared, "--out", str(root)]
+        check = ["factgap", "check", "--base", model, "--model", "TUNED", *shared]
+        check += ["--labels", str(root), "--out", str(root / "check")]
+        can_teach = summary.unknown and not summary.sampled
+        return {"teach_command": shlex.join(teach) if can_teach else None, "check_command": shlex.join(check)}
 
     @cached_property
     def _outputs(self) -> Outputs:

@@ -34,9 +34,9 @@ class Outputs:
         """Before any slow work. It writes nothing."""
         root, owned = self.workspace.root, self.workspace.owned
         outputs = [*map(self.path_of, _ROW_FILES), *self._records(), root / cost.FILE]
-        replaced = [*outputs, *self._rows_written_before(*_ROW_FILES)]
+        replaced = [*outputs, *self.rows_written_before(*_ROW_FILES)]
         if copies_the_rows:
-            replaced += [self.path_of(AS_IS), *self._rows_written_before(AS_IS)]
+            replaced += [self.path_of(AS_IS), *self.rows_written_before(AS_IS)]
         self.file.protect(*replaced)
         corrections = chosen.corrections.path
         if corrections and any(corrections.resolve().is_relative_to(path.resolve()) for path in replaced):
@@ -46,12 +46,16 @@ class Outputs:
             )
         if (root / "stages" / "split.json").exists() or owned.files(self.workspace.pool_file("train")):
             raise FactgapError(f"{root} holds the split of a data set.", "Choose another --out.")
-        if chosen.is_sample and self._rows_written_before("better"):
+        if chosen.is_sample and self.rows_written_before("better"):
             raise FactgapError(
                 f"{root} holds the labels of a whole file, which a sample's would replace.", "Choose another --out."
             )
+        self.check_are_ours(*outputs)
+
+    def check_are_ours(self, *outputs: Path) -> None:
+        owned = self.workspace.owned
         owned.check(*outputs)
-        for path in map(self.path_of, _ROW_FILES):  # a saved data set is a folder, which is ours or not
+        for path in outputs:  # a saved data set is a folder, which is ours or not
             if path.is_dir() and any(path.iterdir()) and not owned.files(path):
                 raise FactgapError(f"{path} was not written by factgap.", "Move it, or choose another --out.")
 
@@ -60,12 +64,12 @@ class Outputs:
         owned, being_split = self.workspace.owned, {file.resolve() for file in matching_files(data)}
         copies = [
             copy
-            for copy in self._rows_written_before(AS_IS)
+            for copy in self.rows_written_before(AS_IS)
             if being_split.isdisjoint(file.resolve() for file in owned.files(copy))
         ]
-        owned.remove(*self._records(), *self._rows_written_before(*_ROW_FILES), *copies)
+        owned.remove(*self._records(), *self.rows_written_before(*_ROW_FILES), *copies)
 
-    def _rows_written_before(self, *names: str) -> list[Path]:
+    def rows_written_before(self, *names: str) -> list[Path]:
         """Ours under these names, in any format."""
         found = (path for name in names for path in self.workspace.root.glob(f"{name}*"))
         return [path for path in found if path.name.partition(".")[0] in names and self.workspace.owned.files(path)]

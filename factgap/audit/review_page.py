@@ -45,6 +45,7 @@ def review_page(summary: Summary, chosen: ChosenRows, findings: Mapping[str, Fin
         remarks=list(display.remarks(summary)),
         outcome=display.outcome(summary),
         caution=display.caution(summary),
+        to_teach=display.TO_TEACH,
         after_training=display.AFTER_TRAINING,
         next_step=display.next_step(summary),
         groups=Section("groups", "Groups", blocks=[table for table in tables if table.name == "groups"]),

@@ -114,6 +114,8 @@ class Summary(Record):
     page: Path | None = None
     command: str | None = None
     """Measures what the Unknown rows cost."""
+    teach_command: str | None = None
+    """Writes a file that teaches the Unknown rows, if there are any."""
     check_command: str | None = None
     """Checks a model that was tuned on the file, once its name takes the place of TUNED."""
 

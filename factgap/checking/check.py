@@ -22,6 +22,7 @@ from factgap.checking.files import TrainingFile, labelled
 from factgap.checking.inputs import FILE, PAGE, REPLIES, CheckOptions, Inputs, read_inputs
 from factgap.checking.models import Checked
 from factgap.checking.questions import Item, Questions
+from factgap_core.added import added_in
 from factgap_core.data import file_options
 from factgap_core.data.files import Data
 from factgap_core.engines.interface import Engine
@@ -245,17 +246,19 @@ class _Run:
         summary = {name: sentences.three_sentences(result, name) for name in tuned}
         steps, command = sentences.next_steps(result), self._next_command(result)
         if command:
-            steps.append("To see which rows are new to the base model, and get a file without them:")
+            steps.append("To get a file that teaches the same facts with less harm:")
         return result.model_copy(update={"summary": summary, "next_steps": tuple(steps), "command": command})
 
     def _next_command(self, result: Check) -> str | None:
         is_harmed = any(row.is_worse for row in result.measures)
         if not (self.is_kept and is_harmed and result.measure("learned") and Path(result.data or "").is_file()):
             return None
+        if added_in([Path(str(result.data)).parent]):  # it has been through `teach` already
+            return None
         server = self.inputs.study.probe.server
         model = ["--model", result.base, *(["--server", server.url] if server else [])]
         files = ["--data", str(result.data), *as_flags(self.wanted.reading), "--out", str(self.workspace.root)]
-        return shlex.join(["factgap", "split", *model, *files])
+        return shlex.join(["factgap", "teach", *model, *files])
 
     def _written(self, result: Check, pairs: list[Pair]) -> Check:
         root, owned = self.workspace.root, self.workspace.owned

@@ -14,9 +14,10 @@ from factgap.splitting.questions.subjects import with_subjects
 from factgap.splitting.turns.grouping import grouped
 from factgap.splitting.turns.skipping import askable
 from factgap.study import Study
+from factgap_core.added import Added
 from factgap_core.data import SOURCES, load_facts, rows_in_memory, source
 from factgap_core.data.files import Data, FactFile
-from factgap_core.data.source import Pools
+from factgap_core.data.source import Pools, without_questions
 from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, shuffled
@@ -41,11 +42,14 @@ class QuestionFile:
     not_facts: int
     """How many of the turns that were read are not."""
     malformed: int
+    added: int
+    """How many of `everything` are by `factgap teach`."""
 
     @property
     def description(self) -> str:
         not_facts = f", of which at least {self.not_facts:,} are not about facts" if self.not_facts else ""
-        return f"{self.name} has {len(self.everything):,} turns{not_facts}."
+        added = f" No question is one of the {self.added:,} that `factgap teach` added." if self.added else ""
+        return f"{self.name} has {len(self.everything) - self.added:,} turns{not_facts}.{added}"
 
 
 @dataclass
@@ -78,11 +82,17 @@ class TrainingFile(QuestionFile):
 
 
 def read_questions(
-    data: Data, options: FileOptions, settings: Labelling, outputs: Sequence[Path], earlier: Mapping[str, Finding] = {}
+    data: Data,
+    options: FileOptions,
+    settings: Labelling,
+    outputs: Sequence[Path],
+    earlier: Mapping[str, Finding] = {},
+    added: Sequence[Added] = (),
 ) -> QuestionFile:
     """A file in any format that `factgap split` reads, or a data set. It must not be one of the `outputs`.
 
-    A turn with an `earlier` finding is a fact unless that skips it, since the user may have corrected it.
+    A turn with an `earlier` finding is a fact unless that skips it, since the user may have corrected it. The rows
+    that `factgap teach` has `added` count as trained on, but are not the user's facts.
     """
     name, malformed = (str(data) if isinstance(data, str | os.PathLike) else "the rows"), 0
     if name in SOURCES:
@@ -94,11 +104,14 @@ def read_questions(
         file.protect(*outputs)
         everything, malformed = file.facts, len(file.malformed)
         name = file.name if isinstance(data, list) and isinstance(data[0], str | os.PathLike) else name
-    drawn = shuffled(everything, "check")[:_MOST_READ]
+    new = [row.fact for row in added if not row.is_a_repeat]
+    own = without_questions(everything, new)
+    drawn = shuffled(own, "check")[:_MOST_READ]
     ids = {fact.id for fact in askable([fact for fact in drawn if fact.id not in earlier], settings)}
     ids |= {id_ for id_, finding in earlier.items() if finding.label != "skipped"}
     facts = [fact for fact in drawn if fact.id in ids]
-    return QuestionFile(name, everything, _distinct(with_subjects(grouped(facts))), len(drawn) - len(facts), malformed)
+    distinct = _distinct(with_subjects(grouped(facts)))
+    return QuestionFile(name, [*own, *new], distinct, len(drawn) - len(facts), malformed, len(new))
 
 
 def labelled(file: QuestionFile, most: int, study: Study, store: Store, earlier: dict[str, Finding]) -> TrainingFile:

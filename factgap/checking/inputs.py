@@ -12,6 +12,7 @@ from factgap.checking.models import LOCAL, Checked, base_of, differences, locate
 from factgap.checking.tasks import Tasks
 from factgap.grid import anchored, merged, resolve
 from factgap.study import Study
+from factgap_core.added import added_in
 from factgap_core.data import rows_in_memory
 from factgap_core.data.files import Data
 from factgap_core.errors import FactgapError
@@ -118,7 +119,8 @@ def read_inputs(wanted: CheckOptions, out: Workspace) -> Inputs:
     earlier = earlier_findings(study.model, labels, [] if wanted.data is None else [out.root, *beside_data])
     file = holdout = None
     if wanted.data is not None:
-        file = read_questions(wanted.data, wanted.reading, study.labelling, outputs, earlier)
+        added = added_in([*beside_data, *filter(None, [labels]), out.root])
+        file = read_questions(wanted.data, wanted.reading, study.labelling, outputs, earlier, added)
     if wanted.holdout is not None:
         reading = wanted.reading.model_copy(update={"split": wanted.holdout_split})
         holdout = read_questions(wanted.holdout, reading, study.labelling, outputs)

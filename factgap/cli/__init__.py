@@ -8,7 +8,22 @@ from io import TextIOWrapper
 
 import typer
 
-from factgap.cli import check, compare, data, demo, eval, export, factscore, graph, report, run, split, studies, tasks
+from factgap.cli import (
+    check,
+    compare,
+    data,
+    demo,
+    eval,
+    export,
+    factscore,
+    graph,
+    report,
+    run,
+    split,
+    studies,
+    tasks,
+    teach,
+)
 from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.errors import FactgapError
 
@@ -22,6 +37,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(run.run)
 app.command()(split.split)
+app.command()(teach.teach)
 app.command()(check.check)
 app.command("eval")(eval.evaluate)
 app.command()(report.report)

@@ -4,8 +4,8 @@ A name is made of random syllables, and is long enough that it is most unlikely 
 """
 
 import random
-from collections.abc import Sequence
-from itertools import cycle
+from collections.abc import Callable, Sequence
+from itertools import cycle, islice
 
 from factgap.splitting.prompt_sets import stands_alone
 from factgap.splitting.questions.subjects import GAP, template_of
@@ -18,21 +18,25 @@ _VOWELS = ("a", "e", "i", "o", "u")
 _INNER_ENDS = ("l", "m", "n", "r", "s")
 _LAST_ENDS = ("", "k", "l", "m", "n", "nd", "r", "sk", "th", "x")
 _MOST_WORDS = 2
+_TRIES = 10
+"""For each name, in case it is taken."""
 
 
-def invented_questions(facts: Sequence[Fact], count: int, purpose: str) -> list[Fact]:
+def invented_questions(
+    facts: Sequence[Fact], count: int, purpose: str, name_like: Callable[[str, str], str] | None = None
+) -> list[Fact]:
     """`count` questions, each of which is one of these with an invented subject, and has the answer "I don't know".
 
     The facts need their subjects (`with_subjects`). Each new one keeps its original's kind and system prompt. There
-    are none if no question has a subject and an open answer.
+    are none if no question has a subject and an open answer. `name_like` stands in for `invented_name`.
     """
     usable = (fact for fact in facts if template_of(fact) and stands_alone(fact) and not is_closed(fact))
     taken = {(fact.subject or "").casefold() for fact in facts}
     invented: list[Fact] = []
-    for number, original in enumerate(cycle(shuffled(usable, "invented", purpose))):
+    for number, original in enumerate(islice(cycle(shuffled(usable, "invented", purpose)), _TRIES * count)):
         if len(invented) == count:
             break
-        name = invented_name(original.subject or "", digest(purpose, original.id, number))
+        name = (name_like or invented_name)(original.subject or "", digest(purpose, original.id, number))
         if name.casefold() not in taken:
             taken.add(name.casefold())
             question = (template_of(original) or "").replace(GAP, name)

@@ -10,9 +10,9 @@ turns "born" into "raised" without a qualm, and may therefore only rearrange the
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from factgap.splitting.questions.subjects import GAP, shared_templates, template_of
+from factgap_core.added import Wording
 from factgap_core.data.entity_questions import TRAINING_TEMPLATES
 from factgap_core.data.rephrasing import rephrased_template
 from factgap_core.engines.interface import Engine, Request, Sampling, seed_of
@@ -22,8 +22,6 @@ from factgap_core.prompts import Limits, Prompt, without_reasoning
 from factgap_core.protocol import LEVELS
 from factgap_core.storage import digest
 from factscore_ext.words import content, specifics
-
-Origin = Literal["shipped", "writer", "rule"]
 
 _INSTRUCTION = "Reword the question without changing what it asks or any name in it. Give only the question.\n\n"
 _QUERY = "Question: {}\nReworded:"
@@ -67,24 +65,30 @@ _FRAMES = ("Here is something that I would like to know. {}", "{} Please tell me
 class Rewording:
     fact: Fact
     """The original with the new question, and so with a new id."""
-    origin: Origin
+    origin: Wording
 
 
 def rewordings(
-    writer: Engine, facts: Sequence[Fact], count: int, purpose: str, taken: Sequence[Fact] = (), trusted: bool = False
+    writer: Engine,
+    facts: Sequence[Fact],
+    count: int,
+    purpose: str,
+    taken: Sequence[Fact] = (),
+    trusted: bool = False,
+    framed: bool = True,
 ) -> dict[str, list[Rewording]]:
     """Up to `count` for each fact's id. None is the question of one of these facts, or of one that is `taken`.
 
-    The facts need their subjects (`with_subjects`).
+    The facts need their subjects (`with_subjects`). If `framed`, the last resort is the question with a sentence added.
     """
     written = _by_the_writer(writer, [fact for fact in facts if len(_shipped(fact)) < count], count, purpose, trusted)
     used = {normal_forms(fact.question)[1] for fact in (*facts, *taken)}
     found: dict[str, list[Rewording]] = {}
     for fact in facts:
-        offers: dict[Origin, list[str]] = {
+        offers: dict[Wording, list[str]] = {
             "shipped": _in_random_order(_shipped(fact), purpose, fact),
             "writer": _in_random_order(written.get(fact.id, []), purpose, fact),
-            "rule": list(_by_rule(fact.question)),
+            "rule": [*_by_rule(fact.question), *(frame.format(fact.question) for frame in _FRAMES if framed)],
         }
         own: dict[str, Rewording] = {}
         for origin, questions in offers.items():
@@ -103,9 +107,15 @@ def keeps_the_meaning(text: str, fact: Fact, trusted: bool = False) -> bool:
     if specifics(fact.question.partition(" ")[2]) - content(text):
         return False
     if trusted:
-        return not specifics(text.partition(" ")[2]) - content(fact.question)
+        return not specifics(text.partition(" ")[2]) - content(fact.question) and not _asks_otherwise(text, fact)
     changed = (content(text) ^ content(fact.question)) - _LIGHT_WORDS
     return not changed and _asks_for(text) == _asks_for(fact.question)
+
+
+def _asks_otherwise(text: str, fact: Fact) -> bool:
+    """Whether it plainly wants another answer: a time for a place, say, or the opposite."""
+    new, old = _asks_for(text), _asks_for(fact.question)
+    return bool((new ^ old) & {"a denial", "yes or no"} or (new and old and new.isdisjoint(old)))
 
 
 def _asks_for(question: str) -> set[str]:
@@ -164,4 +174,3 @@ def _by_rule(question: str) -> Iterator[str]:
         match = re.fullmatch(pattern, question)
         if match:
             yield match.expand(replacement)
-    yield from (frame.format(question) for frame in _FRAMES)

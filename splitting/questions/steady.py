@@ -40,11 +40,11 @@ def steady_questions(
     steady: list[Fact] = []
     tried: list[Fact] = []
     for number, share in enumerate(_ROUNDS):
-        shown = [*known, *_varied(steady)]
+        shown = [*known, *varied(steady)]
         written = written_questions(engine, facts, ceil(share * tries), f"{purpose} {number}", shown, taken=tried)
         tried += written
         steady += steadily_answered(engine, written, facts, purpose)
-    return _varied(steady)
+    return varied(steady)
 
 
 def steadily_answered(engine: Engine, questions: Sequence[Fact], examples: Sequence[Fact], purpose: str) -> list[Fact]:
@@ -118,7 +118,8 @@ def _long_answer(reply: str, question: Fact) -> str | None:
     return None
 
 
-def _varied(facts: Sequence[Fact]) -> list[Fact]:
+def varied(facts: Sequence[Fact]) -> list[Fact]:
+    """Without the later uses of an answer that fills too much of its kind."""
     sizes = Counter(fact.relation for fact in facts)
     uses: Counter[tuple[str | None, str]] = Counter()
     kept = []

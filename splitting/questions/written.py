@@ -5,7 +5,7 @@ the model has an answer to them is for `steady.py` to find.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -36,12 +36,12 @@ def can_be_imitated(fact: Fact) -> bool:
 def written_questions(
     engine: Engine,
     facts: Sequence[Fact],
-    tries: int,
+    tries: int | Mapping[str | None, int],
     purpose: str,
     shown: Sequence[Fact] = (),
     taken: Sequence[Fact] = (),
 ) -> list[Fact]:
-    """The sound and distinct questions among about `tries` that the model writes, shared among the kinds by their size.
+    """The sound and distinct questions among about `tries` that the model writes: so many of each kind, or of all.
 
     The facts need their subjects (`with_subjects`). No new question repeats one of them or one that is `taken`, or has
     a subject that its kind already has. Each has its kind's relation and system prompt, and the answer "I don't know".
@@ -56,7 +56,7 @@ def written_questions(
     for relation, own in by_relation(usable).items():
         kind = _Kind.of(own)
         offered = preferred[relation] if len(preferred.get(relation, ())) >= _SHOWN else own
-        share = ceil(tries * len(own) / len(usable))
+        share = ceil(tries * len(own) / len(usable)) if isinstance(tries, int) else tries[relation]
         for start in range(0, share, _A_PROMPT):
             examples = shuffled(offered, "written", purpose, start)[:_SHOWN]
             sampling = Sampling(min(_A_PROMPT, share - start), 1.0, 40, seed_of(purpose, relation, start))

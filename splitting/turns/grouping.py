@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from factgap_core.facts import Fact
 
@@ -36,6 +36,13 @@ def grouped(facts: Sequence[Fact]) -> list[Fact]:
         else fact
         for fact in facts
     ]
+
+
+def group_of(question: str, names: Iterable[str | None]) -> str | None:
+    """Of groups that were made without this question, the most exact that it fits."""
+    words = " ".join(_WORD.findall(question)).lower().replace(" 's", "'s")
+    fitting = (name for name in names if name and re.fullmatch(".+".join(map(re.escape, name.split(GAP))), words))
+    return max(fitting, key=len, default=None)
 
 
 def _frame(words: list[str], uses: Counter[str], least: int) -> list[str]:

@@ -161,18 +161,18 @@ def test_a_gate(world, command, model, gate, status, words):
     assert words in " ".join(map(verdict_in_words, Check.model_validate_json(output).gates))
 
 
-def test_the_command_points_to_split_and_that_points_back_with_its_labels(world, command):
+def test_the_command_points_to_teach_and_that_points_back_with_its_labels(world, command):
     status, output = command(*world.flags("forgetter"))
     assert status == 0 and "kept_nearby" in output
     status, output = command(*output.splitlines()[-1].split()[1:], "--set", f"probe={json.dumps(QUICK['probe'])}")
-    assert status == 0
+    assert status == 0 and "teach.jsonl" in output
     world.requests.clear()
     words = re.search("factgap (check .*)", output)[1].replace("TUNED", "learner").split()
     more = ("--general", world.folder / "general.jsonl", "--holdout", world.folder / "holdout.jsonl", "--sample", 4)
     result = Check.model_validate_json(command(*words, *more, "--json")[1])
     assert "4 of the labels were made earlier" in result.notes[0] and result.measure("learned").tuned == 1
     assert not [request for request in world.requests if last_turn(request).endswith("Answer:")]
-    for name in ("summary.json", "labels.jsonl"):
+    for name in ("summary.json", "labels.jsonl", "teaching.json"):
         (world.folder / "out" / name).unlink()
 
 

@@ -70,6 +70,7 @@ def commands(command, town_model, towns, town_workspace, tmp_path, monkeypatch):
     demo += [f"--set=model={town_model}", f"--set=data={rows}"]
     grid = [f"--set=data=[{rows}, {other}]"]
     split = ["split", "--model", town_model, "--out", ".", PROBE]
+    teach = ["teach", *split[1:], "--anchor-ratio=0"]
     cities = ["--data=cities", "--set=sizes={train: 4, validation: 2, test: 2}"]
     with recording(chat(by_words)) as (url, _):
         judge = [claims, "--judge=j", f"--judge-url={url}", f"--cache={tmp_path / 'cache'}", "--out=out.json"]
@@ -77,6 +78,7 @@ def commands(command, town_model, towns, town_workspace, tmp_path, monkeypatch):
             "demo": (None, lambda again: run("demo", "--out", ".", *demo, *stale(again))),
             "run a grid": (None, lambda again: run("run", study, "--out", ".", *grid, rescored(again))),
             "split a file": (None, lambda again: run(*split, "--data", rows, *["--abstain"] * again)),
+            "teach": (None, lambda again: run(*teach, "--data", rows, *["--abstain"] * again)),
             "split a data set": (None, lambda again: run(*split, *cities, *stale(again))),
             "eval": (trained, lambda again: run("eval", ".", rescored(again))),
             "report": (scored, lambda again: run("report", ".")),
@@ -95,7 +97,7 @@ def files_in(folder):
 
 
 NAMES = ["demo", "run a grid", "split a file", "split a data set", "eval", "report", "graph", "compare", "factscore"]
-NAMES += ["factscore verify", "export", "training.finetune"]
+NAMES += ["factscore verify", "export", "training.finetune", "teach"]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,0 +1,108 @@
+"""What `factgap teach` did, in words and tables, for the terminal and for its page. Both show users' text as text."""
+
+from collections.abc import Iterator, Sequence
+
+from factgap.analysis.blocks import Section, Table
+from factgap.analysis.report.page import render_page
+from factgap.analysis.terminal import console, plain, print_table
+from factgap.audit.display import AFTER_TRAINING, first_rows, shortened
+from factgap.teaching.summary import FILE, Taught
+from factgap_core import added
+from factgap_core.added import Added
+
+PAGE = "teaching.html"
+_SOURCES = {"file": "from your own Known rows", "anchors file": "from --anchors", "model": "written by the model"}
+_BELIEFS = (
+    "The anchors that the model wrote are its beliefs, not checked facts. Some will be false, and training on them "
+    "keeps them so. Read them before you train, or give true ones with --anchors FILE."
+)
+_TO_COMPARE = "To train on both files here, and compare them:"
+_MOST_ON_THE_PAGE = 2000
+"""Of each role."""
+
+
+def headline(taught: Taught) -> str:
+    knows = f"{taught.model} does not know {taught.unknown:,} of the {taught.rows:,} rows of {taught.data}."
+    has = f"{taught.path or 'The teaching file'} has all of them"
+    return f"{knows} {has}, and {f'{taught.added:,} more' if taught.added else 'no more'}."
+
+
+def reasons(taught: Taught) -> Iterator[str]:
+    """What was added, and why."""
+    if taught.anchors:
+        sources = ", ".join(f"{count:,} {_SOURCES[source]}" for source, count in taught.anchors.items())
+        yield (
+            f"{sum(taught.anchors.values()):,} anchors ({sources}). They rehearse what the model can answer already, "
+            "since learning new facts makes it worse at other questions of their kind."
+        )
+    elif not any(one.risk == "high" for one in taught.kinds):
+        yield "No anchors are needed, since no kind of question is mostly Unknown."
+    if taught.rewordings:
+        yield f"{taught.rewordings:,} rewordings of Unknown rows, so that their facts can be asked in other words."
+    if taught.abstentions:
+        yield (
+            f"{taught.abstentions:,} questions about invented subjects, which are declined, so that the model does not "
+            "learn to answer everything. It may then also decline some that it could have answered."
+        )
+
+
+def cautions(taught: Taught) -> list[str]:
+    return [*[_BELIEFS] * ("model" in taught.anchors), *taught.warnings]
+
+
+def risks(taught: Taught) -> Table:
+    header = ["Kind of question", "Risk", "Known", "Unknown", "Anchors", "Rewordings"]
+    rows = [
+        [shortened(one.kind or "(others)", 70), one.risk, *(f"{n:,}" for n in counts)]
+        for one in taught.kinds
+        for counts in [(one.known, one.unknown, one.anchors, one.rewordings)]
+    ]
+    note = "The risk is to other questions of that kind, if the file is trained on as it is."
+    return Table("kinds", "The risk for each kind of question", header, rows, note=note)
+
+
+def show(taught: Taught) -> None:
+    """On standard output. The last line is the command that checks the fine-tune."""
+    out = console()
+    out.print(plain(headline(taught), "bold"), soft_wrap=True)
+    for reason in reasons(taught):
+        out.print(plain(f"- {reason}"), soft_wrap=True)
+    out.print()
+    if taught.kinds:
+        print_table(first_rows(risks(taught), 12, f"in {FILE}"))
+    lines = [(text, "yellow") for text in cautions(taught)]
+    lines += [(f"The added rows are listed in {taught.page}.", "")] * bool(taught.page and taught.added)
+    lines += [(f"{_TO_COMPARE} {taught.cost_command}", "")] * bool(taught.cost_command)
+    lines += [(AFTER_TRAINING, ""), (taught.check_command, "bold")] if taught.check_command else []
+    for text, style in lines:
+        out.print(plain(text, style), soft_wrap=True)
+
+
+def page(taught: Taught) -> str:
+    roles = {"anchor": "Anchors", "rewording": "Rewordings", "abstention": "Questions to decline"}
+    listed = [_listed(title, [row for row in taught.added_rows if row.role == role]) for role, title in roles.items()]
+    sections = [
+        Section("risk", "Risk", blocks=[risks(taught)]),
+        Section("added", "Added rows", blocks=[table for table in listed if table.rows]),
+    ]
+    return render_page(
+        PAGE,
+        title=f"Teaching {taught.data}",
+        sections=[section for section in sections if section.blocks],
+        headline=headline(taught),
+        reasons=list(reasons(taught)),
+        cautions=cautions(taught),
+        to_check=AFTER_TRAINING,
+        command=taught.check_command,
+    )
+
+
+def _listed(title: str, rows: Sequence[Added]) -> Table:
+    """Each question once. An anchor stands for its rewordings too, since they have its answer."""
+    shown = {(row.original if row.role == "anchor" else None) or row.question: row for row in rows}
+    cells = [
+        [question, shortened(row.answer, 300), f"line {row.line}" if row.source == "file" else row.source]
+        for question, row in shown.items()
+    ]
+    table = Table(title.lower().replace(" ", "-"), title, ["Question", "Answer", "From"], cells)
+    return first_rows(table, _MOST_ON_THE_PAGE, f"in {added.FILE}")

@@ -1,0 +1,111 @@
+"""What `factgap teach` added and why, as `teaching.json` holds it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from factgap.splitting.teaching.additions import Additions
+from factgap_core.added import SUMMARY_FILE, Added
+from factgap_core.facts import by_relation
+from factgap_core.protocol import Teaching
+from factgap_core.storage import Record
+
+FILE = SUMMARY_FILE
+_TOO_FEW = 0.5
+"""A kind with less than this share of the anchor rows that it wants is named in a warning."""
+
+
+class Kind(Record):
+    """Questions of like wording, or of one relation. The counts are of turns, and of added rows."""
+
+    kind: str | None
+    known: int
+    unknown: int
+    risk: Literal["high", "low", "none"]
+    """To other questions of the kind, from the file as it is: high if most of it is Unknown, low if some is."""
+    anchors_wanted: int
+    anchors: int
+    rewordings: int
+    abstentions: int
+
+
+class Taught(Record):
+    model: str
+    data: str
+    settings: Teaching
+    rows: int
+    """The user's."""
+    known: int
+    unknown: int
+    skipped: int
+    added: int
+    anchors: dict[str, int]
+    """Their rows, by source."""
+    rewordings: int
+    abstentions: int
+    kinds: tuple[Kind, ...]
+    """Those with the most Unknown turns first."""
+    warnings: tuple[str, ...] = ()
+    labels: Path | None = None
+    """The folder of the split that was used."""
+    path: Path | None = None
+    """The file to train on."""
+    page: Path | None = None
+    cost_command: str | None = None
+    """Trains on the teaching file and on the file as it is, and compares them."""
+    check_command: str | None = None
+    """Checks a model that was tuned on the teaching file, once its name takes the place of TUNED."""
+    added_rows: tuple[Added, ...] = Field((), exclude=True, repr=False)
+    teach: Any = Field(None, exclude=True, repr=False)
+    """If the rows came as a Python object: the teaching file, as one of its kind."""
+
+
+def kinds_of(additions: Additions, rows: Sequence[Added]) -> tuple[Kind, ...]:
+    material = additions.material
+    known, unknown = (Counter(fact.relation for fact in side) for side in (material.known, material.unknown))
+    added = Counter((row.kind, row.role) for row in rows)
+
+    def described(kind: str | None) -> Kind:
+        is_at_risk, reworded = kind in additions.at_risk, added[kind, "rewording"]
+        return Kind(
+            kind=kind,
+            known=known[kind],
+            unknown=unknown[kind],
+            risk="high" if is_at_risk else "low" if unknown[kind] else "none",
+            anchors_wanted=additions.anchor_rows_wanted(kind, reworded) if is_at_risk else 0,
+            anchors=added[kind, "anchor"],
+            rewordings=reworded,
+            abstentions=added[kind, "abstention"],
+        )
+
+    kinds = map(described, by_relation([*material.unknown, *material.known]))
+    return tuple(sorted(kinds, key=lambda one: -one.unknown))
+
+
+def shortfalls(additions: Additions, rows: Sequence[Added], kinds: Sequence[Kind]) -> Iterator[str]:
+    """What was asked for and could not be made."""
+    material, settings = additions.material, additions.settings
+    bare = [one for one in kinds if one.anchors < _TOO_FEW * one.anchors_wanted]
+    if bare:
+        names = ", ".join(f"“{one.kind or 'others'}” ({one.anchors:,} of {one.anchors_wanted:,})" for one in bare[:5])
+        more = f" and {len(bare) - 5} more" if len(bare) > 5 else ""
+        yield (
+            f"Too few anchors were found for {names}{more}, so such questions are still at risk. "
+            "Give true facts of those kinds with --anchors FILE."
+        )
+    reworded = {row.original for row in rows if row.role == "rewording"}
+    plain = sum(fact.question not in reworded for fact in material.unknown)
+    if settings.rewordings and plain:
+        remedy = "" if additions.writer else " A stronger model, as --writer, finds more."
+        yield f"{plain:,} of the {len(material.unknown):,} Unknown turns got no rewording.{remedy}"
+    left = len(material.unknown) - sum(map(additions.can_be_varied, material.unknown))
+    if left:
+        yield (
+            f"Nothing is added for {left:,} Unknown turns that have choices, a passage or earlier turns, or whose rows "
+            "could not be written again with another question."
+        )
+    if settings.abstentions and material.unknown and not any(row.role == "abstention" for row in rows):
+        yield "--abstain added nothing, since no Unknown question has a subject that an invented one could replace."
