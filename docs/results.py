@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.teaching.table import on_test, on_validation
 from docs.kept_verdicts import FIRST_VERSION, judged_today
+from docs.teaching_results import on_test, on_validation
 from factgap.analysis.conditions import Condition
 from factgap.analysis.published import published
 from factgap.analysis.verdicts import label_of

@@ -154,7 +154,7 @@ class Additions:
         self, anchors: Sequence[Added], worded: dict[Added, list[Added]], new: Sequence[Added]
     ) -> list[Added]:
         """As many rows as each kind wants: each anchor once, then their rewordings, and only then repeats."""
-        rows = []
+        rows: list[Added] = []
         for kind in dict.fromkeys(anchor.kind for anchor in anchors):
             own = [anchor for anchor in anchors if anchor.kind == kind]
             once = [anchor for anchor in own if anchor.source != "file"]

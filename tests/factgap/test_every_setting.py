@@ -39,6 +39,7 @@ DESCRIBED = {"split", "arms", "scores"}  # the setting is in split.json, which t
 PROMPT = DESCRIBED | {"checkpoints"}
 TRAINING = {
     "epochs": 2,
+    "steps": 2,
     "batch_size": 2,
     "learning_rate": 0.5,
     "weight_decay": 0.5,
@@ -70,6 +71,7 @@ ROWS = {
     **rows("", {"precision": "bfloat16", "chat_template": True}, PROMPT),
     **rows("arms.NAME", {"facts": "matched"}, {"split", "arms"}),
     **rows("arms.NAME", {"unknown_share": 0.25, "abstain": True, "drop_unknown": True}, {"arms"}),
+    **rows("arms.NAME.teach", {"anchors": 2, "rewordings": 1, "abstentions": 1, "true_anchors": True}, {"arms"}),
     **rows("arms.NAME", {"fraction": 0.5, "file": "other.csv"}, {"arms"}),
     **rows("arms.NAME", {"tasks": ["known"]}, {"scores"}),
     **rows("arms.NAME.training", TRAINING, {"checkpoints"}, "served"),

@@ -49,7 +49,7 @@ def test_invented_subjects_are_new_and_depend_on_the_purpose_but_not_on_the_orde
     [
         ("Can you tell me where Ada Vell was born?", True, True),
         ("What is the birthplace of Ada Vell?", False, True),
-        ("When was Ada Vell born?", False, True),
+        ("When was Ada Vell born?", False, False),
         ("Where was Ada born?", False, False),
         ("Where in Chile was Ada Vell born?", False, False),
     ],

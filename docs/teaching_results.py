@@ -1,4 +1,4 @@
-"""Makes the tables and the figure of teaching in docs/results.md from results.jsonl, which `run.py` writes."""
+"""Makes results.md's tables of teaching from the benchmark's kept runs. Run as a script, it draws their figure."""
 
 import json
 from pathlib import Path
@@ -9,8 +9,9 @@ from factgap.analysis import drawing
 from factgap.analysis.blocks import interval, points
 from factgap_core.intervals import paired_interval
 
-RUNS = list(map(json.loads, Path(__file__).with_name("results.jsonl").read_bytes().splitlines()))
-FIGURE = Path(__file__).parents[2] / "docs" / "teaching.svg"
+KEPT = Path(__file__).parents[1] / "benchmarks" / "teaching" / "results.jsonl"
+RUNS = list(map(json.loads, KEPT.read_bytes().splitlines()))
+FIGURE = Path(__file__).with_name("teaching.svg")
 FACTS = {"cities": "the demo's", "invented": "invented towns", "eq": "EntityQuestions"}
 REMEDIES = {
     "as_is": "nothing",
