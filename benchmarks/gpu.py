@@ -11,10 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 from measuring import Work, fastest, measured, options, show
 from peers.transformers_generate import generate_plainly
+from steering import steered
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedModel
 
 from factgap.splitting.probe import Prober
@@ -52,16 +54,15 @@ class SteeredCache:
     article: int
     answers: list[list[int]] = field(default_factory=list)
 
+    @property
+    def model(self) -> PreTrainedModel:
+        return self.cache.model
+
     def passes(self, prompts: Sequence[list[int]], new_tokens: int) -> Iterator[Pass]:
-        for step in self.cache.passes(prompts, new_tokens):
-            rows, tokens = [], []
-            for row, node in enumerate(step.nodes):
-                answer, done = self.answers[node.prompt], len(node.written) - (node.written[:1] == (self.article,))
-                wanted = answer[done : done + 1] + ([] if node.written else [self.article])
-                rows += [row] * len(wanted)
-                tokens += wanted
+        for step, liked in steered(self.cache.passes(prompts, new_tokens), self.answers, self.article):
+            rows, columns = np.nonzero(liked >= 0)
             step.logits[:, self.vocabulary :] = -torch.inf
-            step.logits[rows, tokens] = 30.0
+            step.logits[torch.from_numpy(rows), torch.from_numpy(liked[rows, columns])] = 30.0
             yield step
 
 

@@ -19,7 +19,7 @@ _SMALL_FIGURE = re.compile(r"(?<=\d)(?=[₀-₉¼-¾⅐-⅞])")
 _NUMBER_MAY_START = r"""(?: (?<![^\s*_`(\[{“‘«=,:;~≈<>^/$€£¥]) | (?<=["'])(?<!\w["']) )"""
 # Marks that change a meaning, unlike punctuation.
 _MEANINGFUL = re.compile(
-    rf"""(?x) (
+    rf"""(?x) (?=[-./\#]) (                        # looking ahead first is several times as fast
       {_NUMBER_MAY_START} -(?=[$€£¥]?\.?\d)      # -5 and (-5), but not F-16
     | (?<=\de) -(?=\d)                           # 1e-5
     | (?<=\d) [./](?=\d)                         # 1.5 and 3/4
@@ -140,41 +140,33 @@ class PrefixMatcher(NamedTuple):
 
     @classmethod
     def of(cls, fact: Fact) -> "PrefixMatcher":
-        answers = [fact.answer[0]] if fact.choices else fact.answers
-        return cls(frozenset(("", _skeleton(form)) for answer in answers for form in normal_forms(answer)))
+        return cls(frozenset(("", skeleton) for skeleton in answer_skeletons(fact)))
 
     @property
     def complete(self) -> bool:
         """Whether the answer may be right if it ends here."""
         return ("", "") in self.rests
 
-    @property
-    def openings(self) -> frozenset[str]:
-        """Unless a character has been begun, `after` refuses any piece whose `opening_of` is not among these."""
-        return frozenset().union(*[_openings(article, rest[:2]) for article, rest in self.rests])
-
     def after(self, piece: bytes) -> "PrefixMatcher | None":
         """The matcher once a token's bytes are added, or None if no right answer starts that way."""
-        data = self.partial + piece
-        text, used = codecs.utf_8_decode(data, "replace", False)
+        skeleton, partial = piece_skeleton(self.partial + piece)
         rests = self.rests
-        for char in _skeleton(text):
+        for char in skeleton:
             if not (rests := _all_ways_on(rests, char)):
                 return None
-        return PrefixMatcher(rests, data[used:])
+        return PrefixMatcher(rests, partial)
 
 
-def opening_of(piece: bytes) -> str:
-    """The first two characters that count, or as many as there are."""
-    return _skeleton(codecs.utf_8_decode(piece, "replace", False)[0])[:2]
+def answer_skeletons(fact: Fact) -> set[str]:
+    """A right answer has one of these, once some articles are taken out of it."""
+    answers = [fact.answer[0]] if fact.choices else fact.answers
+    return {_skeleton(form) for answer in answers for form in normal_forms(answer)}
 
 
-@lru_cache(maxsize=1 << 14)
-def _openings(article: str, rest: str, length: int = 2) -> frozenset[str]:
-    """Every text of up to so many characters that leaves a way on."""
-    chars = article[:1] or "".join(_ARTICLE_RESTS) + rest[:1] if length else ""
-    ways = ((char, way) for char in chars for way in _ways_on(article, rest, char))
-    return frozenset({"", *(char + more for char, way in ways for more in _openings(*way, length - 1))})
+def piece_skeleton(piece: bytes) -> tuple[str, bytes]:
+    """The skeleton of the whole characters, and the first bytes of any that is unfinished."""
+    text, used = codecs.utf_8_decode(piece, "replace", False)
+    return _skeleton(text), piece[used:]
 
 
 @lru_cache(maxsize=1 << 14)

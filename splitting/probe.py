@@ -8,6 +8,7 @@ from statistics import fmean
 from factgap.splitting import no_evidence
 from factgap.splitting.prompt_sets import PromptSets
 from factgap.splitting.stored_findings import Examine, StoredFindings
+from factgap_core.engines.allocator import uncollected
 from factgap_core.engines.interface import Engine, Outcome, Reply, Request, Sampling, TreeSettings, Trial
 from factgap_core.engines.store import Store
 from factgap_core.facts import LETTERS, Fact, Finding, FinerLabel
@@ -47,19 +48,21 @@ class Prober:
 
     def _run_set(self, facts: list[Fact], index: int) -> list[Outcome]:
         forms = [rotations(fact) if self.probe.rotate and fact.choices else [fact] for fact in facts]
-        trials = [
-            Trial(form, self.prompt_sets.prompt(form, index), int(digest(self.probe.seed, form.id, index), 16))
-            for form in chain.from_iterable(forms)
-        ]
-        outcomes = iter(self._outcomes(trials))
+        found = self._by_tree(list(chain.from_iterable(forms)), index)
+        by_sampling = iter(self._by_sampling([one for one in found if isinstance(one, Trial)]))
+        outcomes = (next(by_sampling) if isinstance(one, Trial) else one for one in found)
         return [_under_every_rotation([next(outcomes) for _ in group]) for group in forms]
 
-    def _outcomes(self, trials: Sequence[Trial]) -> list[Outcome]:
+    @uncollected()
+    def _by_tree(self, facts: list[Fact], index: int) -> list[Outcome | Trial]:
+        """Each fact's outcome, or its trial if the tree cannot take it."""
+        trials = [
+            Trial(fact, self.prompt_sets.prompt(fact, index), int(digest(self.probe.seed, fact.id, index), 16))
+            for fact in facts
+        ]
         settings = TreeSettings(self.prompting.decoding, self.probe.samples, self.probe.faint)
-        by_tree = self.engine.tree_outcomes(trials, settings)
-        others = [trial for trial, outcome in zip(trials, by_tree, strict=True) if outcome is None]
-        by_sampling = iter(self._by_sampling(others))
-        return [outcome or next(by_sampling) for outcome in by_tree]
+        outcomes = self.engine.tree_outcomes(trials, settings)
+        return [outcome or trial for trial, outcome in zip(trials, outcomes, strict=True)]
 
     def _by_sampling(self, trials: Sequence[Trial]) -> list[Outcome]:
         decoding, until, n = self.prompting.decoding, limits("fewshot", self.prompting), self.probe.samples

@@ -4,7 +4,10 @@ factgap's own commands and worker processes call `keep_freed_memory`. A program 
 """
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -21,3 +24,16 @@ def return_freed_memory() -> None:
     """Between stages, whose tensors do not fit each other's gaps."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For making many small objects with no cycles. Python's collector would take them for lasting ones, and then
+    search the whole heap while a GPU waits."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collects:
+            gc.enable()

@@ -2,29 +2,30 @@
 
 The greedy answer and every sample walk down one tree of continuations, whose nodes are run once. Each sample picks its
 branch with a random number of its own, so the number of right samples has exactly the distribution of plain sampling.
+
+All the nodes of a pass take their step together, in array operations on the model's device. Python sees only whole
+answers, to judge them. `tests/plain_tree.py` is the same walk, a node at a time.
 """
 
-import gc
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from operator import itemgetter
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from factgap_core.engines.attention import Node
+from factgap_core.engines.allocator import uncollected
 from factgap_core.engines.generation import candidates
 from factgap_core.engines.interface import Outcome, TreeSettings
-from factgap_core.engines.prefix_cache import PrefixCache
+from factgap_core.engines.match_table import Matchers, MatchTable, TokenTable
+from factgap_core.engines.prefix_cache import Pass, PrefixCache
 from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact
-from factgap_core.matching import PrefixMatcher, opening_of, shows_knowledge
+from factgap_core.matching import shows_knowledge
 
-_END_OF_ANSWER = re.compile(rb"\n")
-_END_OF_LETTER = re.compile(rb"[\n:.)]")  # nothing after a choice's letter changes the verdict
+_Decode = Callable[[tuple[int, ...]], str]
 
 
 @dataclass(frozen=True)
@@ -35,44 +36,26 @@ class TreeQuestion:
     """Decides this question's samples, whatever else is in its batch."""
 
 
-class _Branch(NamedTuple):
-    matcher: PrefixMatcher
-    probability: float
-    greedy: bool
-    samples: list[list[float]]
-    """For each sample that came this way, its random number for each depth."""
+class _Nodes(NamedTuple):
+    """Each field has a row for each node."""
 
+    question: Tensor
+    draws: Tensor
+    """The row of the question's random numbers."""
+    depth: Tensor
+    written: Tensor
+    """[node, depth]: the answer's tokens so far, and then zeros."""
+    probability: Tensor
+    greedy: Tensor
+    samples: Tensor
+    """[node, sample]: whether it came this way."""
 
-class _Piece(NamedTuple):
-    """What a token adds to an answer."""
+    def followed_by(self, others: "_Nodes") -> "_Nodes":
+        return _Nodes(*(torch.cat(parts) for parts in zip(self, others, strict=True)))
 
-    data: bytes
-    ends: bool
-
-
-class _Vocabulary(dict[int, str]):
-    """The opening of each token that has been met, and its piece."""
-
-    def __init__(self, tokens: Tokens, end: re.Pattern[bytes]) -> None:
-        self._tokens, self._end = tokens, end
-        self.pieces: dict[int, _Piece] = {}
-
-    def __missing__(self, token: int) -> str:
-        data, *after_end = self._end.split((self._tokens.pieces or {}).get(token, b""), maxsplit=1)
-        self.pieces[token] = _Piece(data, bool(after_end) or token in self._tokens.ends)
-        return self.setdefault(token, opening_of(data))
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """A tree makes millions of small objects and no cycles, so the collector would only hold up the GPU."""
-    collects = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collects:
-            gc.enable()
+    def only(self, kept: Tensor) -> "_Nodes":
+        rows = kept.nonzero()[:, 0]
+        return _Nodes(*(field[rows] for field in self))
 
 
 @dataclass(frozen=True)
@@ -82,64 +65,114 @@ class AnswerTree:
     settings: TreeSettings
 
     @cached_property
-    def _vocabularies(self) -> tuple[_Vocabulary, _Vocabulary]:
-        """Without and with choices."""
-        return _Vocabulary(self.tokens, _END_OF_ANSWER), _Vocabulary(self.tokens, _END_OF_LETTER)
+    def _token_table(self) -> TokenTable:
+        device = self.cache.model.device
+        return TokenTable(self.tokens, torch.device("cpu") if device.type == "mps" else device)  # which lacks float64
 
-    @_uncollected()
+    @cached_property
+    def _decode(self) -> _Decode:
+        return lru_cache(maxsize=1 << 16)(self.tokens.decode)  # the same answers come up under every prompt set
+
+    @uncollected()
     def outcomes(self, questions: Sequence[TreeQuestion]) -> list[Outcome]:
-        outcomes = [Outcome() for _ in questions]
-        branches: dict[Node, _Branch] = {}
-        decoding = self.settings.decoding
-        for step in self.cache.passes([question.prompt for question in questions], decoding.answer_tokens):
-            grown: dict[Node, _Branch] = {}
-            offers = candidates(step.logits, decoding.temperature, decoding.top_k or step.logits.shape[-1])
-            for node, offer in zip(step.nodes, offers, strict=True):
-                fact, outcome = questions[node.prompt].fact, outcomes[node.prompt]
-                branch = branches[node] if node.written else self._root(questions[node.prompt])
-                children, unexplored = self._children(fact, branch, len(node.written), *offer)
-                outcome.p_unexplored += unexplored
-                for token, ended, child in children:
-                    if not ended:
-                        grown[step.extend(node, token)] = child
-                    elif shows_knowledge(self.tokens.decode((*node.written, token)).partition("\n")[0], fact):
-                        outcome.greedy_correct |= child.greedy
-                        outcome.samples_correct += len(child.samples)
-                        outcome.p_correct += child.probability
-            branches = grown
-        return outcomes
+        if not questions:
+            return []
+        walk = _Walk(questions, self._decode, self._token_table, self.settings)
+        for step in self.cache.passes(
+            [question.prompt for question in questions], self.settings.decoding.answer_tokens
+        ):
+            walk.advance(step)
+        return walk.outcomes()
 
-    def _root(self, question: TreeQuestion) -> _Branch:
-        draws = np.random.default_rng(question.seed).random(
-            (self.settings.samples, self.settings.decoding.answer_tokens)
+
+class _Walk:
+    """The trees of some questions, from one pass to the next."""
+
+    def __init__(
+        self, questions: Sequence[TreeQuestion], decode: _Decode, token_table: TokenTable, settings: TreeSettings
+    ) -> None:
+        self._questions, self._decode, self._settings, self._device = questions, decode, settings, token_table.device
+        self._table = MatchTable([question.fact for question in questions], token_table)
+        self._draws = self._random_numbers([])
+        """[question, sample, depth], for the questions that are still running."""
+        self._nodes, self._matchers = self._roots([])
+        self._outcomes = [Outcome() for _ in questions]
+        self._unexplored = np.zeros(len(questions))
+
+    def advance(self, step: Pass) -> None:
+        nodes, matchers = self._joined_by(step.begun.tolist())
+        decoding = self._settings.decoding
+        offered = candidates(step.logits, decoding.temperature, decoding.top_k or step.logits.shape[-1])
+        best, tokens, chances = (part.to(self._device) for part in offered)
+
+        hopeful = self._table.children(matchers, tokens)
+        parents, columns = hopeful.parents, hopeful.columns
+        token, chance, depth = tokens[parents, columns], chances[parents, columns].double(), nodes.depth[parents]
+        ended = hopeful.ends_answer | (depth + 1 == decoding.answer_tokens)
+        possible = (chance != 0) & (hopeful.complete | ~ended)
+
+        # The tokens that can still be right share out the random numbers from 0 up. A sample beyond them went wrong.
+        shares = chance.new_zeros(tokens.shape).index_put_((parents, columns), chance * possible)
+        taken = torch.searchsorted(shares.cumsum(1), self._draws[nodes.draws, :, nodes.depth], right=True)
+        children = _Nodes(
+            question=nodes.question[parents],
+            draws=nodes.draws[parents],
+            depth=depth + 1,
+            written=nodes.written[parents].scatter_(1, depth[:, None], token[:, None]),
+            probability=nodes.probability[parents] * chance,
+            greedy=nodes.greedy[parents] & (token == best[parents]),
+            samples=nodes.samples[parents] & (taken[parents] == columns[:, None]),
         )
-        return _Branch(PrefixMatcher.of(question.fact), 1.0, greedy=True, samples=draws.tolist())
 
-    def _children(
-        self, fact: Fact, branch: _Branch, depth: int, best: int, tokens: list[int], probabilities: list[float]
-    ) -> tuple[list[tuple[int, bool, _Branch]], float]:
-        """The tokens to follow, with whether each ends the answer, and the probability of those that are too faint.
+        is_worth_a_pass = children.greedy | children.samples.any(1) | (children.probability >= self._settings.faint)
+        followed, left = possible & ~ended & is_worth_a_pass, possible & ~ended & ~is_worth_a_pass
+        step.extend(parents[followed].cpu().numpy(), token[followed].cpu().numpy())
+        self._nodes, self._matchers = children.only(followed), hopeful.matchers.only(followed)
+        # On the host, since a GPU would add them in any order, and round differently from run to run.
+        np.add.at(self._unexplored, children.question[left].cpu().numpy(), children.probability[left].cpu().numpy())
+        self._judge(children.only(possible & ended))
 
-        The tokens that can still be right share out the random numbers from 0 up. A sample beyond them went wrong.
-        """
-        before, vocabulary = branch.matcher, self._vocabularies[bool(fact.choices)]
-        openings, partial, faint = before.openings, before.partial, self.settings.faint
-        is_last = depth + 1 == self.settings.decoding.answer_tokens
-        waiting = sorted(branch.samples, key=itemgetter(depth), reverse=True)
-        children, bound, unexplored = [], 0.0, 0.0
-        for token, probability in zip(tokens, probabilities, strict=True):
-            if (vocabulary[token] not in openings and not partial) or not probability:
-                continue
-            data, ends = vocabulary.pieces[token]
-            matcher, ended = before.after(data), ends or is_last
-            if matcher is None or (ended and not matcher.complete):
-                continue
-            bound, samples = bound + probability, []
-            while waiting and waiting[-1][depth] < bound:
-                samples.append(waiting.pop())
-            greedy, reached = branch.greedy and token == best, branch.probability * probability
-            if ended or greedy or samples or reached >= faint:
-                children.append((token, ended, _Branch(matcher, reached, greedy, samples)))
-            else:
-                unexplored += reached
-        return children, unexplored
+    def outcomes(self) -> list[Outcome]:
+        for outcome, unexplored in zip(self._outcomes, self._unexplored.tolist(), strict=True):
+            outcome.p_unexplored = unexplored
+        return self._outcomes
+
+    def _joined_by(self, begun: list[int]) -> tuple[_Nodes, Matchers]:
+        """The nodes of a pass: those that went on, and then the roots of these questions."""
+        if not begun:
+            return self._nodes, self._matchers
+        new_draws = self._random_numbers(begun)  # first, while a GPU is still busy with the pass
+        running, rows = self._nodes.draws.unique_consecutive(return_inverse=True)
+        self._draws = torch.cat([self._draws[running], new_draws])
+        roots, matchers = self._roots(begun, first_row=len(running))
+        return self._nodes._replace(draws=rows).followed_by(roots), self._matchers.followed_by(matchers)
+
+    def _random_numbers(self, indexes: list[int]) -> Tensor:
+        draws = np.empty((len(indexes), self._settings.samples, self._settings.decoding.answer_tokens))
+        for index, own in zip(indexes, draws, strict=True):
+            np.random.default_rng(self._questions[index].seed).random(out=own)
+        return torch.from_numpy(draws).to(self._device)
+
+    def _roots(self, indexes: list[int], first_row: int = 0) -> tuple[_Nodes, Matchers]:
+        questions, count = torch.tensor(indexes, dtype=torch.long, device=self._device), len(indexes)
+        nodes = _Nodes(
+            question=questions,
+            draws=torch.arange(first_row, first_row + count, device=self._device),
+            depth=questions.new_zeros(count),
+            written=questions.new_zeros(count, self._settings.decoding.answer_tokens),
+            probability=questions.new_ones(count, dtype=torch.float64),
+            greedy=questions.new_ones(count, dtype=torch.bool),
+            samples=questions.new_ones(count, self._settings.samples, dtype=torch.bool),
+        )
+        return nodes, self._table.roots(questions)
+
+    def _judge(self, answers: _Nodes) -> None:
+        fields = answers.question, answers.depth, answers.written, answers.probability, answers.greedy
+        rows = zip(*(field.tolist() for field in (*fields, answers.samples.sum(1))), strict=True)
+        for question, length, written, probability, greedy, samples in rows:
+            text = self._decode(tuple(written[:length])).partition("\n")[0]
+            if shows_knowledge(text, self._questions[question].fact):
+                outcome = self._outcomes[question]
+                outcome.greedy_correct |= greedy
+                outcome.samples_correct += samples
+                outcome.p_correct += probability

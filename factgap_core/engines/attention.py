@@ -7,8 +7,9 @@ Queries are [head, token, its query heads, dim] and already scaled; keys and val
 keys and scores are float32, whatever the values are.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,16 +43,6 @@ def refuse_sinks(options: dict[str, Any]) -> None:
         raise ValueError("factgap's attention has no sinks")
 
 
-class Node(NamedTuple):
-    """A prompt, and the tokens written after it so far."""
-
-    prompt: int
-    """Its index among all the prompts."""
-    written: tuple[int, ...]
-    slots: int
-    """The slots of the prompt's row that hold this text, as the bits of a number."""
-
-
 class Prefix:
     """Only what it does not have in common with the `earlier` one is run, in the same pass as its first cohort."""
 
@@ -60,7 +51,7 @@ class Prefix:
         self._kept = common_length(ids[:-1], earlier.ids) if earlier else 0
         self._earlier = earlier.layers if earlier and self._kept else {}
         self.layers: dict[int, tuple[Tensor, Tensor]] = {}
-        self.tokens, self.positions = ids[self._kept :], range(self._kept, len(ids))
+        self.tokens, self.positions = np.array(ids[self._kept :], int), np.arange(self._kept, len(ids))
 
     def attend(self, layer: int, query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         before = self._earlier.get(layer, (keys, values))
@@ -88,59 +79,53 @@ class _Places(NamedTuple):
 
 
 class Cohort:
-    """Its first pass runs the prompts, and each later one the tokens that `extend` has added since the last."""
+    """Its first pass runs the prompts, and each later one the tokens that `extend` was given.
 
-    def __init__(self, prefix: Prefix, prompts: dict[int, list[int]], device: torch.device) -> None:
+    A *node* is a prompt with the tokens written after it so far. Nodes are in the order of their rows.
+    """
+
+    def __init__(self, prefix: Prefix, prompts: list[list[int]], device: torch.device) -> None:
         self.prefix, self._device = prefix, device
-        texts = [prompt[len(prefix.ids) :] for prompt in prompts.values()]
-        lengths = np.array([len(text) for text in texts])
-        self._used = dict(zip(prompts, lengths.tolist(), strict=True))  # slots filled, in the order of the rows
+        texts = [prompt[len(prefix.ids) :] for prompt in prompts]
+        self._used = np.array([len(text) for text in texts])  # the slots filled in each row
         self._layers: dict[int, tuple[Tensor, Tensor]] = {}  # [head, row, slot, dim]
-        self._added: list[Node] = []
-        rows, slots = np.nonzero(np.arange(lengths.max()) < lengths[:, None])
-        self.nodes = [Node(prompt, (), (1 << used) - 1) for prompt, used in self._used.items()]
-        self.wanted: Sequence[int] = (lengths.cumsum() - 1).tolist()
-        """Which of the pass's tokens are the last of its `nodes`."""
-        self.tokens = [token for text in texts for token in text]
-        self.positions: Sequence[int] = (slots + len(prefix.ids)).tolist()
-        self._place(rows, slots, slots, ~np.tri(lengths.max(), dtype=bool)[None], len(texts))
+        self._rows = np.arange(len(texts))  # of each node
+        self._seen = np.arange(self._used.max()) < self._used[:, None]  # [node, slot]: which hold the node's text
+        rows, slots = np.nonzero(self._seen)
+        self.wanted = self._used.cumsum() - 1
+        """Which of the pass's tokens are the last of a node."""
+        self.tokens = np.fromiter(chain.from_iterable(texts), int)
+        self.positions = slots + len(prefix.ids)
+        self._place(rows, slots, slots, ~np.tri(self._used.max(), dtype=bool)[None], len(texts))
 
     def __len__(self) -> int:
         return len(self._used)
 
-    def extend(self, parent: Node, token: int) -> Node:
-        slot = self._used[parent.prompt]
-        self._used[parent.prompt] = slot + 1
-        self._added.append(Node(parent.prompt, (*parent.written, token), parent.slots | 1 << slot))
-        return self._added[-1]
+    def extend(self, parents: np.ndarray, tokens: np.ndarray) -> None:
+        """Lay out the next pass, with a node for each token. A row with none is finished."""
+        rows = self._rows[parents]
+        counts = np.bincount(rows, minlength=len(self))
+        if np.count_nonzero(counts) <= 0.75 * len(self):
+            kept = np.flatnonzero(counts)
+            self._keep(torch.from_numpy(kept))
+            rows, counts, self._used = kept.searchsorted(rows), counts[kept], self._used[kept]
+        nodes = np.arange(len(rows))
+        columns = nodes - rows.searchsorted(rows)
+        slots = self._used[rows] + columns
+        self._used = self._used + counts
+        seen = np.zeros((len(rows), self._used.max()), dtype=bool)
+        seen[:, : self._seen.shape[1]] = self._seen[parents, : seen.shape[1]]
+        seen[nodes, slots] = True
+        hidden = np.zeros((len(self), counts.max(), seen.shape[1]), dtype=bool)
+        hidden[rows, columns] = ~seen
+        self.tokens, self.positions = tokens, self.positions[self.wanted[parents]] + 1
+        self._rows, self._seen, self.wanted = rows, seen, nodes
+        self._place(rows, columns, slots, hidden, len(self))
 
-    def prepare(self) -> bool:
-        """Lay out the next pass, if there is one. A prompt that was not extended is finished."""
-        nodes, self._added = self._added, []
-        if not nodes:
-            return False
-        alive = {node.prompt for node in nodes}
-        if len(alive) <= 0.75 * len(self._used):
-            kept = torch.tensor([row for row, prompt in enumerate(self._used) if prompt in alive])
-            on = {device: kept.to(device) for device in {keys.device for keys, _ in self._layers.values()}}
-            for layer, (keys, values) in self._layers.items():
-                self._layers[layer] = keys.index_select(1, on[keys.device]), values.index_select(1, on[keys.device])
-            self._used = {prompt: used for prompt, used in self._used.items() if prompt in alive}
-        row_of = {prompt: row for row, prompt in enumerate(self._used)}
-        rows, counts, columns = [row_of[node.prompt] for node in nodes], [0] * len(row_of), []
-        for row in rows:
-            columns.append(counts[row])
-            counts[row] += 1
-        width = max(self._used.values())
-        bits = np.frombuffer(b"".join(node.slots.to_bytes(width // 8 + 1, "little") for node in nodes), np.uint8)
-        hidden = np.zeros((len(row_of), max(counts), width), dtype=bool)
-        hidden[rows, columns] = np.unpackbits(bits.reshape(len(nodes), -1), axis=1, count=width, bitorder="little") == 0
-        self.nodes, self.wanted = nodes, range(len(nodes))
-        self.tokens = [node.written[-1] for node in nodes]
-        self.positions = [len(self.prefix.ids) + node.slots.bit_count() - 1 for node in nodes]
-        slots = np.array([node.slots.bit_length() - 1 for node in nodes])
-        self._place(np.array(rows), np.array(columns), slots, hidden, len(row_of))
-        return True
+    def _keep(self, rows: Tensor) -> None:
+        on = {device: rows.to(device) for device in {keys.device for keys, _ in self._layers.values()}}
+        for layer, (keys, values) in self._layers.items():
+            self._layers[layer] = keys.index_select(1, on[keys.device]), values.index_select(1, on[keys.device])
 
     def _place(self, rows: np.ndarray, columns: np.ndarray, slots: np.ndarray, hidden: np.ndarray, height: int) -> None:
         cells = rows * hidden.shape[1] + columns

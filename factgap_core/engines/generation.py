@@ -7,13 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from transformers import GenerationConfig, PreTrainedModel, TemperatureLogitsWarper, TopKLogitsWarper
 
-from factgap_core.engines.attention import Node
 from factgap_core.engines.interface import Reply, Sampling
 from factgap_core.engines.loading import context_length
 from factgap_core.engines.prefix_cache import PrefixCache
@@ -70,8 +69,8 @@ def generate(model: PreTrainedModel, tokens: Tokens, prompts: Sequence[list[int]
     return [replies[index][0] for index in range(len(prompts))]
 
 
-def candidates(logits: torch.Tensor, temperature: float, top_k: int) -> Iterator[tuple[int, list[int], list[float]]]:
-    """For each row of logits: the greedy token, the tokens that sampling can draw, and their probabilities."""
+def candidates(logits: torch.Tensor, temperature: float, top_k: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """For each row of logits: the greedy token, some tokens in order of their ids, and the chance of drawing each."""
     k = min(top_k, logits.shape[-1])
     top = logits.topk(min(k + 8, logits.shape[-1]))
     least = top.values[:, k - 1 : k]
@@ -79,7 +78,7 @@ def candidates(logits: torch.Tensor, temperature: float, top_k: int) -> Iterator
         top = logits.topk(int((logits >= least).sum(-1).max()))
     probabilities = (top.values / temperature).masked_fill(top.values < least, -torch.inf).softmax(-1)
     ids, order = top.indices.sort()  # since rounding may swap two probabilities from one batch size to the next
-    return zip(logits.argmax(-1).tolist(), ids.tolist(), probabilities.gather(-1, order).tolist(), strict=True)
+    return logits.argmax(-1), ids, probabilities.gather(-1, order)
 
 
 def cache_for(model: PreTrainedModel, prompts: Sequence[list[int]], limits: Limits) -> PrefixCache | None:
@@ -151,6 +150,13 @@ class _Ending:
         return Reply(self.limits.cut(self.tokens.decode(ids)), "stop" if ended else "length")
 
 
+class _Node(NamedTuple):
+    prompt: int
+    written: tuple[int, ...]
+    writers: Sequence[int]
+    """The prompt's samples that have written this."""
+
+
 def _cached(
     prefix_cache: PrefixCache,
     prompts: Sequence[list[int]],
@@ -162,41 +168,42 @@ def _cached(
     sampling = samplings[0] if samplings else None
     n, most = sampling.n if sampling else 1, ending.limits.max_tokens
     replies: dict[int, dict[int, Reply]] = defaultdict(dict)
-    writers: dict[Node, Sequence[int]] = {}  # which of its prompt's samples have written each node
+    going: list[_Node] = []
     for step in prefix_cache.passes(prompts, n * most):
-        if first_logits and (rows := [row for row, node in enumerate(step.nodes) if not node.written]):
-            first_logits([prompts[step.nodes[row].prompt] for row in rows], step.logits[rows])
-        going: dict[Node, Sequence[int]] = {}
-        for node, offer in zip(step.nodes, _offers(step.logits, sampling), strict=True):
-            numbers = writers.get(node, range(n))
-            taken = _drawn(node, numbers, offer, samplings[node.prompt]) if sampling else {offer: numbers}
+        begun = step.begun.tolist()
+        if first_logits and begun:
+            first_logits([prompts[index] for index in begun], step.logits[len(going) :])
+        nodes = going + [_Node(index, (), range(n)) for index in begun]
+        going, parents = [], []
+        for place, (node, offer) in enumerate(zip(nodes, _offers(step.logits, sampling), strict=True)):
+            taken = _drawn(node, offer, samplings[node.prompt]) if sampling else {offer: node.writers}
             for token, takers in taken.items():
                 ids = (*node.written, token)
                 if not (ended := ending.reached(ids)) and len(ids) < most:
-                    going[step.extend(node, token)] = takers
+                    going.append(_Node(node.prompt, ids, takers))
+                    parents.append(place)
                     continue
                 own = replies[node.prompt]
                 own |= dict.fromkeys(takers, ending.reply(ids, ended))
                 if len(own) == n:
                     yield node.prompt, [own[number] for number in range(n)]
-        writers = going
+        step.extend(parents, [node.written[-1] for node in going])
 
 
 def _offers(logits: torch.Tensor, sampling: Sampling | None) -> Iterable[Any]:
     if sampling is None:
         return logits.argmax(-1).tolist()
-    return candidates(logits, sampling.temperature, sampling.top_k or logits.shape[-1])
+    offered = candidates(logits, sampling.temperature, sampling.top_k or logits.shape[-1])
+    return zip(*(part.tolist() for part in offered), strict=True)
 
 
-def _drawn(
-    node: Node, numbers: Sequence[int], offer: tuple[int, list[int], list[float]], sampling: Sampling
-) -> dict[int, list[int]]:
+def _drawn(node: _Node, offer: tuple[int, list[int], list[float]], sampling: Sampling) -> dict[int, list[int]]:
     """The samples that take each token."""
     _, tokens, probabilities = offer
     bounds = np.cumsum(probabilities)
     draws = _draws(sampling, len(node.written))
     takers = defaultdict(list)
-    for number in numbers:
+    for number in node.writers:
         takers[tokens[bounds.searchsorted(draws[number] * bounds[-1], "right")]].append(number)
     return takers
 

@@ -47,9 +47,9 @@ class NextTokens:
             return results
         with progress_bar("Weighing choices", len(prompts), "prompt", hidden=quiet) as bar:
             for step in cache.passes(prompts, 0):
-                for node, row in zip(step.nodes, step.logits.log_softmax(-1).cpu(), strict=True):
-                    for index in asking[tuple(prompts[node.prompt])]:
+                for place, row in zip(step.begun, step.logits.log_softmax(-1).cpu(), strict=True):
+                    for index in asking[tuple(prompts[place])]:
                         token = pairs[index][1]
                         results[index] = float(row[token]), int(row.argmax()) == token
-                bar.update(len(step.nodes))
+                bar.update(len(step.begun))
         return results

@@ -6,14 +6,16 @@ knows about text.
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from factgap_core.engines.attention import Cohort, Node, Prefix, attending, has_plain_attention, refuse_sinks
+from factgap_core.engines.attention import Cohort, Prefix, attending, has_plain_attention, refuse_sinks
 from factgap_core.engines.cpu import packed_linears, replaced
 from factgap_core.engines.loading import trial_tokens
 from factgap_core.engines.prefix_groups import group_by_length, group_by_prefix, shared_length
@@ -47,16 +49,26 @@ class _Batch(NamedTuple):
     slots_a_row: int
 
 
-@dataclass(frozen=True)
 class Pass:
-    nodes: list[Node]
-    logits: Tensor
-    """For each node, of the token that follows it."""
-    _cohorts: dict[int, Cohort]
+    """Its *nodes* are prompts with the tokens written after them so far.
 
-    def extend(self, parent: Node, token: int) -> Node:
-        """Have the next pass run a token after one of these nodes. A prompt with no node extended is finished."""
-        return self._cohorts[parent.prompt].extend(parent, token)
+    First come those that `extend` added to the pass before, in that order. Then come the prompts that have just begun.
+    """
+
+    def __init__(self, begun: np.ndarray, logits: Tensor) -> None:
+        self.begun = begun
+        """The indexes of those prompts."""
+        self.logits = logits
+        """For each node, of the token that follows it."""
+        self.parents = self.tokens = np.zeros(0, int)
+
+    def extend(self, parents: ArrayLike, tokens: ArrayLike) -> None:
+        """Have the next pass run each token after the node with that index. The indexes must not descend.
+
+        Call this once. A prompt with no node extended is finished.
+        """
+        self.parents, self.tokens = np.asarray(parents, int), np.asarray(tokens, int)
+        assert (np.diff(self.parents) >= 0).all()
 
 
 class PrefixCache:
@@ -82,9 +94,7 @@ class PrefixCache:
         texts = [trial_tokens(model, 0, 1, *rest) for rest in ((2, 3, 4, 8), (5, 6, 7, 9), (5, 6, 7, 10))]
         try:
             passes = cache.passes([text[:-1] for text in texts[:2]], 1)
-            first = next(passes)
-            for place, text in zip((0, 1, 1), texts, strict=True):
-                first.extend(first.nodes[place], text[-1])
+            next(passes).extend([0, 1, 1], [text[-1] for text in texts])
             ours = next(passes).logits
         except (TypeError, ValueError, RuntimeError, AttributeError):  # whatever an unforeseen architecture raises
             return None
@@ -100,10 +110,10 @@ class PrefixCache:
         most_slots = memory // (sum(self._layer_bytes.values()) or 1)
         waiting = deque(self._batches(prompts, new_tokens, most_slots // 2))
         running: dict[Cohort, int] = {}  # with the slots that each of its rows may need
-        cohort_of: dict[int, Cohort] = {}
         prefix = None
         while running or waiting:
-            prefixes = []
+            prefixes: list[Prefix] = []
+            begun: list[int] = []
             tokens = sum(len(cohort.tokens) for cohort in running)
             slots = sum(len(cohort) * each + len(cohort.prefix.ids) for cohort, each in running.items())
             while waiting and len(running) < self._room.cohorts:
@@ -116,14 +126,12 @@ class PrefixCache:
                 if is_new or prefix is None:
                     prefix = Prefix(batch.prefix, prefix)
                     prefixes += [prefix] if prefix.ids else []
-                cohort = Cohort(prefix, waiting.popleft().prompts, self.model.device)
+                cohort = Cohort(prefix, list(waiting.popleft().prompts.values()), self.model.device)
                 running[cohort] = batch.slots_a_row
-                cohort_of |= dict.fromkeys(batch.prompts, cohort)
-            logits = self._forward(prefixes, list(running))
-            nodes = [node for cohort in running for node in cohort.nodes]
-            yield Pass(nodes, logits, cohort_of)
-            running = {cohort: each for cohort, each in running.items() if cohort.prepare()}
-            cohort_of = {node.prompt: cohort for cohort in running for node in cohort.nodes}
+                begun += batch.prompts
+            step = Pass(np.array(begun, int), self._forward(prefixes, list(running)))
+            yield step
+            running = {cohort: running[cohort] for cohort in _extended(list(running), step.parents, step.tokens)}
 
     def _batches(self, prompts: Sequence[list[int]], new_tokens: int, most_slots: int) -> Iterator[_Batch]:
         """Prompts that share a beginning, are of like length, and fit in a pass and in memory."""
@@ -149,14 +157,10 @@ class PrefixCache:
     def _forward(self, prefixes: list[Prefix], cohorts: list[Cohort]) -> Tensor:
         """The logits after each cohort's nodes."""
         segments: list[Prefix | Cohort] = [*prefixes, *cohorts]
-        tokens: list[int] = []
-        positions: list[int] = []
-        wanted: list[int] = []
-        for segment in segments:
-            wanted += [len(tokens) + place for place in segment.wanted] if isinstance(segment, Cohort) else []
-            tokens += segment.tokens
-            positions += segment.positions
         sizes = [len(segment.tokens) for segment in segments]
+        starts = np.cumsum([0, *sizes])
+        wanted = [start + cohort.wanted for start, cohort in zip(starts[len(prefixes) : -1], cohorts, strict=True)]
+        numbers = [segment.tokens for segment in segments] + [segment.positions for segment in segments] + wanted
 
         def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
             value = value.float() if self._room.widens_values else value
@@ -164,18 +168,29 @@ class PrefixCache:
             parts = zip(segments, *(whole.split(sizes, 1) for whole in (query, key, value)), strict=True)
             return torch.cat([segment.attend(layer, *part).transpose(0, 1) for segment, *part in parts])
 
-        inputs = torch.tensor(tokens + positions + wanted, device=self.model.device)
+        inputs, length = torch.from_numpy(np.concatenate(numbers)).to(self.model.device), sum(sizes)
         with torch.no_grad(), attending(self.model, _cached_attention), replaced(self.linears):
             output = self.model(
-                input_ids=inputs[None, : len(tokens)],
-                position_ids=inputs[None, len(tokens) : 2 * len(tokens)],
-                logits_to_keep=inputs[2 * len(tokens) :],
+                input_ids=inputs[None, :length],
+                position_ids=inputs[None, length : 2 * length],
+                logits_to_keep=inputs[2 * length :],
                 use_cache=False,
                 attend=attend,
             )
         for prefix in prefixes:
             prefix.passed()
         return output.logits[0].float()
+
+
+def _extended(cohorts: list[Cohort], parents: np.ndarray, tokens: np.ndarray) -> list[Cohort]:
+    """Give each cohort the tokens that follow its own nodes. Those that get none are left out."""
+    firsts = np.cumsum([0, *(len(cohort.wanted) for cohort in cohorts)])
+    going = []
+    for cohort, first, (start, end) in zip(cohorts, firsts[:-1], pairwise(parents.searchsorted(firsts)), strict=True):
+        if start < end:
+            cohort.extend(parents[start:end] - first, tokens[start:end])
+            going.append(cohort)
+    return going
 
 
 def _cached_attention(

@@ -1,13 +1,14 @@
 """Which prompts to run behind one shared prefix, and which can share a batch without much padding."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import compress, count, groupby
+from operator import ne
 
 _SHORT = 128  # padding to so many tokens costs less than a further batch does
 
 
-def common_length(a: list[int], b: list[int]) -> int:
-    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+def common_length(a: Sequence[object], b: Sequence[object]) -> int:
+    return next(compress(count(), map(ne, a, b)), min(len(a), len(b)))
 
 
 def shared_length(prompts: Sequence[list[int]]) -> int:

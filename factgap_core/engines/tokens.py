@@ -6,7 +6,7 @@ the model's `generation_config`.
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
@@ -14,6 +14,7 @@ from transformers import PreTrainedTokenizerBase
 from factgap_core.engines.chat_template import ChatTemplate
 from factgap_core.engines.model_source import ModelSource
 from factgap_core.engines.prefix_groups import common_length
+from factgap_core.engines.shared_heads import encode_alike
 from factgap_core.errors import FactgapError
 from factgap_core.prompts import Prompt
 
@@ -57,12 +58,19 @@ class Tokens:
         return self.encode(self.text(prompt))
 
     def prompts(self, prompts: Sequence[Prompt]) -> list[list[int]]:
-        """The same as `prompt` for each, on all of the tokenizer's threads."""
+        """The same as `prompt` for each, on all of the tokenizer's threads. Shared examples are tokenised once."""
         texts, bos = [self.text(prompt) for prompt in prompts], self.tokenizer.bos_token
         brings_bos = {bool(bos and text.startswith(bos)) for text in texts}
         if len(brings_bos) != 1:
             return [self.encode(text) for text in texts]
-        return self.tokenizer(texts, add_special_tokens=not brings_bos.pop(), return_attention_mask=False)["input_ids"]
+        alike: dict[object, list[int]] = {}
+        for index, prompt in enumerate(prompts):
+            alike.setdefault((prompt.system, prompt.examples), []).append(index)
+        ids = encode_alike(texts, alike.values(), partial(self._encode_all, add_special_tokens=not brings_bos.pop()))
+        return [ids[index] for index in range(len(prompts))]
+
+    def _encode_all(self, texts: list[str], add_special_tokens: bool) -> list[list[int]]:
+        return self.tokenizer(texts, add_special_tokens=add_special_tokens, return_attention_mask=False)["input_ids"]
 
     def answer(self, prompt: Prompt, answer: str) -> list[int]:
         """The ids that a model should learn to write after `prompt(prompt)`, with the token that ends its turn."""

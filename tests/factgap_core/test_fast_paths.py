@@ -33,7 +33,7 @@ def test_scores_keep_their_differences_in_bfloat16_under_biases_as_large_as_qwen
                 projection.weight[3::8], projection.weight[7::8], projection.bias[3::8] = 0, 0, 64
         prompts = [[*range(10, 40), 50 + n, 70 + n] for n in range(8)]
         step = next(laid_out_as_on_a_gpu(model).passes(prompts, 0))
-        exact = model.float()(torch.tensor([prompts[node.prompt] for node in step.nodes])).logits[:, -1]
+        exact = model.float()(torch.tensor([prompts[index] for index in step.begun])).logits[:, -1]
     assert (step.logits - exact).norm() < 0.05 * exact.norm()
 
 

@@ -76,16 +76,20 @@ def test_trees_of_continuations_have_the_logits_of_their_texts_however_the_passe
     model, _ = setup()
     cache, draw, prompts = PrefixCache.of(model), random.Random(1), [*random_prompts(12), [30]]
     cache._room = type(cache._room)(*room)
-    begun, mixed = [], False
+    begun, going, mixed = [], [], False
     for step in cache.passes(prompts, 8):
-        for node, logits in zip(step.nodes, step.logits, strict=True):
+        nodes = going + [(index, ()) for index in step.begun]
+        begun += step.begun.tolist()
+        mixed |= bool(going and len(step.begun))
+        going, parents = [], []
+        for place, ((index, written), logits) in enumerate(zip(nodes, step.logits, strict=True)):
             with torch.no_grad():
-                plain = model(torch.tensor([[*prompts[node.prompt], *node.written]], device=model.device)).logits[0, -1]
+                plain = model(torch.tensor([[*prompts[index], *written]], device=model.device)).logits[0, -1]
             torch.testing.assert_close(logits, plain, atol=1e-4, rtol=1e-4)
-            for token in draw.sample(range(4, 300), draw.choice([0, 1, 2]) if len(node.written) < 8 else 0):
-                step.extend(node, token)
-        begun += [node.prompt for node in step.nodes if not node.written]
-        mixed |= len({bool(node.written) for node in step.nodes}) == 2
+            for token in draw.sample(range(4, 300), draw.choice([0, 1, 2]) if len(written) < 8 else 0):
+                going.append((index, (*written, token)))
+                parents.append(place)
+        step.extend(parents, [written[-1] for _, written in going])
     assert sorted(begun) == list(range(len(prompts)))
     assert mixed == (room[2] == 3)  # new prompts join a pass as others finish
 
@@ -123,6 +127,25 @@ def test_prompts_encoded_together_are_those_encoded_singly():
         tokens = Tokens(tiny_tokenizer(chat=chat), chat)
         for prompts in ([Prompt("Where?"), Prompt("Who is é?")], [Prompt("<s>Where?"), Prompt("Who?")], []):
             assert tokens.prompts(prompts) == [tokens.prompt(prompt) for prompt in prompts]
+
+
+@pytest.mark.parametrize("chat", [False, True])
+@pytest.mark.parametrize("byte_fallback", [False, True])
+def test_examples_that_are_tokenised_once_give_the_ids_of_the_whole_text(byte_fallback, chat, monkeypatch):
+    tokens, draw = Tokens(tiny_tokenizer(byte_fallback, chat), chat), random.Random(0)
+    parts = ["Question:", " Which", "Peru", " ", "  ", "\n", "\n\n", "é", "e\u0301", "12", "<end>", "<s>", "an", "s"]
+
+    def text():
+        return "".join(draw.choices(parts, k=draw.randint(0, 6)))
+
+    beginnings = [(text(), tuple((text(), text()) for _ in range(8))) for _ in range(40)]
+    prompts = [
+        Prompt(opening + text(), examples, system="Be brief.") for _ in range(8) for opening, examples in beginnings
+    ]
+    read, encode = [], tokens._encode_all
+    monkeypatch.setattr(tokens, "_encode_all", lambda texts, **how: read.extend(texts) or encode(texts, **how))
+    assert tokens.prompts(prompts) == [tokens.prompt(prompt) for prompt in prompts]
+    assert sum(map(len, read)) < 0.6 * sum(len(tokens.text(prompt)) for prompt in prompts)
 
 
 def test_a_models_generation_config_changes_nothing():

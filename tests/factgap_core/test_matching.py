@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from factgap import exact_match
 from factgap_core.facts import Fact
-from factgap_core.matching import PrefixMatcher, contains, is_correct, opening_of, question_key, shows_knowledge
+from factgap_core.matching import PrefixMatcher, contains, is_correct, question_key, shows_knowledge
 
 
 @pytest.mark.parametrize(
@@ -165,9 +165,7 @@ def test_pruning_never_drops_a_prefix_of_an_accepted_answer():
             accepted.append(reply != answer)
             matcher, data = PrefixMatcher.of(fact), reply.encode()
             for start in range(0, len(data), piece_length):  # pieces end inside words and inside characters
-                piece = data[start : start + piece_length]
-                assert matcher.partial or opening_of(piece) in matcher.openings
-                matcher = matcher.after(piece)
+                matcher = matcher.after(data[start : start + piece_length])
                 assert matcher is not None
             assert matcher.complete
 
