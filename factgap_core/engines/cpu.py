@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from factgap_core.engines.private_apis import onednn_product, onednn_weight, onednn_works
 
-Forwards = dict[nn.Module, Callable[[Tensor], Tensor]]
+Forwards = dict[nn.Module, Callable[..., Tensor]]
 
 
 def packed_linears(model: nn.Module) -> Forwards:
@@ -50,6 +50,7 @@ def trainable_linears(model: nn.Module) -> Forwards:
 @contextmanager
 def replaced(forwards: Forwards) -> Iterator[None]:
     """Give layers other forward passes for a while."""
+    hooked = {layer: vars(layer)["forward"] for layer in forwards if "forward" in vars(layer)}  # as by accelerate
     for layer, forward in forwards.items():
         vars(layer)["forward"] = forward
     try:
@@ -57,6 +58,8 @@ def replaced(forwards: Forwards) -> Iterator[None]:
     finally:
         for layer in forwards:
             del vars(layer)["forward"]
+        for layer, forward in hooked.items():
+            vars(layer)["forward"] = forward
 
 
 def _plain_linears(model: nn.Module) -> list[nn.Linear]:

@@ -15,10 +15,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from factgap_core.engines.attention import Cohort, Prefix, attending, has_plain_attention, refuse_sinks
+from factgap_core.engines.attention import Cohort, Name, Prefix, Scope, attending, has_plain_attention
 from factgap_core.engines.cpu import packed_linears, replaced
 from factgap_core.engines.loading import trial_tokens
 from factgap_core.engines.prefix_groups import group_by_length, group_by_prefix, shared_length
+from factgap_core.engines.recurrence import RecurrentPass, recurrent_layers
 
 _LONGEST = 4096  # attention scores are held whole, so longer texts are better served by the model's own kernels
 
@@ -77,16 +78,18 @@ class PrefixCache:
     def __init__(self, model: PreTrainedModel) -> None:
         self.model = model
         self.reach = min(_LONGEST, getattr(model.config.get_text_config(), "sliding_window", None) or _LONGEST)
-        """The longest text served. Within its window, a sliding layer is an ordinary one."""
+        """The longest text served. Within its window, any sliding layer is an ordinary one."""
         self._room = _ON_CUDA if model.device.type == "cuda" else _ELSEWHERE
         self.linears = packed_linears(model)
-        self._layer_bytes: dict[int, int] = {}  # of a token's keys and values
+        self._recurrent = recurrent_layers(model)
+        self._token_bytes: dict[Name, int] = {}
+        self._windows: dict[int, int | None] = {}  # as each layer gave it to the attention function
 
     @classmethod
     def of(cls, model: PreTrainedModel) -> "PrefixCache | None":
         """A cache for the model, or None unless a small trial gives the logits of the model's own forward pass."""
         config = model.config.get_text_config()
-        if not has_plain_attention(model):
+        if not has_plain_attention(model, but_for=len(recurrent_layers(model))):
             return None
         cache = cls(model)
         if cache.reach < 6:
@@ -102,12 +105,24 @@ class PrefixCache:
             plain = model(input_ids=torch.tensor(texts, device=model.device), use_cache=False).logits[:, -1].float()
         exact = model.dtype == torch.float32 and not torch.is_autocast_enabled(model.device.type)
         agrees = (ours - plain).norm() <= (1e-3 if exact else 0.1) * plain.norm()
-        return cache if agrees and len(cache._layer_bytes) == config.num_hidden_layers else None
+        if not agrees or len({layer for layer, _ in cache._token_bytes}) != config.num_hidden_layers:
+            return None
+        if cache._knows_its_windows():
+            cache.reach = _LONGEST
+        return cache
+
+    def _knows_its_windows(self) -> bool:
+        """Some models put their window only in a mask, which we do not get, and which no short trial would miss."""
+        config = self.model.config.get_text_config()
+        kinds, window = getattr(config, "layer_types", None), getattr(config, "sliding_window", None)
+        if not kinds:
+            return False
+        return all(own == (window if kinds[i] == "sliding_attention" else None) for i, own in self._windows.items())
 
     def passes(self, prompts: Sequence[list[int]], new_tokens: int) -> Iterator[Pass]:
         """Forward passes until every prompt is finished. Memory is planned for `new_tokens` after each."""
         memory = _free_cuda_memory(self.model.device) // 4 if self.model.device.type == "cuda" else 1 << 30
-        most_slots = memory // (sum(self._layer_bytes.values()) or 1)
+        most_slots = memory // (sum(self._token_bytes.values()) or 1)
         waiting = deque(self._batches(prompts, new_tokens, most_slots // 2))
         running: dict[Cohort, int] = {}  # with the slots that each of its rows may need
         prefix = None
@@ -162,14 +177,16 @@ class PrefixCache:
         wanted = [start + cohort.wanted for start, cohort in zip(starts[len(prefixes) : -1], cohorts, strict=True)]
         numbers = [segment.tokens for segment in segments] + [segment.positions for segment in segments] + wanted
 
-        def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        def attend(scope: Scope, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
             value = value.float() if self._room.widens_values else value
-            self._layer_bytes[layer] = key[:, 0].nbytes + value[:, 0].nbytes
+            self._token_bytes[scope.layer, "keys"] = key[:, 0].nbytes + value[:, 0].nbytes
+            self._windows[scope.layer] = scope.window
             parts = zip(segments, *(whole.split(sizes, 1) for whole in (query, key, value)), strict=True)
-            return torch.cat([segment.attend(layer, *part).transpose(0, 1) for segment, *part in parts])
+            return torch.cat([segment.attend(scope, *part).transpose(0, 1) for segment, *part in parts])
 
         inputs, length = torch.from_numpy(np.concatenate(numbers)).to(self.model.device), sum(sizes)
-        with torch.no_grad(), attending(self.model, _cached_attention), replaced(self.linears):
+        forwards = self.linears | RecurrentPass(segments, self._token_bytes).forwards(self._recurrent)
+        with torch.no_grad(), attending(self.model, _cached_attention), replaced(forwards):
             output = self.model(
                 input_ids=inputs[None, :length],
                 position_ids=inputs[None, length : 2 * length],
@@ -201,11 +218,12 @@ def _cached_attention(
     Scores are float32 on every device. Qwen2's biases make them so large that bfloat16 would round away the differences
     between them, which are all that the softmax sees.
     """
-    refuse_sinks(options)
+    sinks = None if options.get("s_aux") is None else options["s_aux"].float().view(key.shape[1], -1)
+    scope = Scope(module.layer_idx, options.get("sliding_window"), sinks)
     scale = options.get("scaling") or query.shape[-1] ** -0.5
     scaled = (query[0].float() * scale).unflatten(0, (key.shape[1], -1)).transpose(1, 2)
     with torch.autocast(query.device.type, enabled=False):
-        output = options["attend"](module.layer_idx, scaled, key[0].float(), value[0])
+        output = options["attend"](scope, scaled, key[0].float(), value[0])
     return output.flatten(1, 2)[None].to(value.dtype), None
 
 

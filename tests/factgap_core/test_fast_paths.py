@@ -11,7 +11,6 @@ from factgap_core.engines import prefix_cache, private_apis
 from factgap_core.engines.cpu import packed_linears
 from factgap_core.engines.loading import load_model
 from factgap_core.engines.prefix_cache import PrefixCache
-from tests.real_families import family_model, family_tokenizer
 from tests.tiny import SHAPE, tiny_model, tiny_tokenizer
 
 
@@ -41,14 +40,6 @@ def test_one_long_prompt_pads_no_others():
     prompts = [[5, 6, 10 + n, 7] for n in range(63)] + [[5, 6, *[8] * 1000]]
     batches = laid_out_as_on_a_gpu(tiny_model(tiny_tokenizer()))._batches(prompts, 10, 10**9)
     assert sorted(len(batch.prompts) for batch in batches) == [1, 63]
-
-
-def test_attention_sinks_get_plain_decoding_even_if_a_trial_would_not_notice_them():
-    model = family_model("gpt_oss", family_tokenizer("gpt_oss")).to(torch.bfloat16)
-    with torch.no_grad():
-        for layer in model.model.layers:
-            layer.self_attn.sinks.fill_(-4)
-    assert PrefixCache.of(model) is None
 
 
 def test_without_torchs_private_names_the_plain_paths_are_taken(monkeypatch):

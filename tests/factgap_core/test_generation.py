@@ -16,7 +16,7 @@ from factgap_core.errors import FactgapError
 from factgap_core.prompts import Limits, Prompt
 from tests.tiny import ARCHITECTURES, tiny_model, tiny_tokenizer
 
-RECURRENT = ("lfm2", "mamba")
+RECURRENT = ("mamba",)
 
 
 def setup(architecture="llama", **settings):
