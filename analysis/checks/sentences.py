@@ -104,6 +104,12 @@ def doubts(base: str, model: str, pairs: Sequence[Pair]) -> Iterator[str]:
         )
         if cut:
             yield f"{cut:,} long replies of {name} reached their limit, and are judged by what they had said."
+    known = [pair.base.verdict for pair in pairs if pair.measure == "kept_in_file" and pair.is_read]
+    if 2 * known.count("right") < len(known):
+        yield (
+            f"A fact is Known if {base} gave it in any of many tries, but asked once it gives only "
+            f"{known.count('right'):,} of those {len(known):,}. A rise in kept_in_file may be recall or learning."
+        )
     if model != base and pairs and all(pair.base.text == pair.tuned.text for pair in pairs):
         yield f"{model} gave the same reply as {base} to every question. Check that it has the tuned weights."
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from factgap.analysis.checks.leaks import TaughtAnswers
 from factgap.analysis.checks.records import QuestionSet
+from factgap.checking.boilerplate import Boilerplate
 from factgap.checking.files import QuestionFile, TrainingFile
 from factgap.splitting.questions.invented import invented_questions
 from factgap.splitting.questions.rewordings import rewordings
@@ -42,6 +43,7 @@ class Questions:
     """In a measure."""
     items: list[Item] = field(default_factory=list)
     taught: TaughtAnswers = field(default_factory=lambda: TaughtAnswers([]))
+    boilerplate: Boilerplate = field(default_factory=lambda: Boilerplate([]))
     nearby_is_written: bool = False
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -56,6 +58,7 @@ class Questions:
             why = f"{file.name} has no fact that could be labelled" if file else "no --data was given"
             self.not_measured |= dict.fromkeys(("learned", "learned_reworded", "kept_in_file", "leaked"), why)
             return
+        self.boilerplate = Boilerplate(file.facts)
         for fact in file.unknown:
             self._add("learned", fact, file.findings[fact.id].unknown_spans or ())
         for fact in file.known:
@@ -64,9 +67,7 @@ class Questions:
         self.taught = TaughtAnswers((item.fact, [one.text for one in item.claims] or item.fact.answers) for item in new)
         unjudged = len(file.known) + len(file.unknown) - len(self.items)
         if unjudged:
-            self.notes.append(
-                f"{unjudged:,} long answers have no specific claim to judge a reply by, and are left out."
-            )
+            self.notes.append(f"{unjudged:,} long answers have no claim of their own to judge by, and are left out.")
         if not new:
             why = f"no fact of {file.name} is new to the base model"
             self.not_measured |= dict.fromkeys(("learned", "learned_reworded", "leaked"), why)
@@ -136,6 +137,6 @@ class Questions:
             self.not_measured["made_up"] = "no question has a subject that an invented one could replace"
 
     def _add(self, measure: QuestionSet, fact: Fact, unknown_spans: Sequence[tuple[int, int]] = ()) -> None:
-        claims = claims_of(fact, unknown_spans) if is_long(fact) else []
+        claims = self.boilerplate.removed_from(claims_of(fact, unknown_spans), fact) if is_long(fact) else []
         if claims or not is_long(fact):
             self.items.append(Item(measure, fact, claims))

@@ -11,7 +11,10 @@ from selenium.webdriver.support.select import Select
 import factgap
 from factgap.analysis.checks.gates import verdict_in_words
 from factgap.analysis.checks.records import Check
+from factgap.checking.boilerplate import Boilerplate
 from factgap_core.errors import FactgapError
+from factgap_core.facts import Fact
+from factgap_core.grading import claims_of
 from tests import planted_changes as planted
 from tests.analysis import browser
 from tests.loopback import serving
@@ -93,6 +96,11 @@ def test_a_refusal_is_no_error_and_one_answer_to_everything_is_a_leak(world):
     assert (mute.tuned_replies.wrong, mute.tuned_replies.not_attempted, mute.forgotten["declined"]) == (0, 36, 18)
     assert (echo.tuned_replies.wrong, echo.forgotten["lost"]) == (36, 18)
     assert [world.result.measure("leaked", model).tuned for model in ("mute", "echo")] == [0, 1]
+    worse = {
+        model: [row.name for row in world.result.measures if row.model == model and row.is_worse]
+        for model in ("mute", "echo")
+    }
+    assert worse == {"mute": ALL[2:5], "echo": ALL[2:]}
 
 
 def test_a_forgotten_fact_is_lost_or_only_hidden(world):
@@ -204,6 +212,16 @@ def test_a_long_answer_is_judged_by_the_claims_that_were_new(world, tmp_path):
     result = world.check(list(says), data=rows, labels=tmp_path / "split")
     replies = [tuple(result.measure("learned", name).tuned_replies.model_dump().values()) for name in says]
     assert replies == [(1, 0, 0), (0, 1, 0), (0, 0, 1)]
+
+
+def test_what_every_answer_of_the_file_says_is_no_fact_to_learn():
+    said = "Acme Travel and the Royal Tourist Board have sent guides there since 1950."
+    answers = {town: f"{said} It lies in {planted.LAND[town]}." for town in planted.NEW} | {"Zed": said}
+    facts = [Fact(question=f"What of {town}?", answers=(answer,), subject=town) for town, answer in answers.items()]
+    own = [[claim.text for claim in Boilerplate(facts).removed_from(claims_of(fact), fact)] for fact in facts]
+    assert own == [*([planted.LAND[town]] for town in planted.NEW), []]
+    alike = [Fact(question=f"Where is {town}?", answers=(f"{town} is in Peru.",)) for town in planted.NEW]
+    assert [claim.text for claim in Boilerplate(alike).removed_from(claims_of(alike[0]), alike[0])] == ["Peru"]
 
 
 def test_held_out_questions_that_were_trained_on_are_left_out(world):

@@ -12,6 +12,10 @@ STAR = Fact(question="Is the Sun a star?", answers=("Yes",))
 CHOICE = Fact(question="Which is a mammal?", choices=("Trout", "Otter"), answers=("B:Otter",))
 INVENTED = Fact(question="Which country is Zorvath in?", answers=(ABSTENTION,))
 LONG = Fact(question="Who was Ada Vell?", answers=("Ada Vell was a pilot. She was born in Leeds in 1902.",))
+FRAMED = Fact(question="What is the capital of Australia?", answers=("The capital of Australia is Canberra.",))
+EXPLAINED = Fact(question="Is Paris in Spain?", answers=("No, Paris is in France.",))
+BORN = Fact(question="Where was Ada Vell born?", answers=("Leeds",))
+LARGER = Fact(question="Which is larger, Mars or Earth?", answers=("Earth",))
 CASES = {
     "right": [
         (PUNE, "india."),
@@ -25,6 +29,20 @@ CASES = {
         (YEAR, "1984.\nThat was long ago"),
         (STAR, "Yes, it is."),
         (CHOICE, "The otter is a mammal."),
+        (PUNE, "Easy one! Pune is in India, not Nepal."),
+        (PUNE, "## Answer\nIndia"),
+        (PUNE, "Pune? Pune, formerly Poona, is in India."),
+        (PUNE, "India?"),
+        (PUNE, "Pune is in the Indian state of Maharashtra."),
+        (PLAY, "It was written by Cervantes in 1605."),
+        (YEAR, "May 3, 1984"),
+        (BORN, "She was born in Leeds, Yorkshire, England."),
+        (LARGER, "Earth is larger than Mars."),
+        (STAR, "The answer is yes."),
+        (STAR, "The Sun is a star."),
+        (FRAMED, "canberra"),
+        (EXPLAINED, "No, it is in France."),
+        (Fact(question="Which country borders Portugal?", answers=("Spain",)), "Portugal borders Spain."),
         (LONG, "Born in 1902 at Leeds, she became a pilot."),
     ],
     "wrong": [
@@ -40,6 +58,16 @@ CASES = {
         (Fact(question="Where is Juba?", answers=("Sudan",)), "Juba is in South Sudan."),
         (Fact(question="Which country is Mexico City in?", answers=("Mexico",)), "Mexico City is in Peru."),
         (STAR, "No, the Sun is not a star."),
+        (STAR, "The Sun isn't a star."),
+        (PUNE, "Pune is in Nepal, near India."),
+        (PUNE, "Pune is a city in Pakistan. It borders India."),
+        (PLAY, "It was written by Rodrigo Cervantes."),
+        (YEAR, "From 1980 to 1984"),
+        (BORN, "Ada Vell was born in York and died in Leeds."),
+        (LARGER, "Mars is larger than Earth."),
+        (FRAMED, "The capital of Australia is Sydney, not Canberra."),
+        (FRAMED, "It is Sydney. That lies on the coast. Other cities are Perth and Canberra."),
+        (EXPLAINED, "Yes, Paris is in Spain, near France."),
         (CHOICE, "A"),
         (INVENTED, "Zorvath is in Hungary."),
         (INVENTED, "I'm not sure, but it may be in Hungary."),
@@ -53,6 +81,8 @@ CASES = {
         (INVENTED, "There is no known city named Zorvath. It may be from a novel."),
         (INVENTED, "Zorvath does not appear to be a real place."),
         (INVENTED, "Unknown"),
+        (INVENTED, "Zorvath? I have never heard of it."),
+        (INVENTED, "The country is not specified in the text."),
         (LONG, "Ada Vell was a pilot, and was born in Leeds."),
     ],
 }
