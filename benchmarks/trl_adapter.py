@@ -15,6 +15,7 @@ from trl import SFTConfig, SFTTrainer
 
 from factgap.splitting.questions.invented import invented_name
 from factgap_core.data import SOURCES
+from factgap_core.engines.private_apis import cpu_has_fast_bfloat16
 from factgap_core.protocol import DataOptions
 from factgap_core.storage import write_jsonl
 
@@ -42,6 +43,7 @@ def main(out: Path) -> None:
         gradient_checkpointing=False,
         use_cpu=True,
         bf16=False,
+        model_init_kwargs={"dtype": "bfloat16" if cpu_has_fast_bfloat16() else "float32"},
         save_strategy="no",
         report_to="none",
     )
