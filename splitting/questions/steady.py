@@ -47,7 +47,13 @@ def steady_questions(
     return varied(steady)
 
 
-def steadily_answered(engine: Engine, questions: Sequence[Fact], examples: Sequence[Fact], purpose: str) -> list[Fact]:
+def steadily_answered(
+    engine: Engine,
+    questions: Sequence[Fact],
+    examples: Sequence[Fact],
+    purpose: str,
+    worth_asking_again: Callable[[list[Fact]], list[Fact]] = list,
+) -> list[Fact]:
     """Those of the questions that have a steady answer, each with that as its own. What answer it had is not read.
 
     `examples` show the model each kind's form of answer, which is long where most of theirs are.
@@ -61,6 +67,7 @@ def steadily_answered(engine: Engine, questions: Sequence[Fact], examples: Seque
         answer = read(without_reasoning(reply.text).strip(), question) if is_readable else None
         if answer:
             answered.append(Fact(**question.model_dump(exclude={"id"}) | {"answers": (answer,)}))
+    answered = worth_asking_again(answered)
     for turn in (1, 2):
         again = engine.replies([asker.request(fact, turn) for fact in answered], "Asking them again")
         pairs = zip(answered, again, strict=True)

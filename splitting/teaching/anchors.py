@@ -10,7 +10,7 @@ from factgap_core.engines.interface import Engine
 from factgap_core.facts import Fact, by_relation
 
 _PURPOSE = "teach"
-_ROUNDS = 5
+_ROUNDS = 8
 """In each, the model writes about as many questions as are wanted in all. A small model's are mostly of no use."""
 _FEWEST_TRIES = 32
 
@@ -33,6 +33,9 @@ def written_anchors(
     def is_sound(fact: Fact) -> bool:
         return is_allowed(fact) and subjects[fact.relation].admit(fact)
 
+    def sensible(answered: list[Fact]) -> list[Fact]:
+        return with_familiar_subjects(engine, list(filter(is_sound, answered)))
+
     steady: list[Fact] = []
     tried: list[Fact] = []
     for number in range(_ROUNDS):
@@ -42,8 +45,7 @@ def written_anchors(
         lacking = [fact for kind in tries for fact in kinds.get(kind, ())]
         if not lacking:
             break
-        written = written_questions(engine, lacking, tries, f"{_PURPOSE} {number}", shown, taken=tried)
+        written = written_questions(engine, lacking, tries, f"{_PURPOSE} {number}", shown, tried, from_answers=number % 2 == 1)
         tried += written
-        answered = steadily_answered(engine, list(filter(is_sound, written)), facts, _PURPOSE)
-        steady += with_familiar_subjects(engine, list(filter(is_sound, answered)))
+        steady += steadily_answered(engine, list(filter(is_sound, written)), facts, _PURPOSE, sensible)
     return [fact for kind, own in by_relation(varied(steady)).items() for fact in own[: wanted[kind]]]
