@@ -1,6 +1,6 @@
 """Reasons to doubt a figure, found from the scorings behind it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from factgap.analysis.blocks import interval
 from factgap.analysis.cell import Cell
@@ -117,9 +117,15 @@ def about_answers(cell: Cell, arms: Sequence[str], condition: Condition, checkpo
     for metric, fault in {"cut_off": "cut off", "unparsed": unparsed}.items():
         shares = {arm: found.mean() for arm in arms if (found := cell.scores(arm, checkpoint, condition, metric))}
         if shares and max(shares.values()) >= NOTABLE_SHARE:
-            yield f"{fault}: {', '.join(f'{arm} {share:.0%}' for arm, share in shares.items())}"
+            yield in_replies(fault, shares)
     if len(arms) == 2 and (wording := about_wording(cell, (arms[0], arms[1]), condition, checkpoint)):
         yield wording
+
+
+def in_replies(fault: str, shares: Mapping[str, float]) -> str:
+    """Worded so that a share cannot be taken for a score."""
+    whose = {arm: "the untuned model's" if arm == UNTUNED else f"the {arm} arm's" for arm in shares}
+    return f"{fault} in {' and '.join(f'{share:.0%} of {whose[arm]}' for arm, share in shares.items())} replies"
 
 
 def about_wording(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoint: str) -> str | None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from factgap.analysis.blocks import Table
+from factgap.analysis.blocks import ABSENT, Table
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[−-]?\d+(\.\d+)?(e[-+]?\d+)?")
@@ -16,6 +16,13 @@ _READ_AS_A_VALUE = re.compile(
 )
 """What a spreadsheet takes for a number, a date, a time, a truth value or an error."""
 _SHOWN_UNCHANGED = re.compile(r"-?(0|[1-9][0-9]{0,10})(\.[0-9]{0,3}[1-9])?")
+_SHOWN = r"[−-]?\d+(?:,\d{3})*(?:\.\d+)?"
+_FIGURE = re.compile(
+    rf"(?P<value>{_SHOWN})(?P<star>\*)?(?: \[(?P<low>{_SHOWN}), (?P<high>{_SHOWN})\])?(?: (?P<remark>.+))?"
+)
+_PARTS = {"value": "{}", "low": "{}, low", "high": "{}, high", "star": "{}, starred", "remark": "{}, remark"}
+_WRAPPED_FROM = 28
+"""In LaTeX, a column of text with an entry of more characters is set as paragraphs."""
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -70,7 +77,27 @@ def spreadsheet_text(text: str) -> str:
 
 
 def as_csv(table: Table) -> str:
-    return csv_text(_grid(table))
+    """A figure is a number in a cell of its own. Its interval, its star and any other remark each get a column."""
+    header, *rows = _grid(table)
+    columns: list[list[str]] = []
+    for place, name in enumerate(header):
+        cells = [row[place] for row in rows]
+        figures = [_FIGURE.fullmatch(cell) for cell in cells]
+        if place < table.labels or not any(figures):
+            columns.append([name, *cells])
+            continue
+        parts = [_parts(figure, cell) for figure, cell in zip(figures, cells, strict=True)]
+        for part, heading in _PARTS.items():
+            if part == "value" or any(own[part] for own in parts):
+                columns.append([heading.format(name), *(own[part] for own in parts)])
+    return csv_text(zip(*columns, strict=True))
+
+
+def _parts(figure: re.Match[str] | None, cell: str) -> dict[str, str]:
+    if figure is None:
+        return dict.fromkeys(_PARTS, "") | {"remark": "" if cell == ABSENT else cell}
+    numbers = {part: (figure[part] or "").replace(",", "") for part in ("value", "low", "high")}
+    return numbers | {"star": "1" if figure["star"] else "", "remark": figure["remark"] or ""}
 
 
 def as_markdown(table: Table) -> str:
@@ -84,14 +111,21 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """It needs the booktabs package."""
+    """It needs the booktabs and graphicx packages. Long texts wrap, and a table that is still too wide is scaled."""
 
     def escape(text: str) -> str:
         return "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
 
     header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in _grid(table))
-    columns = "l" * table.labels + "r" * (len(table.header) - table.labels) + "l" * any(table.marks)
+    columns = "".join(_latex_column(table, place, cells) for place, cells in enumerate(zip(*_grid(table), strict=True)))
     caption = escape(" ".join([f"{table.title}.", *_remarks(table)]))
     body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-    tabular = [rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"]
+    scaled = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+    tabular = [scaled, rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}}"]
     return "\n".join([r"\begin{table*}", r"\centering\small", *tabular, rf"\caption{{{caption}}}", r"\end{table*}", ""])
+
+
+def _latex_column(table: Table, place: int, cells: Sequence[str]) -> str:
+    if table.labels <= place < len(table.header):
+        return "r"
+    return r"p{0.3\linewidth}" if max(map(len, cells)) > _WRAPPED_FROM else "l"

@@ -8,7 +8,7 @@ from factgap.analysis.blocks import ABSENT, STAR_NOTE, Table, TableRow, heading,
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
 from factgap.analysis.contrasts import Contrast
-from factgap.analysis.obstacles import find_obstacle, narrows_by_reversing
+from factgap.analysis.obstacles import find_obstacle
 from factgap.analysis.report import forgetting
 from factgap.analysis.versions import scored_by_note
 from factgap_core.intervals import ALPHA
@@ -89,29 +89,6 @@ def sentence(cell: Cell) -> str:
             return _describe(cell, pair, condition, checkpoint)
     nothing = f"{cell.name} has no gap to report yet: no two arms have been scored on the same questions."
     return forgetting.sentence(cell) or nothing
-
-
-def under_prompts(cell: Cell) -> str:
-    """What each prompt does to the gap at convergence."""
-    if not (pair := cell.main_pair):
-        return ""
-    plain, sentences = cell.gap(pair, "convergence", Condition(cell.main_set)), []
-    for condition in cell.prompts:
-        a, b = (cell.scores(arm, "convergence", condition) for arm in pair)
-        if condition.test_set != cell.main_set or condition.is_zero_shot or not a - b - plain:
-            continue
-        change, gap = (a - b - plain).difference(), points((a - b).mean())
-        if cell.at_floor(a, b):
-            sentences.append(f"With {condition.prompt} prompts both arms are at the floor.")
-        else:
-            moved = "lower" if change.high < 0 else "higher" if change.low > 0 else "not clearly different"
-            if change.high < 0 < plain.mean() and narrows_by_reversing(plain.difference(), (a - b).difference()):
-                moved = "reversed"
-            marks = "; ".join(cautions.about_answers(cell, pair, condition, "convergence"))
-            sentences.append(
-                f"With {condition.prompt} prompts it is {moved}, at {gap} points{f' ({marks})' * bool(marks)}."
-            )
-    return " ".join(sentences)
 
 
 def _describe(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoint: str) -> str:

@@ -12,7 +12,7 @@ from factgap.analysis.claims import judge
 from factgap.analysis.drawing import styled
 from factgap.analysis.formats import csv_text
 from factgap.analysis.gaps import Gap, measure_gaps, unpaired_figures
-from factgap.analysis.report import answer, breakdowns, figures, findings, forgetting, page, reproduce, theory
+from factgap.analysis.report import answer, breakdowns, figures, findings, forgetting, opening, page, reproduce, theory
 from factgap.analysis.report.document import Report, report_json, task_versions
 from factgap.analysis.report.paper_tables import paper_tables
 from factgap.analysis.report.questions import find_disagreements
@@ -67,7 +67,9 @@ def build_report(folder: Path) -> Report:
             "report.html",
             title=f"The factuality gap of {cells[0].name}" if len(cells) == 1 else "The factuality gap",
             report=report,
-            under_prompts=answer.under_prompts(cells[0]) if len(cells) == 1 else "",
+            under_prompts=opening.under_prompts(cells[0]) if len(cells) == 1 else "",
+            how_sure=opening.how_sure(cells[0]) if len(cells) == 1 else "",
+            next_steps=list(dict.fromkeys(step for cell in cells for step in opening.next_steps(cell))),
             sections=sections,
             files=FILES,
             disagreements=find_disagreements(cells),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from factgap.analysis.blocks import ABSENT, STAR_NOTE, Entry, Table, TableRow, heading, interval, number, starred
-from factgap.analysis.cautions import NOTABLE_SHARE
+from factgap.analysis.cautions import NOTABLE_SHARE, in_replies
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES
 from factgap.analysis.other_tasks import OTHER_QUESTIONS, Measurement
@@ -142,8 +142,7 @@ def _note(cell: Cell, measured: Sequence[Measurement]) -> str:
 def _mark(one: Measurement, arms: Sequence[str], checkpoint: str) -> str:
     """A model that gives no answer scores nothing, whatever it knows."""
     shares = {arm: one.share_unanswered(arm, checkpoint) for arm in arms}
-    silent = ", ".join(f"{arm} {share:.0%}" for arm, share in shares.items())
-    return "; ".join([*one.marks, *[f"no answer: {silent}"] * (max(shares.values()) >= NOTABLE_SHARE)])
+    return "; ".join([*one.marks, *[in_replies("no answer", shares)] * (max(shares.values()) >= NOTABLE_SHARE)])
 
 
 def _cautions(measured: Sequence[Measurement]) -> list[str]:

@@ -1,5 +1,6 @@
 """What a study lacks, and what is needed to run it again."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES
 from factgap.analysis.versions import listed
 from factgap_core.protocol import UNTUNED
+
+_OPEN_PRECISION = re.compile(r'(?m)^(  "precision": )"(?:auto|fastest)"')
+"""The study's own, at the top level of its file."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ def recipe(cell: Cell, folder: Path) -> Recipe:
         "Reported by": f"factgap {version('factgap')}",
     }
     command = f"factgap run {shlex.quote(file.relative_to(folder).as_posix())} --out rerun" if study else ""
+    # `auto` and `fastest` mean one thing on this machine and another on the next.
+    settled = _OPEN_PRECISION.sub(rf'\g<1>"{split.precision}"', study)
+    if settled != study:
+        command, study = f"{command} --set precision={split.precision}", settled
     return Recipe(cell.name, command, study, facts)
 
 

@@ -45,7 +45,9 @@ def written_anchors(
         lacking = [fact for kind in tries for fact in kinds.get(kind, ())]
         if not lacking:
             break
-        written = written_questions(engine, lacking, tries, f"{_PURPOSE} {number}", shown, tried, from_answers=number % 2 == 1)
+        written = written_questions(
+            engine, lacking, tries, f"{_PURPOSE} {number}", shown, tried, from_answers=number % 2 == 1
+        )
         tried += written
         steady += steadily_answered(engine, list(filter(is_sound, written)), facts, _PURPOSE, sensible)
     return [fact for kind, own in by_relation(varied(steady)).items() for fact in own[: wanted[kind]]]

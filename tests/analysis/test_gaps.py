@@ -155,7 +155,7 @@ def test_each_warning_stands_on_the_row_that_it_concerns(tmp_path):
     table = next(answer.gap_tables(Cell.read(workspace)))
     assert {row[0]: mark for row, mark in zip(table.rows, table.marks, strict=True)} == {
         "zero-shot": "floor: not measurable",
-        "few-shot": "cut off: known 25%, unknown 0%",
+        "few-shot": "cut off in 25% of the known arm's and 0% of the unknown arm's replies",
         "CoT": "100% of the study's analyses are templates",
     }
     assert table.cautions[0] == "Not real."

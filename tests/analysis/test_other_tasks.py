@@ -163,8 +163,8 @@ def test_other_tasks_decide_no_claim_and_other_questions_or_versions_are_not_pai
     odd = scoring_of(cell, "unknown")
     write_quiz(cell.workspace.score_folder(odd), odd, version=5, silent=15)
     scores, gaps, *_ = forgetting.other_task_tables(Cell.read(cell.workspace))
-    assert "task versions differ: 4.0 and 5.0; no answer: unknown 50%" in scores.marks
-    assert gaps.marks[1].endswith("no answer: known 0%, unknown 50%")
+    assert "task versions differ: 4.0 and 5.0; no answer in 50% of the unknown arm's replies" in scores.marks
+    assert gaps.marks[1].endswith("no answer in 0% of the known arm's and 50% of the unknown arm's replies")
     write_quiz(cell.workspace.score_folder(odd), odd, size=20)
     cell = Cell.read(cell.workspace)
     assert {gap.task for gap in measure_gaps(cell)} == {"exam", "balanced", *SIZES}

@@ -7,20 +7,27 @@ import subprocess
 import sys
 
 import pytest
+from selenium.webdriver.support.select import Select
+from selenium.webdriver.support.wait import WebDriverWait
 
-from factgap.analysis.blocks import Table
+from factgap.analysis.blocks import Entry, Table
 from factgap.analysis.cell import Cell
 from factgap.analysis.formats import as_csv, as_latex, as_markdown
 from factgap.analysis.report import build_report, show
 from factgap.analysis.report.paper_tables import paper_tables
+from factgap.analysis.report.reproduce import recipe
 from factgap_core.facts import Fact
 from factgap_core.protocol import Arm
-from factgap_core.storage import write_jsonl
+from factgap_core.storage import write_json, write_jsonl
 from factgap_core.workspace import Similarity, Workspace
 from tests.analysis import browser
 from tests.analysis.workspaces import make_facts, make_workspace
 
 MARKUP = '</script><img id="injected" src="x.png"> [bold]$\\frac$ {{ 7 * 7 }}'
+SHOWS_THE_CHOSEN_VIEW = """
+    const [chosen, count] = [document.querySelector("select").selectedIndex, document.querySelector(".count")];
+    return chosen > 0 && count.textContent.startsWith(`${listData("questions").views[chosen].rows.length} of`);
+"""
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +36,11 @@ def report(tmp_path_factory):
     odd = Fact(question=f"Where is {MARKUP} São Tomé?", answers=(MARKUP,), relation="=1+1")
     workspace = make_workspace(
         tmp_path_factory.mktemp("study"),
-        lambda s: [s.arm == "known", 0, *(i % (2 + (s.arm == "known")) > 0 for i in range(58))],
+        lambda s: [
+            s.arm == "known",
+            s.arm == "known" and s.checkpoint == "early_stop",
+            *(i % (2 + (s.arm == "known")) > 0 for i in range(58)),
+        ],
         facts=[
             odd,
             *make_facts(1, relations=1),
@@ -59,6 +70,18 @@ def test_markup_is_shown_as_text_and_the_check_sees_a_request(report):
         assert not page.find_elements("id", "injected")
         assert browser.faults(page) == []
 
+        assert "trained once, with one seed" in page.find_element("tag name", "header").text
+
+        assert browser.search(page, "no such words") == []
+        assert "on which the arms agree are not listed" in page.find_element("css selector", ".count").text
+        browser.search(page, "")
+        Select(page.find_element("name", "view")).select_by_index(1)
+        (report.page.parent / "elsewhere.html").write_text("")
+        page.execute_script("addEventListener('unload', () => {})")  # so that Back loads the page anew
+        page.get(report.page.with_name("elsewhere.html").as_uri())
+        page.back()
+        WebDriverWait(page, 20).until(lambda _: page.execute_script(SHOWS_THE_CHOSEN_VIEW))
+
         leaky = report.page.with_name("leaky.html")
         leaky.write_text('<img src="absent.png"><script>console.error("broken")</script>')
         page.get(leaky.as_uri())
@@ -70,7 +93,7 @@ def test_the_json_has_the_promised_rows(report):
     gaps = json.loads(report.page.with_suffix(".json").read_text())["gaps"]
     promised = "model data seed task metric demo_source demo_set checkpoint arm_a arm_b n a b gap ci_low ci_high"
     assert {" ".join(row) for row in gaps} == {promised}
-    assert (gaps[0]["a"], gaps[0]["b"]) == pytest.approx((39 / 60, 29 / 60))
+    assert (gaps[0]["a"], gaps[0]["b"]) == pytest.approx((40 / 60, 29 / 60))
     with (report.page.parent / "report-files/gaps.csv").open(newline="") as file:
         assert [float(row["ci_low"]) for row in csv.DictReader(file)] == [row["ci_low"] for row in gaps]
 
@@ -94,10 +117,30 @@ def test_the_terminal_shows_names_as_they_are(report, capsys):
 
 def test_text_stays_text_in_every_format():
     table = Table("t", "50% & more", ["Name", "Gap"], [["=SUM(A1)", "−3.5"], ["[a]_{b} \\x | <i>", "@x"]])
-    assert list(csv.reader(io.StringIO(as_csv(table))))[1:] == [["'=SUM(A1)", "-3.5"], ["[a]_{b} \\x | <i>", "'@x"]]
+    assert list(csv.reader(io.StringIO(as_csv(table))))[1:] == [
+        ["'=SUM(A1)", "-3.5", ""],
+        ["[a]_{b} \\x | <i>", "", "'@x"],
+    ]
     assert r"| \[a\]\_{b} \\x \| \<i\> | @x |" in as_markdown(table)
     assert r"{[}a{]}\_\{b\} \textbackslash{}x \textbar{} \textless{}i\textgreater{} & @x \\" in as_latex(table)
     assert r"\caption{50\% \& more.}" in as_latex(table)
+
+
+def test_a_figure_is_a_number_in_csv():
+    rows = [["7 days", Entry("−8.8*", "[−13.0, −4.5]"), "14,545"], ["b", "–", Entry("3.0", "paper 2.5")]]
+    assert list(csv.reader(io.StringIO(as_csv(Table("t", "", ["Name", "Gap", "n"], rows))))) == [
+        ["Name", "Gap", "Gap, low", "Gap, high", "Gap, starred", "n", "n, remark"],
+        ["7 days", "-8.8", "-13.0", "-4.5", "1", "14545", ""],
+        ["b", "", "", "", "", "3.0", "paper 2.5"],
+    ]
+
+
+def test_the_recipe_names_the_precision_that_was_used(tmp_path):
+    workspace = make_workspace(tmp_path, n=10, tasks=["custom_id"])
+    write_json(workspace.study_file, {"precision": "fastest", "factscore": {"precision": "auto"}})
+    found, used = recipe(Cell.read(workspace), tmp_path), workspace.split().precision
+    assert found.command.endswith(f"--set precision={used}")
+    assert json.loads(found.study) == {"precision": used, "factscore": {"precision": "auto"}}
 
 
 def test_the_papers_figures_stand_only_beside_its_own_models_and_data(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from factgap.analysis.cell import Cell
 from factgap.analysis.claims import judge
 from factgap.analysis.obstacles import FIRST_COT, OFF_FORMAT, TWO_VERSIONS, WORDING, narrows_by_reversing
-from factgap.analysis.report.answer import under_prompts
+from factgap.analysis.report.opening import under_prompts
 from factgap.analysis.scores import Scores
 from factgap.analysis.selection import audit
 from factgap.analysis.verdicts import Claim, Evidence, Statement

@@ -17,6 +17,7 @@ rowList("questions", {
   },
   count(found, left) {
     if (!left.length) return "The arms differ on no question.";
+    if (!found.length) return `None of these ${left.length} questions matches. Those on which the arms agree are not listed here, but are in the data below.`;
     const [armA, armB] = left[0].view.arms;
     const first = found.filter((row) => row.scoreA > row.scoreB).length;
     return `${found.length} of ${left.length} questions. ${armA} does better on ${first}, and ${armB} on ${found.length - first}.`;

@@ -64,6 +64,8 @@ function rowList(name, { rows, text, number, draw, filters = [], count, first = 
   search.addEventListener("input", refresh);
   for (const menu of menus) menu.addEventListener("change", refresh);
   more.addEventListener("click", () => drawMore(STEP));
+  // After Back, a browser restores the menus and the search box without an event of their own.
+  addEventListener("pageshow", () => setTimeout(refresh));
   refresh();
   return { refresh };
 }
