@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from scipy import special
+import scipy  # which loads `special` when it is first used
 
 from factgap_core.abstention import abstains
 from factgap_core.facts import LETTERS, Fact
@@ -60,5 +60,5 @@ def favoured_letter(facts: Sequence[Fact]) -> LetterShare | None:
     top = max(shares, key=lambda one: one.share - one.even, default=None)
     if top is None or top.share - top.even < NOTABLE_EXCESS:
         return None
-    p_value = special.bdtrc(counts[top.letter] - 1, len(asked), top.even)
+    p_value = scipy.special.bdtrc(counts[top.letter] - 1, len(asked), top.even)
     return top if p_value * max(len(fact.choices) for fact in asked) < ALPHA else None

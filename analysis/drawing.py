@@ -1,13 +1,13 @@
-"""The look that every figure shares, and its two file formats."""
+"""The look that every figure shares, and its two file formats. matplotlib is slow to import, so that waits."""
 
 import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import matplotlib
-from matplotlib.figure import Figure
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, GREY, INK = "#0072b2", "#d55e00", "#009e73", "#8a8f98", "#1c2330"
@@ -40,16 +40,20 @@ _STYLE: dict[Any, Any] = {
 @contextmanager
 def styled() -> Iterator[None]:
     """Around the drawing and the saving of figures."""
+    import matplotlib
+
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the page shows it in the reader's own fonts
         yield
 
 
-def new_figure(height: float = 3.0) -> Figure:
+def new_figure(height: float = 3.0) -> "Figure":
+    from matplotlib.figure import Figure
+
     return Figure(figsize=(WIDTH, height), layout="constrained")
 
 
-def legend_above(figure: Figure, columns: int = 3) -> None:
+def legend_above(figure: "Figure", columns: int = 3) -> None:
     """One entry for each label on any of the axes."""
     pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     entries = {label: handle for axes in pairs for handle, label in axes}
@@ -57,7 +61,7 @@ def legend_above(figure: Figure, columns: int = 3) -> None:
         figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
 
 
-def render(figure: Figure, kind: Literal["svg", "pdf"]) -> bytes:
+def render(figure: "Figure", kind: Literal["svg", "pdf"]) -> bytes:
     """With no date in it, so that the same figure gives the same bytes."""
     file = io.BytesIO()
     figure.savefig(file, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})

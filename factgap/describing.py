@@ -7,7 +7,6 @@ from factgap.splitting.turns.skipping import askable
 from factgap.study import Study
 from factgap_core.data import Source
 from factgap_core.engines.interface import Engine
-from factgap_core.engines.loading import best_device, resolve_dtype
 from factgap_core.engines.specs import ModelSpec, open_engine, spec_of_probe
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
@@ -18,6 +17,8 @@ from factgap_core.workspace import Split
 
 def describe_split(study: Study, data: Source, store: Store, trains: bool = True) -> Split:
     """`trains` says whether the model will also be loaded here, whatever answers the probe."""
+    from factgap_core.engines.loading import best_device, resolve_dtype  # brings torch
+
     chat_template = _chat_template(study, store, trains)
     return Split(
         reference_model=study.model,

@@ -208,7 +208,7 @@ class Runner:
 
     def _do(self, stage: Stage | None, work: Callable[..., None]) -> None:
         if stage and self.ledger.is_needed(stage):
-            from factgap_core.engines.loading import release_memory
+            from factgap_core.engines.allocator import release_memory
 
             with self.ledger.running(stage):
                 work()

@@ -32,6 +32,7 @@ def check_folder(out: Path, cells: Sequence[Path]) -> None:
 def check_unfinished(plan: Plan) -> None:
     """For a study that has work to do."""
     workspace, ledger = plan.workspace, Ledger(plan.workspace.root)
+    workspace.check_unlocked()
     _check_inputs_are_not_outputs(plan)
     workspace.owned.check(workspace.study_file, workspace.design_file)
     for stage in plan.stages:

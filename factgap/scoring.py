@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from factgap.plan import Plan
-from factgap_core.engines.loading import find_model, gpus_for_one_copy, load_config, release_memory
+from factgap_core.engines.allocator import release_memory
+from factgap_core.engines.loading import find_model, gpus_for_one_copy, load_config
 from factgap_core.engines.specs import has_vllm
 from factgap_core.errors import FactgapError
 from factgap_core.workspace import Scoring

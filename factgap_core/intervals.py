@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import ceil, hypot, sqrt
 
 import numpy as np
+import scipy  # which loads `special` when it is first used
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
 ALPHA = 0.05
 POWER = 0.8
@@ -31,7 +31,7 @@ class Difference(Estimate):
 
     @classmethod
     def of(cls, value: float, error: float, freedom: float, n: int) -> "Difference":
-        half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
+        half = float(scipy.special.stdtrit(freedom, 1 - ALPHA / 2)) * error
         return cls(value, value - half, value + half, n, error, freedom)
 
     def __neg__(self) -> "Difference":
@@ -41,7 +41,7 @@ class Difference(Estimate):
         """Small when the truth is shown to lie above the bound."""
         if not self.error:
             return float(self.value <= bound)
-        return min(1.0, 2 * float(special.stdtr(self.freedom, (bound - self.value) / self.error)))
+        return min(1.0, 2 * float(scipy.special.stdtr(self.freedom, (bound - self.value) / self.error)))
 
     def p_below(self, bound: float = 0.0) -> float:
         return (-self).p_above(-bound)
@@ -78,8 +78,8 @@ def mean_interval(scores: ArrayLike, clusters: ArrayLike | None = None) -> Estim
         return Estimate(mean, max(student.low, 0.0), min(student.high, 1.0), n)
     # Korn and Graubard: as many independent questions as would give this variance with these degrees of freedom.
     effective = min(n, mean * (1 - mean) * n / (n - 1) / variance) if variance else n
-    effective *= (special.stdtrit(n - 1, 1 - ALPHA / 2) / special.stdtrit(freedom, 1 - ALPHA / 2)) ** 2
-    pull = float(special.ndtri(1 - ALPHA / 2) ** 2 / effective)
+    effective *= (scipy.special.stdtrit(n - 1, 1 - ALPHA / 2) / scipy.special.stdtrit(freedom, 1 - ALPHA / 2)) ** 2
+    pull = float(scipy.special.ndtri(1 - ALPHA / 2) ** 2 / effective)
     centre, half = (mean + pull / 2) / (1 + pull), sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
     return Estimate(mean, max(min(centre - half, mean), 0.0), min(max(centre + half, mean), 1.0), n)
 
@@ -119,5 +119,5 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def questions_needed(gap: float, like: Difference) -> int:
     """How many questions, as noisy as those behind `like`, show a true gap of this size four times in five."""
-    z = special.ndtri(1 - ALPHA / 2) + special.ndtri(POWER)
+    z = scipy.special.ndtri(1 - ALPHA / 2) + scipy.special.ndtri(POWER)
     return ceil(like.n * (z * like.error / gap) ** 2)

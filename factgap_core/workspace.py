@@ -1,7 +1,7 @@
 """The folder through which the stages meet: where each file lies, and the records in it (docs/workspace.md)."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from operator import not_
 from pathlib import Path
@@ -17,6 +17,7 @@ from factgap_core.ownership import RECORD_FOLDER, Owned
 from factgap_core.protocol import Arm, DataOptions, DemoSource, Labelling, Level, Pool, Probe, Prompting, Sizes
 from factgap_core.storage import Record, read_json, read_jsonl, write_json, write_jsonl
 
+_LOCK = "workspace.lock"
 FORMAT = 1
 _NAMES = {
     *("study", "design", "stages", "report", "report-files"),
@@ -214,19 +215,27 @@ class Workspace:
     def carried_by(cls, checkpoint: Path) -> "Workspace | None":
         return cls.open(checkpoint / "factgap") if (checkpoint / "factgap" / "workspace.json").is_file() else None
 
+    def check_unlocked(self) -> None:
+        """Before slow checks: fail as `locked` would now. It makes no folder."""
+        if (self.root / RECORD_FOLDER / _LOCK).exists():
+            with self._lock():
+                pass
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other writers out. The system frees the lock if this process dies."""
         self.owned.begin()
+        with self._lock():
+            self.owned.remove_leftovers()
+            yield
+
+    def _lock(self) -> AbstractContextManager[object]:
         try:
-            held = FileLock(self.root / RECORD_FOLDER / "workspace.lock").acquire(timeout=0)
+            return FileLock(self.root / RECORD_FOLDER / _LOCK).acquire(timeout=0)
         except Timeout:
             raise FactgapError(
                 f"Another factgap is working in {self.root}.", "Wait for it to end, or choose another --out."
             ) from None
-        with held:
-            self.owned.remove_leftovers()
-            yield
 
     @property
     def owned(self) -> Owned:

@@ -9,6 +9,7 @@ forks.set_forkserver_preload(
         "factgap.preflight",
         "factgap.preparation",
         "factgap.runner",
+        "factgap.scoring",
         "lm_eval.evaluator",
         "lm_eval_tasks.backend",
         "lm_eval_tasks.task",

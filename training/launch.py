@@ -15,7 +15,7 @@ from factgap.training.folder import RunFolder, Stopped
 from factgap.training.inputs import Inputs
 from factgap.training.loop import fine_tune, noting_sigterm
 from factgap.training.settings import Job
-from factgap_core.engines.loading import release_memory
+from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.private_apis import reset_accelerate
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log

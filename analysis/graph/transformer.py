@@ -6,8 +6,8 @@ It reads (subject, relation) and names a token. It is trained by plain gradient 
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # which loads `special` when it is first used
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
 
 Matrix = NDArray[np.floating]
 Tokens = NDArray[np.int64]
@@ -27,7 +27,8 @@ class Transformer:
 
     def _forward(self, subjects: Matrix) -> tuple[Matrix, Matrix, Matrix]:
         """The attention paid to each subject, the attended input, and the logits."""
-        attention = expit((subjects - self.relation) @ (self.key_query @ self.relation))[:, None]  # a softmax of two
+        # A softmax of two.
+        attention = scipy.special.expit((subjects - self.relation) @ (self.key_query @ self.relation))[:, None]
         attended = attention * subjects + (1 - attention) * self.relation
         return attention, attended, attended @ self.value.T @ self.vocabulary.T
 
@@ -38,7 +39,7 @@ class Transformer:
     def gradients(self, subjects: Matrix, answers: Tokens) -> tuple[Matrix, Matrix, float]:
         """Of the mean loss, by the key-query and the value matrix; and the lowest probability of a right answer."""
         attention, attended, logits = self._forward(subjects)
-        by_logits, right = softmax(logits, axis=1), (np.arange(len(answers)), answers)
+        by_logits, right = scipy.special.softmax(logits, axis=1), (np.arange(len(answers)), answers)
         lowest = float(by_logits[right].min())
         by_logits[right] -= 1
         by_hidden = by_logits @ self.vocabulary / len(answers)

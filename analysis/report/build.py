@@ -17,7 +17,6 @@ from factgap.analysis.report.document import Report, report_json, task_versions
 from factgap.analysis.report.paper_tables import paper_tables
 from factgap.analysis.report.questions import find_disagreements
 from factgap.analysis.terminal import console, plain, print_table
-from factgap.analysis.tidy import write_tidy_tables
 from factgap.analysis.verdicts import Claim
 from factgap_core.ownership import Owned
 from factgap_core.storage import to_json, write_text
@@ -37,6 +36,8 @@ def check_report_files(folder: Path) -> None:
 
 def build_report(folder: Path) -> Report:
     """Write `report.json`, `report.html` and `report-files/` into a study's folder, from whatever has been scored."""
+    from factgap.analysis.tidy import write_tidy_tables  # which brings pyarrow
+
     workspaces = Workspace.within(folder) or [Workspace.open(folder)]
     check_report_files(folder)
     begun = [w for w in workspaces if w.design_file.exists() and w.split_file.exists()]

@@ -3,9 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
-
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from typing import TYPE_CHECKING
 
 from factgap.analysis import cautions
 from factgap.analysis.blocks import Plot, heading
@@ -17,6 +15,9 @@ from factgap_core.intervals import Estimate
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 from factgap_core.storage import read_jsonl
 from factgap_core.workspace import Similarity
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def prompt_figures(cell: Cell) -> Iterator[Plot]:
@@ -81,6 +82,8 @@ def distance_figure(cell: Cell) -> Iterator[Plot]:
 
 
 def training_figure(cell: Cell) -> Iterator[Plot]:
+    from matplotlib.ticker import MaxNLocator, NullFormatter
+
     runs = [run for run in cell.runs if run.epochs]
     if not runs:
         return
@@ -113,14 +116,14 @@ def training_figure(cell: Cell) -> Iterator[Plot]:
     yield Plot("training", "Training curves", figure, note, list(cautions.about_training(cell, colours)))
 
 
-def _point(axes: Axes, x: float, estimate: Estimate, colour: str, filled: bool, label: str) -> None:
+def _point(axes: "Axes", x: float, estimate: Estimate, colour: str, filled: bool, label: str) -> None:
     bar: Sequence[float] = 100 * estimate.low, 100 * estimate.high
     axes.plot([x, x], bar, color=colour, linewidth=1.2, solid_capstyle="butt")
     face = colour if filled else "white"
     axes.plot(x, 100 * estimate.value, "o", color=colour, markerfacecolor=face, label=label, clip_on=False)
 
 
-def _gap_axis(axes: Axes, margin: float) -> None:
+def _gap_axis(axes: "Axes", margin: float) -> None:
     axes.axhspan(-100 * margin, 100 * margin, color="#eef0f3", linewidth=0, zorder=0)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.use_sticky_edges = False

@@ -23,9 +23,9 @@ from factgap.splitting.teaching.additions import Additions, Material
 from factgap.training.batches import Example, Examples
 from factgap.training.learner import Learner
 from factgap.training.settings import Job, Lora, Training
-from factgap_core.engines.allocator import keep_freed_memory
+from factgap_core.engines.allocator import keep_freed_memory, release_memory
 from factgap_core.engines.interface import Engine
-from factgap_core.engines.loading import best_device, load_plain_weights, load_tokenizer, release_memory, resolve_dtype
+from factgap_core.engines.loading import best_device, load_plain_weights, load_tokenizer, resolve_dtype
 from factgap_core.engines.local import LocalEngine
 from factgap_core.engines.specs import ModelSpec, open_engine
 from factgap_core.engines.store import Store

@@ -8,15 +8,12 @@ are those of small models on Dolly's rows.
 import time
 from collections.abc import Sequence
 
-import torch
-
 from factgap.splitting.turns.answer_chances import GOING_ON_TOKENS, REPLY_TOKENS
 from factgap.splitting.turns.labeller import TurnLabeller, Work, asks_for_sampling
 from factgap.splitting.turns.long_answers import long_prompt
 from factgap.study import Study
 from factgap.training.estimate import shape_of
 from factgap_core.engines.interface import Request
-from factgap_core.engines.loading import best_device, resolve_dtype
 from factgap_core.facts import Fact, by_relation
 from factgap_core.protocol import Endpoint, Probe
 from factscore_ext.settings import SENTENCES
@@ -81,7 +78,7 @@ def _asking(work: Work, study: Study, samples: bool) -> float:
         else:
             hearings = 3 * prompt + answer / 2 + _WRITING * (REPLY_TOKENS + GOING_ON_TOKENS)
             tokens += prompt + answer + _SHARE_DOUBTED * hearings
-    return _seconds(tokens, study.model, resolve_dtype(study.precision, best_device()))
+    return _seconds(tokens, study.model, study.precision)
 
 
 def _probe_tokens(group: Sequence[Fact], probe: Probe) -> float:
@@ -102,7 +99,7 @@ def _judging(work: Work, study: Study, samples: bool) -> float:
         split += 3 * _TURN_TOKENS * claims
         judged += claims * study.labelling.long_samples * (reply + 2 * _TURN_TOKENS) / 2
     parts = ((split, study.factscore.splitter), (judged, study.factscore.judge))
-    return sum(_seconds(tokens, model, torch.float32) for tokens, model in parts)
+    return sum(_seconds(tokens, model, "float32") for tokens, model in parts)
 
 
 def _prompt_tokens(fact: Fact) -> float:
@@ -115,20 +112,24 @@ def _reply_tokens(fact: Fact) -> float:
     return min(max(len(fact.answer) / _CHARACTERS_A_TOKEN, 64), 256)
 
 
-def _seconds(tokens: float, model: Endpoint | str, dtype: torch.dtype) -> float:
+def _seconds(tokens: float, model: Endpoint | str, precision: str) -> float:
     """A judge or a splitter on a server is left out."""
     if not tokens or isinstance(model, Endpoint) or model == SENTENCES:
         return 0
     shape = shape_of(model) if model else None
     parameters = shape.parameters if shape else _USUAL_PARAMETERS
-    return 2 * parameters * (tokens + _LOADING_TOKENS) / _operations_a_second(dtype)
+    return 2 * parameters * (tokens + _LOADING_TOKENS) / _operations_a_second(precision)
 
 
-def _operations_a_second(dtype: torch.dtype) -> float:
+def _operations_a_second(precision: str) -> float:
     """Timed for long enough to feel whatever else the machine is running."""
+    import torch
+
+    from factgap_core.engines.loading import best_device, resolve_dtype
+
     device = best_device()
     size = 512 if device.type == "cpu" else 4096
-    matrix = torch.ones(size, size, dtype=dtype, device=device)
+    matrix = torch.ones(size, size, dtype=resolve_dtype(precision, device), device=device)
     (matrix @ matrix)[0, 0].item()
     start, products = time.perf_counter(), 0
     while time.perf_counter() - start < 0.5:

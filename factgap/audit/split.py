@@ -106,6 +106,8 @@ def split(
         raise FactgapError(f"The results for {data} need a folder.", "Name one in `out`.")
     if out is not None and Workspace(Path(out)).design_file.exists():
         raise FactgapError(f"{out} holds a study, whose split this would replace.", "Choose another --out.")
+    if out is not None and not dry_run:
+        Workspace(Path(out)).check_unlocked()  # before a large file is read
     given = anchored({"model": str(model or "unnamed"), "data": str(data) if named else "rows"}, Path())
     study = resolve(given, "factgap split", settings, None if named else rows_in_memory(data))
     if not model:  # a study must name one, and a dry run need not

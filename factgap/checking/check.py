@@ -25,8 +25,8 @@ from factgap.checking.questions import Item, Questions
 from factgap_core.added import added_in
 from factgap_core.data import file_options
 from factgap_core.data.files import Data
+from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.interface import Engine
-from factgap_core.engines.loading import release_memory
 from factgap_core.engines.specs import open_engine, spec_of_choice
 from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError

@@ -106,6 +106,7 @@ def read_inputs(wanted: CheckOptions, out: Workspace) -> Inputs:
     outputs = [out.root / name for name in (FILE, PAGE, REPLIES)]
     if out.root.is_file():
         raise FactgapError(f"{out.root} is a file.", "Name a folder for --out.")
+    out.check_unlocked()
     out.owned.check(*outputs)
 
     base_name = wanted.base or base_of(wanted.models, wanted.server is not None)

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from factgap.study import Study
-from factgap_core.engines.loading import load_config
 from factgap_core.engines.model_source import adapter_base
 from factgap_core.engines.specs import ModelSpec, ServerSpec, Spec, spec_of_probe
-from factgap_core.engines.tokenising import tokens_of
 from factgap_core.errors import FactgapError
 from factgap_core.model_names import split_revision
 from factgap_core.prompts import Prompt
@@ -67,7 +65,10 @@ def base_of(models: Sequence[str], are_served: bool) -> str:
 
 def _tuned_from(model: str) -> str | None:
     place = located(model)
-    load_config(place)  # which says so if there is no such model
+    if not (Path(place).is_dir() and adapter_base(place)):
+        from factgap_core.engines.loading import load_config
+
+        load_config(place)  # which says so if there is no such model
     carried = Workspace.carried_by(Path(place))
     return adapter_base(place) or (carried.split().reference_model if carried else None)
 
@@ -90,5 +91,7 @@ def differences(base: Checked, tuned: Checked) -> Iterator[str]:
 
 def _rendering(spec: ModelSpec) -> tuple[dict[str, int], str]:
     """A vocabulary, and how a conversation is laid out."""
+    from factgap_core.engines.tokenising import tokens_of
+
     tokens = tokens_of(spec)
     return tokens.tokenizer.get_vocab(), tokens.text(_ANY_CONVERSATION)

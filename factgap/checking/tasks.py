@@ -7,9 +7,7 @@ from pathlib import Path
 from factgap.analysis.checks.records import Measure
 from factgap.analysis.checks.tasks import task_measures
 from factgap.checking.models import Checked
-from factgap.scoring import run_job
 from factgap.study import Study
-from factgap_core.engines.loading import gpus_for_one_copy
 from factgap_core.engines.specs import ModelSpec
 from factgap_core.errors import FactgapError
 from factgap_core.families import CUSTOM
@@ -48,6 +46,9 @@ class Tasks:
             if not (folder.is_dir() and find_logs(folder))
         )
         if assignments:
+            from factgap.scoring import run_job
+            from factgap_core.engines.loading import gpus_for_one_copy
+
             job = Job(
                 model=model.spec.model if isinstance(model.spec, ModelSpec) else model.name,
                 server=None if isinstance(model.spec, ModelSpec) else model.spec.endpoint,

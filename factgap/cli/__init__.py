@@ -1,6 +1,8 @@
 """The command line: one file a command. Each imports its work late, so that `--help` answers at once."""
 
+import atexit
 import errno
+import gc
 import logging
 import os
 import sys
@@ -61,6 +63,7 @@ def main() -> None:
     try:
         app()
     except FactgapError as error:
+        atexit.register(gc.freeze)  # a last search for garbage would be a fifth of the wait for an early error
         sys.exit(f"Error: {error}")
     except Exception as error:
         from factgap.training.disk import no_room_code

@@ -1,4 +1,4 @@
-"""How the C library's allocator treats freed tensors. It is a setting of the whole process, and needs no torch.
+"""How freed memory is treated, by the C library's allocator and by Python. Importing this needs no torch.
 
 factgap's own commands and worker processes call `keep_freed_memory`. A program that imports factgap is left as it is.
 """
@@ -6,6 +6,7 @@ factgap's own commands and worker processes call `keep_freed_memory`. A program 
 import ctypes
 import gc
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,9 +21,12 @@ def keep_freed_memory() -> None:
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
-def return_freed_memory() -> None:
-    """Between stages, whose tensors do not fit each other's gaps."""
-    if _GLIBC:
+def release_memory() -> None:
+    """After the last reference to a model is gone: let the next stage, or process, have its memory."""
+    gc.collect()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+    if _GLIBC:  # one stage's tensors do not fit another's gaps
         _GLIBC.malloc_trim(0)
 
 

@@ -5,7 +5,6 @@ Whoever calls `load_model` gets an ordinary transformers model in every case.
 """
 
 import errno
-import gc
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +18,6 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.quantizers import AutoHfQuantizer, AutoQuantizationConfig
 
-from factgap_core.engines.allocator import return_freed_memory
 from factgap_core.engines.model_source import ModelSource
 from factgap_core.engines.private_apis import cpu_has_fast_bfloat16, forget_quantised_layout
 from factgap_core.errors import FactgapError
@@ -293,10 +291,3 @@ def load_copies(name: str, precision: str = "auto") -> list[PreTrainedModel]:
 def load_spread(name: str, precision: str = "auto") -> PreTrainedModel:
     """One copy, with its layers shared out between the GPUs."""
     return _load_to_answer(name, resolve_dtype(precision, best_device()), device_map="auto")
-
-
-def release_memory() -> None:
-    """After the last reference to a model is gone: let the next stage, or process, have its memory."""
-    gc.collect()
-    torch.cuda.empty_cache()
-    return_freed_memory()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
+import huggingface_hub  # which loads each function when it is first used
 
 from factgap_core.errors import FactgapError
 from factgap_core.model_names import ADAPTER_CONFIG, base_of_adapter_folder, split_revision
@@ -39,7 +39,7 @@ class ModelSource:
         if folder and revision:
             raise FactgapError(f"{name} is a folder, which has no revisions.", f"Leave out @{revision}.")
         if not folder and not is_downloaded(model) and model_file(model, ADAPTER_CONFIG):
-            folder = Path(snapshot_download(name, revision=revision, allow_patterns=_OF_AN_ADAPTER))
+            folder = Path(huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=_OF_AN_ADAPTER))
         base = base_of_adapter_folder(folder) if folder else None
         return cls(*split_revision(base), folder) if base else cls(name, revision)
 
@@ -79,7 +79,8 @@ def is_downloaded(model: str) -> bool:
     """Whether the Hub's cache has this repository's whole model."""
     name, revision = split_revision(model)
     try:
-        return any(isinstance(try_to_load_from_cache(name, file, revision=revision), str) for file in _OF_A_WHOLE_MODEL)
+        found = (huggingface_hub.try_to_load_from_cache(name, file, revision=revision) for file in _OF_A_WHOLE_MODEL)
+        return any(isinstance(path, str) for path in found)
     except ValueError:  # not the name of a repository
         return False
 
@@ -90,7 +91,7 @@ def model_file(model: str, file: str) -> Path | None:
     if Path(name).is_dir():
         return Path(name, file) if Path(name, file).is_file() else None
     try:
-        return Path(hf_hub_download(name, file, revision=revision))
+        return Path(huggingface_hub.hf_hub_download(name, file, revision=revision))
     except (OSError, ValueError):
         return None
 

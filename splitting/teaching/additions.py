@@ -17,8 +17,8 @@ from factgap.splitting.teaching.abstentions import abstentions
 from factgap.splitting.teaching.anchors import written_anchors
 from factgap.splitting.teaching.taken import Taken
 from factgap_core.added import Added, Origin, Role
+from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.interface import Engine
-from factgap_core.engines.loading import release_memory
 from factgap_core.facts import Fact, by_relation, shuffled
 from factgap_core.matching import question_key
 from factgap_core.protocol import Teaching

@@ -23,7 +23,7 @@ from tests.training.runs import small_job
     ],
 )
 def test_the_papers_models_are_counted_without_the_hub(model, published, monkeypatch):
-    monkeypatch.setattr("factgap_core.engines.model_source.hf_hub_download", None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
     assert shape_of(model).parameters == published
 
 
