@@ -26,7 +26,7 @@ from factgap.teaching.summary import Taught
 from factgap_core import added
 from factgap_core.added import Added
 from factgap_core.data import SOURCES, file_options, rows_in_memory, source
-from factgap_core.data.files import Data, FactFile, NewTurn
+from factgap_core.data.files import Copies, Data, FactFile, NewTurn
 from factgap_core.engines.specs import open_engine, spec_of_choice, spec_of_probe
 from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
@@ -115,6 +115,10 @@ def _writer(name: str | None, url: str | None, study: Study) -> Endpoint | str |
     return resolve({"model": name, "data": "rows"}, "--writer-server", settings, rows_in_memory([])).probe.server
 
 
+def _new_turn(row: Added) -> NewTurn:
+    return NewTurn(row.question, None if row.source == "file" else row.answer, row.subject)
+
+
 @dataclass
 class _Job:
     study: Study
@@ -153,14 +157,7 @@ class _Job:
 
     def run(self, labels: Labels, is_kept: bool, is_named: bool) -> Taught:
         additions, warnings = self._additions(labels)
-        rows_of = {turn.fact.id: row for row in self.file.rows for turn in row.turns}
-        rows = [row.model_copy(update={"line": rows_of[row.like].line}) for row in additions.rows()]
-        rows.sort(key=lambda row: rows_of[row.like].index)  # as they stand in the teaching file
-        copies: dict[int, list[NewTurn]] = defaultdict(list)
-        for row in rows:
-            answer = None if row.source == "file" else row.answer
-            copies[rows_of[row.like].index].append(NewTurn(row.question, answer, row.subject))
-
+        rows, copies = self._placed(additions.rows())
         taught = self._summarised(labels, additions, rows, [*labels.summary.warnings, *warnings])
         taught = taught.model_copy(update={"teach": self.file.select(self.file.rows, copies=copies)})
         if not is_kept:
@@ -175,6 +172,20 @@ class _Job:
         owned.write_text(root / display.PAGE, display.page(taught))
         owned.write_json(root / summary.FILE, taught)
         return taught
+
+    def _placed(self, added_rows: Sequence[Added]) -> tuple[list[Added], Copies]:
+        """Those that the file's form can hold, in the order of the teaching file, and the copies that make them."""
+        rows_of = {turn.fact.id: row for row in self.file.rows for turn in row.turns}
+        wanted: dict[int, list[NewTurn]] = defaultdict(list)
+        for row in added_rows:
+            wanted[rows_of[row.like].index].append(_new_turn(row))
+        copies = self.file.possible(wanted)
+        placed = [
+            row.model_copy(update={"line": rows_of[row.like].line})
+            for row in sorted(added_rows, key=lambda row: rows_of[row.like].index)
+            if _new_turn(row) in copies[rows_of[row.like].index]
+        ]
+        return placed, copies
 
     def _additions(self, labels: Labels) -> tuple[Additions, list[str]]:
         study, store = self.study, Store(self.workspace.journal_folder)

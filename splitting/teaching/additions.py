@@ -103,7 +103,7 @@ class Additions:
         """Each once, and in the order of preference."""
         material, patterns = self.material, self._patterns
         wanted = {kind: self.anchor_rows_wanted(kind, 0) for kind in patterns if self.settings.anchors}
-        known = [fact for fact in self._usable(material.known) if fact.relation in wanted]
+        known = [f for f in self._usable(material.known) if f.relation in wanted and not self._held_out.asks(f)]
         offered = by_relation(f for f in self._usable(material.offered) if can_be_imitated(f) and self._is_new(f))
         taken = [fact for kind, count in wanted.items() for fact in offered.get(kind, [])[:count]]
         lacking = Counter(wanted) - _by_kind(taken)

@@ -113,3 +113,8 @@ def test_a_rendered_row_keeps_its_template():
 )
 def test_a_row_whose_copy_would_say_something_else_is_not_offered(row):
     assert not list(FactFile([row]).rows_to_copy())
+
+
+def test_a_copy_that_would_be_read_as_something_else_is_left_out():
+    plain, listed = NewTurn("Who is Cy?", "A vet"), NewTurn("Which two?", '["a", "b"]')
+    assert FactFile([{"question": "Who is Bo?", "answer": "A pilot"}]).possible({0: [listed, plain]}) == {0: [plain]}

@@ -26,7 +26,7 @@ from factgap_core.facts import Fact
 from factgap_core.file_options import FileOptions
 from factgap_core.storage import replacing
 
-__all__ = ["Data", "FactFile", "Malformed", "NewTurn", "Row", "Turn"]
+__all__ = ["Copies", "Data", "FactFile", "Malformed", "NewTurn", "Row", "Turn"]
 
 Data = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Any
 """A path or a glob, a list of those, a Hub data set's name, a list of dicts, a DataFrame or a `datasets.Dataset`."""
@@ -99,13 +99,21 @@ class FactFile:
         """As `write`, but to a new list, DataFrame or Dataset, whichever was read. None if a file or the Hub was."""
         return self._table.select(self._chosen(rows, answers or {}, copies or {}))
 
-    def rows_to_copy(self) -> Iterator[Row]:
+    def rows_to_copy(self) -> list[Row]:
         """Those whose first turn can be written again with another question and answer."""
-        trial = NewTurn("Is this another question?", "It is")
+        trial = [NewTurn("Is this another question?", "It is")]
+        possible = self.possible({row.index: trial for row in self.rows})
+        return [row for row in self.rows if possible[row.index]]
+
+    def possible(self, copies: Copies) -> Copies:
+        """Those that would be read back as they are meant, and so can be written."""
+        found: dict[int, list[NewTurn]] = {index: [] for index in copies}
         for row, fields in self.fields(lambda column: True):
-            with suppress(Fault):
-                copied(self._shapes, self._other_columns, trial, 1, fields)
-                yield row
+            for new in copies.get(row.index, ()):
+                with suppress(Fault):
+                    copied(self._shapes, self._other_columns, new, 1, fields)
+                    found[row.index].append(new)
+        return found
 
     @property
     def is_of_preferences(self) -> bool:

@@ -1,0 +1,64 @@
+"""Which written questions may become anchors, and the rows that are added to an arm."""
+
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+import factgap
+from factgap.splitting.teaching.sensible import SubjectsLike, with_familiar_subjects
+from factgap.splitting.teaching.taken import Taken
+from factgap_core.engines.interface import ScoredToken
+from factgap_core.facts import Fact
+from factgap_core.workspace import Workspace
+from tests.towns import town_study
+
+
+def about(subject, answer="Peru", template="Which country is {} in?"):
+    return Fact(question=template.format(subject), answers=(answer,), subject=subject)
+
+
+@pytest.mark.parametrize(
+    ("fact", "is_taken"),
+    [
+        (about("Bogota", template="Where will I find {}?"), True),
+        (about("rio de janeiro"), True),
+        (about("Lima", template="Is {} larger than Bogotá's centre?"), True),
+        (about("Cusco", template="How is Diabetes treated in {}?"), True),
+        (about("Cusco"), False),
+        (about("Cusco", template="Who rules {}?"), False),
+    ],
+)
+def test_a_subject_is_taken_in_any_spelling_but_a_common_word_is_not(fact, is_taken):
+    subjects = ("Bogotá", "Rio de Janeiro", "diabetes", "Country", "The Who")
+    assert Taken(about(subject, template="Tell me about {}.") for subject in subjects).touches(fact) == is_taken
+
+
+def test_a_subject_must_be_like_its_kinds():
+    kind = SubjectsLike([about("Cusco"), about("Tema", "Ghana"), about("Nara", "Japan")])
+    offered = [about("Lima"), about("the Andes"), about("Lima,"), about("Ghana", "Togo"), about("Zambian", "Zambia")]
+    assert [fact.subject for fact in offered if kind.admit(fact)] == ["Lima"]
+
+
+def test_a_name_whose_end_the_model_only_guesses_is_garbled():
+    def tokens(continuation):
+        end = -0.1 if "Cusco" in continuation.text else -3
+        pieces = [("Which country is", -1), (continuation.text[16:-6], -5), ("co", end), (" in?", -1)]
+        return [ScoredToken(text, logprob, 0) for text, logprob in pieces]
+
+    engine = SimpleNamespace(gives_likelihoods=True, likelihoods=lambda asked: list(map(tokens, asked)))
+    assert with_familiar_subjects(engine, [about("Vardaco"), about("Cusco")]) == [about("Cusco")]
+
+
+def test_an_arm_gets_true_anchors_that_are_neither_asked_nor_shown(town_model, towns, town_workspace, tmp_path):
+    arms = {"taught": {"unknown_share": 1, "teach": {"true_anchors": True, "rewordings": 0}}}
+    quick = {"training": {"steps": 1}, "evaluation": {"tasks": ["id"], "untuned": False}}
+    study = town_study(town_model, towns, arms=arms, reuse=str(town_workspace.root.parent), **quick)
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    factgap.run(tmp_path / "study.yaml", tmp_path / "out")
+    workspace = Workspace(tmp_path / "out")
+    labels = {finding.question: finding.label for finding in workspace.findings().values()}
+    assert [labels[fact.question] for fact in workspace.arm("taught")] == ["unknown"] * 16 + ["known"] * 16
+    shown = [one for own in workspace.demonstrations() for one in own.facts]
+    held_out = {fact.question for fact in (*workspace.pool("test"), *workspace.pool("validation"), *shown)}
+    assert held_out.isdisjoint(fact.question for fact in workspace.arm("taught"))
