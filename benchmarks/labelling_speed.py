@@ -1,8 +1,8 @@
 """Times `factgap split` on random rows of Dolly, today and at the first release, each in a process of its own.
 
 The rows come from the odd lines of the sample, on which no rule was chosen. Times are CPU seconds of one thread, with
-starting up and loading the models, and without any download. The release needs about a quarter of an hour for 100
-rows, so `--rows` can take the first few of them, and `--only` can time one side.
+starting up and loading the models, and without any download. The release is by far the slower side,
+so `--rows` can take the first few of them, and `--only` can time one side.
 """
 
 import argparse
