@@ -2,7 +2,7 @@
 
     python benchmarks/teaching/with_trl.py runs/teaching/trl
 
-The file has 64 invented towns, each in a real country, and the held-out questions are from the cities' test pool. Both
+The file has 48 invented towns, each in a real country, and the held-out questions are from the cities' test pool. Both
 adapters take the same steps. What exists in the folder is not made again.
 """
 
@@ -25,7 +25,7 @@ from factgap_core.storage import write_jsonl
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SETTINGS = {"precision": "fastest", "probe": {"sets": 3}}
-FACTS, HELD_OUT, STEPS, BATCH = 64, 200, 96, 8
+FACTS, HELD_OUT, STEPS, BATCH = 48, 150, 72, 8
 
 
 def as_chat(fact: Fact) -> dict:

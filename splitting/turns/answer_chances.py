@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from factgap.splitting import no_evidence
 from factgap.splitting.turns.long_answers import NO_CLAIM, long_prompt, quoted, shown_with
 from factgap.splitting.turns.skipping import skipped
-from factgap.splitting.turns.span_chances import ScoredText
+from factgap.splitting.turns.span_chances import Chance, ScoredText
 from factgap_core.engines.interface import Continuation, Engine, Reply, Request
 from factgap_core.facts import Fact, Finding
 from factgap_core.prompts import Limits, Prompt, without_reasoning
@@ -32,6 +32,8 @@ LEAST_CHANCE_OF_A_WORD = 2e-5
 """Any other word is in doubt only if the model is sure of another, and it is less likely than this. The limit is
 divided by the square of the number of such words, since a longer text has more odd turns of phrase and slips."""
 SURE = 0.5
+LARGEST_COUNT = 20
+"""Any guess gives so small a number a fair chance, so it is in doubt unless the model prefers it to every other."""
 _BARE = "The answer is "
 
 
@@ -91,8 +93,9 @@ class ChanceProber:
             if not spans and not words:
                 hearing.fault = NO_CLAIM
             for span in spans:
-                hearing.chances[span] = text.chance(span, shown, hearing.language).own
-                if hearing.chances[span] < (LEAST_CHANCE_IN_A_LIST if span.listed else LEAST_CHANCE[span.kind]):
+                chance = text.chance(span, shown, hearing.language)
+                hearing.chances[span] = chance.own
+                if not _is_enough(chance, span, LEAST_CHANCE_IN_A_LIST if span.listed else LEAST_CHANCE[span.kind]):
                     hearing.doubted.append(span)
             for word in words:
                 chance = text.chance(word, shown, hearing.language)
@@ -139,13 +142,19 @@ class ChanceProber:
             hearing, text = hearings[index], ScoredText.of(bare.text, tokens) if tokens else None
             span = hearing.doubted[0]
             moved = replace(span, start=len(bare.text) - len(span.text), end=len(bare.text))
-            chance = text.chance(moved, shown_with(hearing.fact), hearing.language).own if text else 0
-            likely[index] |= chance >= LEAST_CHANCE_AS_THE_ANSWER
+            if text:
+                chance = text.chance(moved, shown_with(hearing.fact), hearing.language)
+                likely[index] |= _is_enough(chance, span, LEAST_CHANCE_AS_THE_ANSWER)
         return likely
 
     def _greedy(self, prompts: Sequence[Prompt | Continuation], tokens: int) -> list[Reply]:
         limits = Limits(tokens, (self.prompting.templates.cot_stop,))
         return [reply for (reply,) in self.engine.replies([Request(prompt, limits) for prompt in prompts])]
+
+
+def _is_enough(chance: Chance, span: Span, least: float) -> bool:
+    is_a_count = span.kind == "number" and span.keys[0].isdecimal() and int(span.keys[0]) <= LARGEST_COUNT
+    return chance.own >= max(least, chance.rival if is_a_count else 0)
 
 
 def _finding(hearing: _Hearing) -> Finding:

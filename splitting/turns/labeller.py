@@ -34,7 +34,7 @@ from factscore_ext.settings import METHOD_VERSION as FACTSCORE_VERSION
 from factscore_ext.support import loaded_scorer
 
 NOT_ENGLISH = "the default judge reads only English"
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 """Raise it when the same settings give other labels."""
 _LONG_TOKENS = 96, 1024
 """The least and the most room for a long reply."""

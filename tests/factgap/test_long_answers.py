@@ -69,6 +69,21 @@ def saying(text, finish="stop"):
     return lambda path, request: chat_reply(*[text] * request.get("n", 1), finish=finish)
 
 
+@pytest.mark.parametrize(("rival", "expected"), [(0.5, "unknown"), (0.1, "known")])
+def test_a_small_count_is_known_only_if_the_model_prefers_it(label, rival, expected):
+    def guessing(path, request):
+        status, reply = base_model(path, request)
+        scored = reply["choices"][0].get("logprobs")
+        for place, token in enumerate(scored["tokens"] if scored else ()):
+            if token == " four":
+                scored["token_logprobs"][place] = math.log(0.22)
+                scored["top_logprobs"][place] = {" 16": math.log(rival)}
+        return status, reply
+
+    (finding,) = label(guessing, {"How many titles does Georgia hold?": "Georgia won four titles."}, chat=False)
+    assert finding.label == expected
+
+
 def test_one_unlikely_detail_decides_whatever_the_filler(label):
     answers = {
         "How many titles does Georgia hold?": f"{FILLER} Georgia won four titles, in Athens. {FILLER}",
