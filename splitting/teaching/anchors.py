@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from factgap.splitting.questions.famous import can_be_filled, famous_questions
 from factgap.splitting.questions.steady import steadily_answered, varied
 from factgap.splitting.questions.written import written_questions
 from factgap.splitting.teaching.sensible import SubjectsLike, with_familiar_subjects
@@ -14,8 +13,6 @@ _PURPOSE = "teach"
 _ROUNDS = 8
 """In each, the model writes about as many questions as are wanted in all. A small model's are mostly of no use."""
 _FEWEST_TRIES = 32
-_POOR_YIELD = 0.05
-"""If fewer of a kind's tries give an anchor in the first two rounds, its template is filled with famous subjects."""
 
 
 def written_anchors(
@@ -41,18 +38,16 @@ def written_anchors(
 
     steady: list[Fact] = []
     tried: list[Fact] = []
-    poor: set[str | None] = set()
     for number in range(_ROUNDS):
+        shown = [*known, *varied(steady)]
         found = Counter(fact.relation for fact in varied(steady))
         tries = {kind: max(count, _FEWEST_TRIES) for kind, count in wanted.items() if found[kind] < count}
-        if not tries:
+        lacking = [fact for kind in tries for fact in kinds.get(kind, ())]
+        if not lacking:
             break
-        if number == 2:
-            poor = {k for k in tries if found[k] < _POOR_YIELD * 2 * tries[k] and can_be_filled(engine, kinds[k])}
-        imitated, filled = ([f for k in tries if (k in poor) == side for f in kinds[k]] for side in (False, True))
-        purpose, shown = f"{_PURPOSE} {number}", [*known, *varied(steady)]
-        written = written_questions(engine, imitated, tries, purpose, shown, tried, from_answers=number % 2 == 1)
-        written += famous_questions(engine, filled, tries, purpose, tried)
+        written = written_questions(
+            engine, lacking, tries, f"{_PURPOSE} {number}", shown, tried, from_answers=number % 2 == 1
+        )
         tried += written
         steady += steadily_answered(engine, list(filter(is_sound, written)), facts, _PURPOSE, sensible)
     return [fact for kind, own in by_relation(varied(steady)).items() for fact in own[: wanted[kind]]]
