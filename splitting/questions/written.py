@@ -5,13 +5,14 @@ the model has an answer to them is for `steady.py` to find.
 """
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from math import ceil
 
 from factgap.splitting.prompt_sets import stands_alone
-from factgap.splitting.questions.subjects import longest_name, shared_templates, subject_under
+from factgap.splitting.questions.subjects import longest_name, shared_templates, subject_under, template_of
+from factgap_core.data.source import without_questions
 from factgap_core.engines.interface import Engine, Request, Sampling, seed_of
 from factgap_core.facts import ABSTENTION, Fact, by_relation, shuffled
 from factgap_core.leaks import is_closed
@@ -59,10 +60,10 @@ def written_questions(
     """
     usable = [fact for fact in facts if can_be_imitated(fact)]
     preferred = by_relation(filter(can_be_imitated, shown))
-    asked: list[tuple[_Kind, Fact]] = []
+    asked: list[tuple[Kind, Fact]] = []
     requests = []
     for relation, own in by_relation(usable).items():
-        kind = _Kind.of(own)
+        kind = Kind.of(own)
         offered = preferred[relation] if len(preferred.get(relation, ())) >= _SHOWN else own
         share = ceil(tries * len(own) / len(usable)) if isinstance(tries, int) else tries[relation]
         answers = cycle(_short_answers([*own, *offered], purpose) if from_answers else ())
@@ -79,15 +80,20 @@ def written_questions(
             requests.append(Request(_prompt(examples, engine.chat_template), _LIMITS, sampling))
             asked.append((kind, examples[0]))
 
-    seen = set(map(question_key, (*facts, *taken)))
-    written = []
-    for (kind, like), replies in zip(asked, engine.replies(requests, "Writing questions"), strict=True):
-        for reply in replies:
-            fact = kind.question_in(reply.text, like) if reply.is_whole else None
-            if fact and question_key(fact) not in seen:
-                seen.add(question_key(fact))
-                written.append(fact)
-    return written
+    written = (
+        kind.question_in(reply.text, like)
+        for (kind, like), replies in zip(asked, engine.replies(requests, "Writing questions"), strict=True)
+        for reply in replies
+        if reply.is_whole
+    )
+    return distinct(written, [*facts, *taken])
+
+
+def distinct(written: Iterable[Fact | None], taken: Iterable[Fact]) -> list[Fact]:
+    first: dict[tuple[str, ...], Fact] = {}
+    for fact in filter(None, written):
+        first.setdefault(question_key(fact), fact)
+    return without_questions(first.values(), taken)
 
 
 def _prompt(examples: Sequence[Fact], chat: bool) -> Prompt:
@@ -109,17 +115,21 @@ def _short_answers(facts: Sequence[Fact], purpose: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Kind:
+class Kind:
+    """What a written question must be like, to pass for one of a kind."""
+
     templates: Sequence[str]
     subjects: Collection[str]
     is_about_names: bool
     """If so, a description such as "the capital of Peru" is no subject for it."""
 
     @classmethod
-    def of(cls, facts: Sequence[Fact]) -> "_Kind":
+    def of(cls, facts: Sequence[Fact]) -> "Kind":
         subjects = [fact.subject for fact in facts if fact.subject]
         is_about_names = 5 * sum(subject[0].islower() for subject in subjects) < len(subjects)
-        return cls(shared_templates(facts) if facts[0].relation else [], set(map(_plain, subjects)), is_about_names)
+        own = {template_of(fact) or "" for fact in facts}  # a kind of one or two questions has their template
+        templates = shared_templates(facts) or (list(filter(None, own)) if len(own) == 1 else [])
+        return cls(templates if facts[0].relation else [], set(map(_plain, subjects)), is_about_names)
 
     def question_in(self, reply: str, like: Fact) -> Fact | None:
         question = without_reasoning(reply).strip().removeprefix(_CUE).strip()

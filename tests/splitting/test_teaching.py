@@ -6,9 +6,10 @@ import pytest
 import yaml
 
 import factgap
+from factgap.splitting.questions.famous import famous_questions
 from factgap.splitting.teaching.sensible import SubjectsLike, with_familiar_subjects
 from factgap.splitting.teaching.taken import Taken
-from factgap_core.engines.interface import ScoredToken
+from factgap_core.engines.interface import Reply, ScoredToken
 from factgap_core.facts import Fact
 from factgap_core.workspace import Workspace
 from tests.towns import town_study
@@ -48,6 +49,20 @@ def test_a_name_whose_end_the_model_only_guesses_is_garbled():
 
     engine = SimpleNamespace(gives_likelihoods=True, likelihoods=lambda asked: list(map(tokens, asked)))
     assert with_familiar_subjects(engine, [about("Vardaco"), about("Cusco")]) == [about("Cusco")]
+
+
+def test_the_model_goes_on_from_a_templates_first_words_and_must_keep_to_it():
+    asked = []
+
+    def replies(requests, description):
+        asked.extend(request.prompt.text for request in requests)
+        return [[Reply(text) for text in (" Jane Austen born?", " he born?", " Bo Li born?", " Rome founded?")]]
+
+    facts = [
+        about(name, template="Where was {} born?").model_copy(update={"relation": "born"}) for name in ("Bo Li", "Al")
+    ]
+    written = famous_questions(SimpleNamespace(replies=replies), facts, {"born": 4}, "teach")
+    assert (asked, [fact.question for fact in written]) == (["Where was"], ["Where was Jane Austen born?"])
 
 
 def test_an_arm_gets_true_anchors_that_are_neither_asked_nor_shown(town_model, towns, town_workspace, tmp_path):
