@@ -32,7 +32,7 @@ def reasons(taught: Taught) -> Iterator[str]:
     if taught.anchors:
         sources = ", ".join(f"{count:,} {_SOURCES[source]}" for source, count in taught.anchors.items())
         yield (
-            f"{sum(taught.anchors.values()):,} anchors ({sources}). They rehearse what the model can answer already, "
+            f"{sum(taught.anchors.values()):,} anchor rows ({sources}). They rehearse what the model can answer, "
             "since learning new facts makes it worse at other questions of their kind."
         )
     elif not any(one.risk == "high" for one in taught.kinds):
@@ -51,11 +51,11 @@ def cautions(taught: Taught) -> list[str]:
 
 
 def risks(taught: Taught) -> Table:
-    header = ["Kind of question", "Risk", "Known", "Unknown", "Anchors", "Rewordings"]
+    header = ["Kind of question", "Risk", "Known", "Unknown", "Anchor rows", "their facts", "Rewordings"]
     rows = [
         [shortened(one.kind or "(others)", 70), one.risk, *(f"{n:,}" for n in counts)]
         for one in taught.kinds
-        for counts in [(one.known, one.unknown, one.anchors, one.rewordings)]
+        for counts in [(one.known, one.unknown, one.anchors, one.anchor_facts, one.rewordings)]
     ]
     note = "The risk is to other questions of that kind, if the file is trained on as it is."
     return Table("kinds", "The risk for each kind of question", header, rows, note=note)

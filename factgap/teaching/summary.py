@@ -15,7 +15,7 @@ from factgap_core.storage import Record
 
 FILE = SUMMARY_FILE
 _TOO_FEW = 0.5
-"""A kind with less than this share of the anchor rows that it wants is named in a warning."""
+"""A kind with less than this share of the distinct anchors that it wants is named in a warning."""
 
 
 class Kind(Record):
@@ -26,8 +26,10 @@ class Kind(Record):
     unknown: int
     risk: Literal["high", "low", "none"]
     """To other questions of the kind, from the file as it is: high if most of it is Unknown, low if some is."""
-    anchors_wanted: int
     anchors: int
+    anchor_facts: int
+    """How many distinct facts those rows hold. The others are their rewordings and repeats."""
+    anchor_facts_wanted: int
     rewordings: int
     abstentions: int
 
@@ -67,17 +69,19 @@ def kinds_of(additions: Additions, rows: Sequence[Added]) -> tuple[Kind, ...]:
     material = additions.material
     known, unknown = (Counter(fact.relation for fact in side) for side in (material.known, material.unknown))
     added = Counter((row.kind, row.role) for row in rows)
+    anchors = {(row.kind, row.original or row.question) for row in rows if row.role == "anchor"}
 
     def described(kind: str | None) -> Kind:
-        is_at_risk, reworded = kind in additions.at_risk, added[kind, "rewording"]
+        is_at_risk = kind in additions.at_risk
         return Kind(
             kind=kind,
             known=known[kind],
             unknown=unknown[kind],
             risk="high" if is_at_risk else "low" if unknown[kind] else "none",
-            anchors_wanted=additions.anchor_rows_wanted(kind, reworded) if is_at_risk else 0,
             anchors=added[kind, "anchor"],
-            rewordings=reworded,
+            anchor_facts=len({question for own, question in anchors if own == kind}),
+            anchor_facts_wanted=additions.anchor_rows_wanted(kind, 0) if is_at_risk else 0,
+            rewordings=added[kind, "rewording"],
             abstentions=added[kind, "abstention"],
         )
 
@@ -88,9 +92,10 @@ def kinds_of(additions: Additions, rows: Sequence[Added]) -> tuple[Kind, ...]:
 def shortfalls(additions: Additions, rows: Sequence[Added], kinds: Sequence[Kind]) -> Iterator[str]:
     """What was asked for and could not be made."""
     material, settings = additions.material, additions.settings
-    bare = [one for one in kinds if one.anchors < _TOO_FEW * one.anchors_wanted]
+    bare = [one for one in kinds if one.anchor_facts < _TOO_FEW * one.anchor_facts_wanted]
     if bare:
-        names = ", ".join(f"“{one.kind or 'others'}” ({one.anchors:,} of {one.anchors_wanted:,})" for one in bare[:5])
+        counts = ((one.kind or "others", one.anchor_facts, one.anchor_facts_wanted) for one in bare[:5])
+        names = ", ".join(f"“{kind}” ({found:,} of {wanted:,} distinct facts)" for kind, found, wanted in counts)
         more = f" and {len(bare) - 5} more" if len(bare) > 5 else ""
         yield (
             f"Too few anchors were found for {names}{more}, so such questions are still at risk. "

@@ -100,8 +100,9 @@ def test_a_file_that_needs_nothing_gets_nothing(teach, tmp_path):
 
 
 def test_too_few_anchors_are_named(teach):
-    taught = teach(towns=NEW, holdout=chats(town for town in TOWNS if town not in NEW))
-    assert taught.anchors == {}
+    spared = sorted(subjects(teach(towns=NEW), "model"))[:2]
+    taught = teach(towns=NEW, holdout=chats(town for town in TOWNS if town not in (*NEW, *spared)))
+    assert taught.kinds[0].anchors > 2 >= taught.kinds[0].anchor_facts, "repeats do not hide it"
     assert any("Too few anchors" in warning and "--anchors" in warning for warning in taught.warnings)
 
 
