@@ -16,6 +16,7 @@ from factgap.grid import read_grid
 from factgap.plan import Plan
 from factgap.stages import Ledger, Stage
 from factgap.training.folder import RunFolder
+from factgap_core.engines.workers import on_workers, stop_workers
 from factgap_core.errors import FactgapError
 from factgap_core.model_names import trusting_remote_code
 from factgap_core.ownership import Owned
@@ -36,13 +37,16 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     cell: int | None = None,
     trust_remote_code: bool = False,
+    workers: int | None = None,
+    ray_address: str | None = None,
 ) -> Report:
     """Run a study file, and return its report.
 
     `overrides` are settings that win over the file's. `cell` runs one model and data set of a grid, counted from 0.
     `trust_remote_code` lets models run the Python code that comes with them, which no study file can do.
+    `workers` labels with so many copies of the model on Ray, on this machine or on the cluster at `ray_address`.
     """
-    with trusting_remote_code(trust_remote_code):
+    with trusting_remote_code(trust_remote_code), on_workers(workers, ray_address):
         return _run(study, out, overrides, cell)
 
 
@@ -104,6 +108,7 @@ class Runner:
         self.prepare()
         for arm in self.plan.study.arms:
             self._do(self.plan.arm(arm), lambda arm=arm: self._preparation.arm(arm))
+        stop_workers()  # training needs their GPUs
         for arm, seed in self.plan.runs:
             self._train(arm, seed)
             self._score(arm, seed)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Protocol
 
 from factgap_core.engines.interface import Engine, Request
-from factgap_core.engines.specs import open_engine, spec_of_choice
+from factgap_core.engines.specs import ModelSpec, engine_in_this_process, open_engine, spec_of_choice
 from factgap_core.prompts import Limits, Prompt, without_reasoning
 from factgap_core.protocol import Endpoint, Precision
 from factgap_core.storage import model_identity
@@ -107,7 +107,8 @@ class LocalSplitter:
 
     @cached_property
     def engine(self) -> Engine:
-        return open_engine(spec_of_choice(self.name, self._precision))
+        """It runs beside whatever asks it, which may be on a worker already."""
+        return engine_in_this_process(ModelSpec(model=self.name, precision=self._precision))
 
     def _replies(self, sentences: list[str]) -> Iterator[tuple[str, str]]:
         lengths = {sentence: self.engine.count_tokens(sentence) for sentence in sentences}

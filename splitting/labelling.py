@@ -69,4 +69,4 @@ class Labeller:
         context: list[Any] = ["biographies", self.engine.identity, split.prompting, split.probe.questioning]
         context += [prompt_sets.fingerprint(), evidence, settings.identity, local_parts(settings), METHOD_VERSION]
         prober = BiographyProber(self.engine, prompt_sets, split)
-        return StoredFindings(store, context, prober.findings, split.probe.sets, chunk=64)
+        return StoredFindings(store, context, self.engine, prober.findings, split.probe.sets, chunk=64)

@@ -117,7 +117,7 @@ def stored_probe(
         # Release 0.1 took a server's empty replies for wrong ones. That can have hidden knowledge, but made none up.
         released = {id_: finding for id_, finding in released.items() if finding.label == "known"}
     chunk = 64 if not engine.knows_tokens else 16384 if engine.on_gpu else 512  # a few minutes' work at most
-    return StoredFindings(store, context, examine, probe.sets, chunk, released)
+    return StoredFindings(store, context, engine, examine, probe.sets, chunk, released)
 
 
 def finer_label(outcomes: Sequence[Outcome]) -> FinerLabel:

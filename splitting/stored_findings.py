@@ -6,13 +6,14 @@ from typing import Any
 
 from factgap.splitting import no_evidence
 from factgap_core.engines.first_release import misread_template
+from factgap_core.engines.interface import Advance, Engine
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact, Finding
 from factgap_core.progress import log, progress_bar
 from factgap_core.storage import read_jsonl
 from factgap_core.workspace import Split
 
-Examine = Callable[[Sequence[Fact], Callable[[int], object]], list[Finding]]
+Examine = Callable[[Sequence[Fact], Advance], list[Finding]]
 """Labels some facts, and tells its second argument of each step that it takes."""
 
 
@@ -21,7 +22,9 @@ class StoredFindings:
     store: Store
     context: Sequence[Any]
     """Everything but the fact that decides what `examine` finds."""
+    engine: Engine
     examine: Examine
+    """It asks `engine`, and runs where that has its weights."""
     steps_a_fact: int
     chunk: int
     """How many facts are examined between saves."""
@@ -34,11 +37,10 @@ class StoredFindings:
         missing = sorted((fact for fact in facts if fact.id not in found), key=lambda fact: fact.relation or "")
         total, done = len(facts) * self.steps_a_fact, (len(facts) - len(missing)) * self.steps_a_fact
         with progress_bar(description, total, "prompt", done=done, hidden=not missing) as bar:
-            for start in range(0, len(missing), self.chunk):
-                for finding in self.examine(missing[start : start + self.chunk], bar.update):
-                    found[finding.id] = finding
-                    if finding.reason not in no_evidence.REASONS:
-                        self.store.put(self.context, _key(finding), finding.model_dump(mode="json"))
+            for finding in self.engine.in_chunks(self.examine, missing, self.chunk, bar.update):
+                found[finding.id] = finding
+                if finding.reason not in no_evidence.REASONS:
+                    self.store.put(self.context, _key(finding), finding.model_dump(mode="json"))
         return [found[fact.id] for fact in facts]
 
     def missing(self, facts: Sequence[Fact]) -> list[Fact]:

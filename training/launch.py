@@ -72,7 +72,7 @@ def launch_command(inputs: Inputs) -> list[str] | None:
     if nodes > 1:
         # Only the shell that srun starts on a node knows that node's rank.
         ranked = 'exec "$0" -m accelerate.commands.launch --machine_rank "$SLURM_NODEID" "$@"'
-        launch = ["srun", f"--nodes={nodes}", "--ntasks-per-node=1", "--kill-on-bad-exit", "--wait=0"]
+        launch = ["srun", f"--nodes={nodes}", "--ntasks-per-node=1", "--overlap", "--kill-on-bad-exit", "--wait=0"]
         launch += ["sh", "-c", ranked, sys.executable]
         options += ["--num_machines", str(nodes), "--num_processes", str(devices)]
         options += ["--main_process_ip", _from_slurm("SLURMD_NODENAME")]

@@ -13,7 +13,7 @@ from factgap.splitting.turns.labeller import TurnLabeller, Work, asks_for_sampli
 from factgap.splitting.turns.long_answers import long_prompt
 from factgap.study import Study
 from factgap.training.estimate import shape_of
-from factgap_core.engines.interface import Request
+from factgap_core.engines.interface import Engine, Request
 from factgap_core.facts import Fact, by_relation
 from factgap_core.protocol import Endpoint, Probe
 from factscore_ext.settings import SENTENCES
@@ -46,7 +46,7 @@ def seconds_for(work: Work, study: Study, labeller: TurnLabeller) -> float:
         prompt = long_prompt(work.long[0], labeller.split.prompting)
     each = labeller.engine.seconds_a_request(Request(prompt, short.limits))
     if each is None:
-        return _asking(work, study, samples) + _judging(work, study, samples)
+        return (_asking(work, study, samples) + _judging(work, study, samples)) / _gain(labeller.engine)
     requests = len(work.short) * (2 * study.probe.sets * _SHARE_OF_SETS + 1)
     if samples:
         requests += sum(map(_reply_tokens, work.long)) / short.limits.max_tokens
@@ -67,6 +67,11 @@ def in_words(seconds: float) -> str:
         return "less than a minute"
     count, unit = (seconds / 60, "minute") if seconds < 2 * 3600 else (seconds / 3600, "hour")
     return f"about {round(count):,} {unit}{'s' * (round(count) > 1)}"
+
+
+def _gain(engine: Engine) -> int:
+    """The matrix product that is timed has one GPU, or all of this machine's cores."""
+    return engine.workers if engine.on_gpu else 1
 
 
 def _asking(work: Work, study: Study, samples: bool) -> float:

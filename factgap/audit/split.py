@@ -22,6 +22,7 @@ from factgap.splitting.scope import Scope
 from factgap.study import Splits, Study
 from factgap_core.data import file_options, rows_in_memory
 from factgap_core.data.files import Data, FactFile
+from factgap_core.engines.workers import check_workers, on_workers
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
 from factgap_core.model_names import trusting_remote_code
@@ -74,6 +75,8 @@ def split(
     pool: Literal["all", "test"] = "all",
     overrides: Mapping[str, Any] | None = None,
     trust_remote_code: bool = False,
+    workers: int | None = None,
+    ray_address: str | None = None,
     **options: Any,
 ) -> Audit | DryRun:
     """Label every row, and write the labels, the rows by label, a better file and a summary into `out`.
@@ -90,8 +93,10 @@ def split(
 
     For a data set of factgap's, `out` becomes a workspace for the tasks, and `pool="test"` probes just the test pool
     and enough training facts for the demonstrations. `overrides` are a study's settings: `{"probe": {"full": True}}`.
-    `trust_remote_code` lets the model run the Python code that comes with it.
+    `trust_remote_code` lets the model run the Python code that comes with it. `workers` runs so many copies of
+    the model on Ray, on this machine or on the cluster at `ray_address`.
     """
+    check_workers(workers, ray_address)
     keep, skip = conditions("--keep-where", keep_where), conditions("--skip-where", skip_where)
     wanted = SplitOptions(sample, cap_unknown, abstain, keep, skip, group_by, corrections)
     reading = file_options(options).model_dump()
@@ -126,7 +131,7 @@ def split(
                 "Leave them out. --pool test and --set sizes.train=N probe less of it.",
             )
         scope = Scope("all", True) if pool == "all" else Scope("demonstrations")
-        with trusting_remote_code(trust_remote_code):
+        with trusting_remote_code(trust_remote_code), on_workers(workers, ray_address):
             return _split_data_set(study, Workspace(Path(out)), scope)
     if pool != "all":
         raise FactgapError("A file is labelled whole, and has no test pool.", "Leave out --pool.")
@@ -136,7 +141,7 @@ def split(
         if out is not None:  # what would stop the run is better heard of now
             Outputs(file, Workspace(Path(out))).check(chosen, copies_the_rows=not named)
         return plan_split(file, chosen, study, group_by)
-    with trusting_remote_code(trust_remote_code), ExitStack() as stack:
+    with trusting_remote_code(trust_remote_code), on_workers(workers, ray_address), ExitStack() as stack:
         folder = Path(out if out is not None else stack.enter_context(TemporaryDirectory()))
         job = FileSplit(file, chosen, study, Workspace(folder), wanted, settings, named, kept=out is not None)
         findings, summary, selected = job.run()

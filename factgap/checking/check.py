@@ -29,6 +29,7 @@ from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.interface import Engine
 from factgap_core.engines.specs import open_engine, spec_of_choice
 from factgap_core.engines.store import Store
+from factgap_core.engines.workers import on_workers, stop_workers
 from factgap_core.errors import FactgapError
 from factgap_core.file_options import as_flags
 from factgap_core.model_names import trusting_remote_code
@@ -59,6 +60,8 @@ def check(
     max_forgotten: float | None = None,
     min_learned: float | None = None,
     trust_remote_code: bool = False,
+    workers: int | None = None,
+    ray_address: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Check:
@@ -89,7 +92,7 @@ def check(
         min_learned=min_learned,
         overrides=overrides or {},
     )
-    with trusting_remote_code(trust_remote_code), ExitStack() as stack:
+    with trusting_remote_code(trust_remote_code), on_workers(workers, ray_address), ExitStack() as stack:
         workspace = Workspace(Path(out if out is not None else stack.enter_context(TemporaryDirectory())))
         inputs = read_inputs(wanted, workspace)
         with Workspace.create(workspace.root).locked():
@@ -191,6 +194,8 @@ class _Run:
     def _with_tasks(self, model: Checked, answers: _Answers) -> _Answers:
         """The engine that answered is gone by now, and leaves its memory to the harness or the next model."""
         release_memory()
+        if self.wanted.tasks:
+            stop_workers()
         answers.task_logs = self.inputs.tasks.score(model, answers.identity, answers.chat_template)
         return answers
 

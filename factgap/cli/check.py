@@ -18,7 +18,7 @@ from factgap.cli.file_options import (
     one_or_several,
 )
 from factgap.cli.model_options import MODEL_HELP, Revision, TrustRemoteCode, with_revision
-from factgap.cli.options import Overrides
+from factgap.cli.options import Overrides, RayAddress, Workers
 from factgap.cli.split import GATE_FAILED
 from factgap_core.errors import FactgapError
 
@@ -65,6 +65,8 @@ def check(
     writer_server: Annotated[str | None, typer.Option(help="The URL of the writer's server.")] = None,
     revision: Revision = None,
     trust_remote_code: TrustRemoteCode = False,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
     column: Column = None,
     sheet: Sheet = None,
     split: Split = None,
@@ -112,6 +114,8 @@ def check(
         max_forgotten=max_forgotten,
         min_learned=min_learned,
         trust_remote_code=trust_remote_code,
+        workers=workers,
+        ray_address=ray_address,
         overrides=parse_overrides(overrides or []),
         **file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header),
     )

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from factgap.cli.model_options import TrustRemoteCode
-from factgap.cli.options import Overrides, ReportAsJson
+from factgap.cli.options import Overrides, RayAddress, ReportAsJson, Workers
 from factgap_core.errors import FactgapError
 
 
@@ -18,6 +18,8 @@ def run(
     as_json: ReportAsJson = False,
     overrides: Overrides = None,
     trust_remote_code: TrustRemoteCode = False,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
 ) -> None:
     """Split, train, score and report. A rerun does only what is missing or stale."""
     from factgap import runner
@@ -31,4 +33,13 @@ def run(
         show_dry_run(read_grid(study, out, parse_overrides(overrides or [])), cell)
     else:
         settings = parse_overrides(overrides or [])
-        show(runner.run(study, out, overrides=settings, cell=cell, trust_remote_code=trust_remote_code), as_json)
+        report = runner.run(
+            study,
+            out,
+            overrides=settings,
+            cell=cell,
+            trust_remote_code=trust_remote_code,
+            workers=workers,
+            ray_address=ray_address,
+        )
+        show(report, as_json)

@@ -19,7 +19,7 @@ from factgap.cli.file_options import (
     one_or_several,
 )
 from factgap.cli.model_options import MODEL_HELP, Revision, TrustRemoteCode, with_revision
-from factgap.cli.options import Overrides
+from factgap.cli.options import Overrides, RayAddress, Workers
 from factgap_core.errors import FactgapError
 
 if TYPE_CHECKING:
@@ -97,6 +97,8 @@ def split(
     overrides: Overrides = None,
     revision: Revision = None,
     trust_remote_code: TrustRemoteCode = False,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
 ) -> None:
     """Label each row Known or Unknown to a model, and write a better file to train on."""
     for flag, value in {"--model": model, "--out": out}.items():
@@ -131,6 +133,8 @@ def split(
         "corrections": corrections,
         "pool": pool,
         "trust_remote_code": trust_remote_code,
+        "workers": workers,
+        "ray_address": ray_address,
         "overrides": merged({"probe": probe}, parse_overrides(overrides or [])),
         **file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header),
     }

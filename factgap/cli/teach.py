@@ -18,7 +18,7 @@ from factgap.cli.file_options import (
     one_or_several,
 )
 from factgap.cli.model_options import MODEL_HELP, Revision, TrustRemoteCode, with_revision
-from factgap.cli.options import Overrides
+from factgap.cli.options import Overrides, RayAddress, Workers
 from factgap_core.errors import FactgapError
 
 
@@ -49,6 +49,8 @@ def teach(
     server: Annotated[str | None, typer.Option(help="The URL of an OpenAI-compatible server with the model.")] = None,
     revision: Revision = None,
     trust_remote_code: TrustRemoteCode = False,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
     column: Column = None,
     sheet: Sheet = None,
     split: Split = None,
@@ -86,6 +88,8 @@ def teach(
         writer_server=writer_server,
         server=server,
         trust_remote_code=trust_remote_code,
+        workers=workers,
+        ray_address=ray_address,
         overrides=parse_overrides(overrides or []),
         **file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header),
     )

@@ -29,6 +29,7 @@ from factgap_core.data import SOURCES, file_options, rows_in_memory, source
 from factgap_core.data.files import Copies, Data, FactFile, NewTurn
 from factgap_core.engines.specs import open_engine, spec_of_choice, spec_of_probe
 from factgap_core.engines.store import Store
+from factgap_core.engines.workers import on_workers
 from factgap_core.errors import FactgapError
 from factgap_core.file_options import FileOptions, as_flags
 from factgap_core.model_names import trusting_remote_code
@@ -56,6 +57,8 @@ def teach(
     writer_server: str | None = None,
     server: str | None = None,
     trust_remote_code: bool = False,
+    workers: int | None = None,
+    ray_address: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Taught:
@@ -78,7 +81,7 @@ def teach(
         given, "factgap teach", merged({"data_options": reading.model_dump()}, overrides), rows_in_memory([])
     )
 
-    with trusting_remote_code(trust_remote_code), ExitStack() as stack:
+    with trusting_remote_code(trust_remote_code), on_workers(workers, ray_address), ExitStack() as stack:
         workspace = Workspace(Path(out if out is not None else stack.enter_context(TemporaryDirectory())))
         file = _read(data, reading)
         others = reading.model_copy(update=_ONE_TABLE)

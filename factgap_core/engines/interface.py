@@ -5,9 +5,9 @@ depend on the other requests, on their order or on the number of devices.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
@@ -16,6 +16,11 @@ from factgap_core.prompts import Limits, Message, Prompt
 from factgap_core.protocol import Decoding
 from factgap_core.storage import digest
 
+T = TypeVar("T")
+U = TypeVar("U")
+
+Advance = Callable[[int], object]
+"""Is told of so many more steps of progress."""
 Ending = Literal["stop", "length", "too_long", "failed"]
 """The model ended the reply, the token limit did, the prompt does not fit the context, or a server gave no reply."""
 LIKELIEST = 20
@@ -180,6 +185,21 @@ class Engine(ABC):
     def on_gpu(self) -> bool:
         """Whether it pays to hand over thousands of requests at a time."""
         return False
+
+    @property
+    def workers(self) -> int:
+        """How many chunks `in_chunks` works on at once."""
+        return 1
+
+    def in_chunks(
+        self, work: Callable[[Sequence[T], Advance], list[U]], items: Sequence[T], most: int, advance: Advance
+    ) -> Iterator[U]:
+        """Runs `work`, which asks this engine, on at `most` so many items at a time, in the process with the weights.
+
+        The results come in any order. That process may be another, so `work` must change nothing that is needed here.
+        """
+        for start in range(0, len(items), most):
+            yield from work(items[start : start + most], advance)
 
     def seconds_a_request(self, request: Request) -> float | None:
         """For an engine whose speed can only be found by trying it: the time that each such request adds."""

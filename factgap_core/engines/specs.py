@@ -5,6 +5,7 @@ from typing import Literal
 
 from factgap_core.engines.interface import Engine
 from factgap_core.engines.store import Store, StoredEngine
+from factgap_core.engines.workers import cluster_for, warn_if_workers_are_idle
 from factgap_core.protocol import Endpoint, Precision, Probe
 from factgap_core.storage import Record
 
@@ -48,16 +49,25 @@ def open_engine(spec: Spec, store: Store | None = None) -> Engine:
     if isinstance(spec, ServerSpec):
         from factgap_core.engines.server import ServerEngine
 
+        warn_if_workers_are_idle(spec.endpoint.model)
         engine = ServerEngine(spec, store)
-    elif spec.method == "vllm":
+    elif cluster := cluster_for(spec.model, spec.precision):
+        from factgap_core.engines.worker_engine import WorkerEngine
+
+        engine = WorkerEngine(spec, cluster)
+    else:
+        engine = engine_in_this_process(spec)
+    return StoredEngine(engine, store) if store else engine
+
+
+def engine_in_this_process(spec: ModelSpec) -> Engine:
+    if spec.method == "vllm":
         from factgap_core.engines.vllm_engine import VllmEngine
 
-        engine = VllmEngine(spec)
-    else:
-        from factgap_core.engines.local import LocalEngine
+        return VllmEngine(spec)
+    from factgap_core.engines.local import LocalEngine
 
-        engine = LocalEngine(spec)
-    return StoredEngine(engine, store) if store else engine
+    return LocalEngine(spec)
 
 
 def has_vllm() -> bool:

@@ -8,12 +8,14 @@ import json
 import sqlite3
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import astuple
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
 import diskcache
 
 from factgap_core.engines.interface import (
+    Advance,
     Continuation,
     Engine,
     Outcome,
@@ -31,6 +33,8 @@ VERSION = 1
 """Part of every key. Raise it when a stored value changes its form or its meaning."""
 
 K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class _TextOnly(diskcache.Disk):
@@ -123,6 +127,10 @@ class StoredEngine(Engine):
         self.store = store
         self.knows_tokens = engine.knows_tokens
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker gets the bare engine: SQLite is not safe on a file system that nodes share."""
+        return itemgetter(0), ([self.engine],)
+
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, list[Reply]]]:
         if not requests:
             return
@@ -155,6 +163,11 @@ class StoredEngine(Engine):
         """These are not stored one by one: a fact has ten, and its caller keeps the finding that they add up to."""
         return self.engine.tree_outcomes(trials, settings)
 
+    def in_chunks(
+        self, work: Callable[[Sequence[T], Advance], list[U]], items: Sequence[T], most: int, advance: Advance
+    ) -> Iterator[U]:
+        return self.engine.in_chunks(work, items, most, advance)
+
     def count_tokens(self, text: str) -> int:
         return self.engine.count_tokens(text)
 
@@ -180,6 +193,10 @@ class StoredEngine(Engine):
     @property
     def departures(self) -> tuple[str, ...]:
         return self.engine.departures
+
+    @property
+    def workers(self) -> int:
+        return self.engine.workers
 
     @property
     def on_gpu(self) -> bool:

@@ -122,12 +122,12 @@ class TurnLabeller:
         asking = [METHOD_VERSION, engine.identity, split.prompting]
         if not self.samples_long_answers:
             examine = ChanceProber(engine, split.prompting).findings
-            return StoredFindings(self._store, ["chances", asking], examine, 2, 2048 if engine.on_gpu else 32)
+            return StoredFindings(self._store, ["chances", asking], engine, examine, 2, 2048 if engine.on_gpu else 32)
         prober = LongProber(engine, split.prompting, settings, partial(loaded_scorer, self.factscore), split.probe.seed)
         asking += [split.probe.seed, settings.long_samples, settings.long_threshold]
         judging = self.factscore.identity, local_parts(self.factscore), FACTSCORE_VERSION
         chunk = 512 if engine.on_gpu else 8
-        return StoredFindings(self._store, ["long answers", asking, judging], prober.findings, 1, chunk)
+        return StoredFindings(self._store, ["long answers", asking, judging], engine, prober.findings, 1, chunk)
 
     def __call__(self, facts: Sequence[Fact], description: str) -> list[Finding]:
         work = self._sorted(facts)

@@ -111,7 +111,7 @@ def test_a_stopped_probe_goes_on_where_it_was(town_model, tmp_path):
         return probe.findings(facts, advance)
 
     with pytest.raises(KeyboardInterrupt):
-        StoredFindings(Store(tmp_path), [], examine, 2, chunk=15).findings(FACTS, "")
-    resumed = StoredFindings(Store(tmp_path), [], examine, 2, chunk=15).findings(FACTS, "")
+        StoredFindings(Store(tmp_path), [], probe.engine, examine, 2, chunk=15).findings(FACTS, "")
+    resumed = StoredFindings(Store(tmp_path), [], probe.engine, examine, 2, chunk=15).findings(FACTS, "")
     assert asked == [15, 15, 10, 10]
     assert [(one.id, one.label) for one in resumed] == [(one.id, one.label) for one in probe.findings(FACTS)]
