@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from heapq import nsmallest
 from itertools import zip_longest
 from operator import not_
 from typing import Any, Literal
@@ -69,6 +70,11 @@ def number_repeats(facts: Iterable[Fact]) -> list[Fact]:
 def shuffled(facts: Iterable[Fact], *salt: object) -> list[Fact]:
     """A random order that depends on the salt and the ids alone, and so not on the order of a file's rows."""
     return sorted(facts, key=lambda fact: digest(*salt, fact.id))
+
+
+def sampled(facts: Iterable[Fact], most: int, *salt: object) -> list[Fact]:
+    """The start of `shuffled`, without holding the rest."""
+    return nsmallest(most, facts, key=lambda fact: digest(*salt, fact.id))
 
 
 def by_relation(facts: Iterable[Fact]) -> dict[str | None, list[Fact]]:

@@ -114,7 +114,7 @@ def is_copy(fact: Fact) -> bool:
     return not fact.choices and contains(fact.question, fact.answers)
 
 
-@lru_cache(maxsize=1 << 18)
+@lru_cache(maxsize=1 << 16)
 def _skeleton(text: str) -> str:
     """The characters that a match never ignores, unless they spell an article."""
     return "".join(filter(_counts, _fold(text)))

@@ -49,7 +49,7 @@ class Labeller:
             released = released_findings(store, digest(*settings, prompt_sets.fingerprint()), split)
             self._stored = stored_probe(store, prober, prober.findings, "probe", released)
 
-    def __call__(self, facts: Sequence[Fact], description: str) -> list[Finding]:
+    def __call__(self, facts: Sequence[Fact], description: str) -> Sequence[Finding]:
         """Each fact's finding, under a progress bar with this description."""
         if self.turns:
             return self.turns(facts, description)

@@ -8,8 +8,11 @@ from factgap_core.leaks import gives_away
 from factgap_core.matching import question_key
 from factgap_core.prompts import Prompt, render
 from factgap_core.protocol import Probe, Prompting
+from factgap_core.spilling import first_of_each, in_order
 from factgap_core.storage import digest
 
+MANY = 20_000
+"""Beyond so many turns of a file, examples are chosen among a few of each relation, and not among all."""
 _EXAMPLE_CHARACTERS = 600
 # Model-written, for a file with too few short answers of its own.
 SPARES = (
@@ -38,9 +41,12 @@ class PromptSets:
         discreet: bool = False,
     ) -> None:
         self.probe, self.prompting, self.discreet = probe, prompting, discreet
-        usable = [fact for fact in examples if stands_alone(fact)] if discreet else examples
-        distinct = list({question_key(fact): fact for fact in shuffled(usable, "probe", probe.seed)}.values())
         needed = probe.sets * (probe.shots + 1)  # one spare in each set, for when an example is the question
+        usable = (fact for fact in examples if not discreet or stands_alone(fact))
+        drawn = in_order(usable, key=lambda fact: digest("probe", probe.seed, fact.id))
+        if discreet and len(examples) > MANY:  # with room for questions that are repeated
+            drawn = first_of_each(drawn, lambda fact: fact.relation, 4 * needed)
+        distinct = list({question_key(fact): fact for fact in drawn}.values())
         groups = by_relation(distinct) if per_relation else {}
         self._examples = {relation: facts[:needed] for relation, facts in groups.items()} | {None: distinct[:needed]}
         self._offered: dict[tuple[str | None, int], dict[tuple[str, ...], Demonstration]] = {}

@@ -4,12 +4,15 @@ A study's arms and the better file of `factgap split` are both made here, so tha
 the one which a user gets. A row is anything that holds facts: a conversation in a file, or a single fact of an arm.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import islice
 from typing import Generic, TypeVar
 
 from factgap_core.facts import ABSTENTION, Fact, Finding, Label
+from factgap_core.spilling import Shelf, Spool, in_order
 from factgap_core.storage import digest
 
 R = TypeVar("R")
@@ -25,7 +28,7 @@ def row_label(facts: Iterable[Fact], findings: Mapping[str, Finding]) -> Label:
 class Remedied(Generic[R]):
     """What to train on."""
 
-    rows: list[R]
+    rows: Sequence[R]
     """In the order given."""
     answers: Mapping[str, str]
     """What some turns are to say instead, by their facts' ids."""
@@ -43,17 +46,30 @@ def remedy_unknown(
     cap: float = 0.0,
 ) -> Remedied[R]:
     """Unknown rows may make up `cap` of the labelled rows that stay. The others go, or with `abstain` decline."""
-    labels = [row_label(facts_of(row), findings) for row in rows]
-    unknown = [place for place, label in enumerate(labels) if label == "unknown"]
-    unknown.sort(key=lambda place: digest("cap", facts_of(rows[place])[-1].id))  # random, whatever the rows' order
-    kept = min(len(unknown), _room_for_unknown(labels.count("known"), len(unknown), cap, abstain))
-    over_the_cap = set(unknown[kept:])
+    labels = Spool(row_label(facts_of(row), findings) for row in rows)
+    counts = Counter(labels)
+    kept = min(counts["unknown"], _room_for_unknown(counts["known"], counts["unknown"], cap, abstain))
+    over = counts["unknown"] - kept
+
+    def lot(place: int, row: R) -> tuple[str, int]:
+        """Random, whatever the rows' order."""
+        return digest("cap", facts_of(row)[-1].id), place
+
+    def labelled() -> Iterator[tuple[int, tuple[R, Label]]]:
+        return enumerate(zip(rows, labels, strict=True))
+
+    lots = (lot(place, row) for place, (row, label) in labelled() if label == "unknown")
+    last_kept = next(islice(in_order(lots, key=tuple), kept - 1, None)) if kept else None
+    marked = (
+        (row, label == "unknown" and (last_kept is None or lot(place, row) > last_kept))
+        for place, (row, label) in labelled()
+    )
     if not abstain:
-        staying = [row for place, row in enumerate(rows) if place not in over_the_cap]
-        return Remedied(staying, {}, dropped=len(over_the_cap), abstaining=0, unknown_kept=kept)
-    facts = (fact for place in over_the_cap for fact in facts_of(rows[place]))
-    answers = {fact.id: ABSTENTION for fact in facts if findings[fact.id].label == "unknown"}
-    return Remedied(list(rows), answers, dropped=0, abstaining=len(over_the_cap), unknown_kept=kept)
+        staying = Spool(row for row, is_over_the_cap in marked if not is_over_the_cap)
+        return Remedied(staying, {}, dropped=over, abstaining=0, unknown_kept=kept)
+    facts = (fact for row, is_over_the_cap in marked if is_over_the_cap for fact in facts_of(row))
+    answers = Shelf((fact.id, ABSTENTION) for fact in facts if findings[fact.id].label == "unknown")
+    return Remedied(rows, answers, dropped=0, abstaining=over, unknown_kept=kept)
 
 
 def _room_for_unknown(known: int, unknown: int, cap: float, abstain: bool) -> int:

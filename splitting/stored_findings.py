@@ -10,6 +10,7 @@ from factgap_core.engines.interface import Advance, Engine
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact, Finding
 from factgap_core.progress import log, progress_bar
+from factgap_core.spilling import Shelf, Spool, in_batches, in_order
 from factgap_core.storage import read_jsonl
 from factgap_core.workspace import Split
 
@@ -31,21 +32,21 @@ class StoredFindings:
     released: dict[str, Finding] = field(default_factory=dict)
     """What `released_findings` found."""
 
-    def findings(self, facts: Sequence[Fact], description: str) -> list[Finding]:
-        found = self._stored(facts)
+    def findings(self, facts: Sequence[Fact], description: str) -> Sequence[Finding]:
+        found = Shelf((finding.id, finding) for batch in in_batches(facts) for finding in self._stored(batch).values())
         # A relation's facts share their prompts, so they go together.
-        missing = sorted((fact for fact in facts if fact.id not in found), key=lambda fact: fact.relation or "")
+        missing = Spool(in_order((fact for fact in facts if fact.id not in found), lambda fact: fact.relation or ""))
         total, done = len(facts) * self.steps_a_fact, (len(facts) - len(missing)) * self.steps_a_fact
         with progress_bar(description, total, "prompt", done=done, hidden=not missing) as bar:
             for finding in self.engine.in_chunks(self.examine, missing, self.chunk, bar.update):
                 found[finding.id] = finding
                 if finding.reason not in no_evidence.REASONS:
                     self.store.put(self.context, _key(finding), finding.model_dump(mode="json"))
-        return [found[fact.id] for fact in facts]
+        return Spool(found[fact.id] for fact in facts)
 
-    def missing(self, facts: Sequence[Fact]) -> list[Fact]:
-        stored = self._stored(facts)
-        return [fact for fact in facts if fact.id not in stored]
+    def missing(self, facts: Sequence[Fact]) -> Sequence[Fact]:
+        batches = ((batch, self._stored(batch)) for batch in in_batches(facts))
+        return Spool(fact for batch, stored in batches for fact in batch if fact.id not in stored)
 
     def _stored(self, facts: Sequence[Fact]) -> dict[str, Finding]:
         earlier = (self.released.get(fact.id) for fact in facts)

@@ -20,19 +20,21 @@ _REMEDIES = {
 
 def suspicions(findings: Sequence[Finding]) -> Iterator[str]:
     """Sentences for the user, each with what to do."""
-    reasons = Counter(finding.reason for finding in findings)
+    reasons, labels, unread = Counter[str | None](), Counter[str](), 0
+    for finding in findings:
+        reasons[finding.reason] += 1
+        labels[finding.label] += 1
+        unread += 0 if finding.label == "skipped" else finding.replies_unread or 0
     for reason, remedy in _REMEDIES.items():
         if reasons[reason]:
             yield f"{reasons[reason]:,} of {len(findings):,} questions have no label ({reason}). {remedy}"
-    labelled = [finding for finding in findings if finding.label != "skipped"]
-    unread = sum(finding.replies_unread or 0 for finding in labelled)
     if unread:
         yield f"Replies that were empty, cut off or missing, and counted for nothing: {unread:,}."
-    unknown = sum(finding.label == "unknown" for finding in labelled)
-    if len(labelled) >= _ENOUGH and unknown >= _NEARLY_ALL * len(labelled):
+    unknown, labelled = labels["unknown"], labels["known"] + labels["unknown"]
+    if labelled >= _ENOUGH and unknown >= _NEARLY_ALL * labelled:
         yield (
             "Nearly every question is Unknown. That is right for private or invented facts. Otherwise the model may "
             "have been asked in the wrong way: read its replies, and check `chat_template`."
         )
-    if len(labelled) >= _ENOUGH and unknown <= (1 - _NEARLY_ALL) * len(labelled):
+    if labelled >= _ENOUGH and unknown <= (1 - _NEARLY_ALL) * labelled:
         yield "Nearly every question is Known. Check that the answers cannot be guessed, or copied from the prompts."

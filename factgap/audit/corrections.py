@@ -7,7 +7,7 @@ model be asked again, or changes the label of another turn.
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -65,14 +65,15 @@ def file_in_force(named: str | Path | None, out: Path | None) -> Path | None:
     return out / FILE if out is not None and (out / FILE).exists() else None
 
 
-def read_corrections(named: str | Path | None, out: Path | None, turns: Sequence[Turn], model: str) -> Corrections:
+def read_corrections(named: str | Path | None, out: Path | None, turns: Iterable[Turn], model: str) -> Corrections:
     """From the file that is `named`, or else from the one in `out`. Of two lines about a turn, the later holds."""
     path = file_in_force(named, out)
     warnings = list(_files_not_read(path, out))
     if path is None:
         return Corrections(warnings=tuple(warnings))
     numbered = list(_read_lines(path))
-    finder = _TurnFinder(turn.fact for turn in turns if not turn.reason)  # a tool call, say, can have no other label
+    facts = (turn.fact for turn in turns if not turn.reason)  # a tool call, say, can have no other label
+    finder = _TurnFinder(facts, [correction for _, correction in numbered])
     lines = tuple((correction, finder.named_by(correction)) for _, correction in numbered)
     labels = {id_: one.label for one, named_turns in lines for turn in named_turns for id_ in finder.copies[turn]}
 
@@ -89,29 +90,32 @@ def read_corrections(named: str | Path | None, out: Path | None, turns: Sequence
     return Corrections(path, file_digest(path), labels, lines, tuple(warnings))
 
 
-def corrected(findings: Mapping[str, Finding], corrections: Corrections) -> dict[str, Finding]:
+def corrected(finding: Finding, corrections: Corrections) -> Finding:
     """What the model said stays in a corrected finding, beside the label that it had."""
-    result = dict(findings)
-    for id_, label in corrections.labels.items():
-        if id_ in findings:  # a sample has only some
-            finding = findings[id_]
-            changes: dict[str, Any] = {"label": label, "corrected_from": finding.label}
-            if label != finding.label:
-                changes["reason"] = SKIPPED_BY_USER if label == "skipped" else None
-                changes["finer_label"] = None
-                changes["evidence"] = finding.evidence or (finding.reason and f"Skipped: {finding.reason}.")
-            result[id_] = finding.model_copy(update=changes)
-    return result
+    label = corrections.labels.get(finding.id)
+    if label is None:
+        return finding
+    changes: dict[str, Any] = {"label": label, "corrected_from": finding.label}
+    if label != finding.label:
+        changes["reason"] = SKIPPED_BY_USER if label == "skipped" else None
+        changes["finer_label"] = None
+        changes["evidence"] = finding.evidence or (finding.reason and f"Skipped: {finding.reason}.")
+    return finding.model_copy(update=changes)
 
 
 class _TurnFinder:
-    def __init__(self, facts: Iterable[Fact]) -> None:
+    def __init__(self, facts: Iterable[Fact], corrections: Sequence[Correction]) -> None:
+        """Keeps only the turns that those corrections may name."""
+        ids = {one.id.partition("-")[0] for one in corrections if one.id}
+        questions = {_as_read(one.question) for one in corrections if not one.id}
         self.copies: dict[str, list[str]] = defaultdict(list)
         """The ids of the turns that have each `content_id`."""
         self._by_id: dict[str, str] = {}
         self._by_question: dict[str, dict[str, Fact]] = defaultdict(dict)
         for fact in facts:
             content = content_id(fact)
+            if ids.isdisjoint([content, fact.id.partition("-")[0]]) and _as_read(fact.question) not in questions:
+                continue
             self.copies[content].append(fact.id)
             self._by_id[fact.id] = self._by_id[content] = content
             self._by_question[_as_read(fact.question)][content] = fact

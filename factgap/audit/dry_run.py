@@ -11,15 +11,14 @@ from factgap.analysis.blocks import Table
 from factgap.analysis.terminal import console, plain, print_table
 from factgap.audit import duration
 from factgap.audit.chosen_rows import ChosenRows
-from factgap.audit.corrections import content_id
 from factgap.audit.display import first_rows, shortened
 from factgap.audit.summary import count_groups
-from factgap.splitting.turns.labeller import Work, in_groups
-from factgap.splitting.turns.skipping import reasons_to_skip, skipped
+from factgap.splitting.turns.labeller import Work
+from factgap.splitting.turns.skipping import skipped, with_reasons
 from factgap.study import Study
 from factgap_core.data.files import FactFile
 from factgap_core.facts import Finding
-from factgap_core.prompts import is_long
+from factgap_core.spilling import Spool, first_of_each
 from factgap_core.storage import Record
 
 _GROUPS_SHOWN = 20
@@ -70,22 +69,19 @@ class DryRun(Record):
 
 def plan_split(file: FactFile, chosen: ChosenRows, study: Study, group_by: str | None) -> DryRun:
     """`study.model` is empty if the user has named none."""
-    facts = in_groups(chosen.readable(chosen.rows), study.labelling)
-    judged, asked = {}, {}
-    for fact, reason in zip(facts, reasons_to_skip(facts, study.labelling), strict=True):
-        if reason:
-            judged[fact.id] = skipped(fact, reason)
-        else:  # "known" stands for either label
-            judged[fact.id] = Finding(id=fact.id, question=fact.question, label="known")
-            asked[content_id(fact)] = fact
-    work = Work([fact for fact in asked.values() if not is_long(fact)], list(filter(is_long, asked.values())))
+    _, facts = chosen.in_groups(study.labelling)
+    sorted_out = Spool(with_reasons(facts, study.labelling))
+    work = Work.of(fact for fact, reason in sorted_out if reason is None)
     seconds, estimated_for = (None, None) if study.probe.server else duration.without_the_model(work, study)
 
-    found = chosen.findings(judged)
-    first_turns = [found[row.turns[0].fact.id] for row in chosen.rows]
+    found = chosen.findings(  # "known" stands for either label
+        skipped(fact, reason) if reason else Finding(id=fact.id, question=fact.question, label="known")
+        for fact, reason in sorted_out
+    )
+    first_turns = Spool(found[row.turns[0].fact.id] for row in chosen.rows)
     skipped_rows = sum(finding.row_label == "skipped" for finding in first_turns)
     reasons = Counter(finding.reason for finding in found.values() if finding.reason)
-    first_with = {finding.reason: finding for finding in reversed(found.values())}
+    first_with = {finding.reason: finding for finding in first_of_each(found.values(), lambda one: one.reason, 1)}
     return DryRun(
         model=study.model or None,
         data=file.path.name if file.path else file.name,

@@ -6,7 +6,8 @@ are those of small models on Dolly's rows.
 """
 
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from dataclasses import dataclass
 
 from factgap.splitting.turns.answer_chances import GOING_ON_TOKENS, REPLY_TOKENS
 from factgap.splitting.turns.labeller import TurnLabeller, Work, asks_for_sampling
@@ -14,7 +15,7 @@ from factgap.splitting.turns.long_answers import long_prompt
 from factgap.study import Study
 from factgap.training.estimate import shape_of
 from factgap_core.engines.interface import Engine, Request
-from factgap_core.facts import Fact, by_relation
+from factgap_core.facts import Fact
 from factgap_core.protocol import Endpoint, Probe
 from factscore_ext.settings import SENTENCES
 
@@ -34,6 +35,18 @@ _LOADING_TOKENS = 1500
 """Loading a model takes about as long as running so many tokens on a CPU."""
 _USUAL_PARAMETERS = 10**9
 """For a model whose shape cannot be read."""
+
+
+@dataclass
+class _Group:
+    size: int = 0
+    question_tokens: float = 0
+    answer_tokens: float = 0
+
+    def add(self, fact: Fact) -> None:
+        self.size += 1
+        self.question_tokens += _prompt_tokens(fact)
+        self.answer_tokens += len(fact.answer) / _CHARACTERS_A_TOKEN
 
 
 def seconds_for(work: Work, study: Study, labeller: TurnLabeller) -> float:
@@ -75,7 +88,10 @@ def _gain(engine: Engine) -> int:
 
 
 def _asking(work: Work, study: Study, samples: bool) -> float:
-    tokens = sum(_probe_tokens(group, study.probe) for group in by_relation(work.short).values())
+    groups: dict[str | None, _Group] = defaultdict(_Group)
+    for fact in work.short:
+        groups[fact.relation].add(fact)
+    tokens = sum(_probe_tokens(group, study.probe) for group in groups.values())
     for fact in work.long:
         prompt, answer = _OPENING_TOKENS + _prompt_tokens(fact), len(fact.answer) / _CHARACTERS_A_TOKEN
         if samples:
@@ -86,14 +102,13 @@ def _asking(work: Work, study: Study, samples: bool) -> float:
     return _seconds(tokens, study.model, study.precision)
 
 
-def _probe_tokens(group: Sequence[Fact], probe: Probe) -> float:
+def _probe_tokens(group: _Group, probe: Probe) -> float:
     """A group shares its examples. Only a fact that is one of them needs others, which are about half new."""
-    questions = sum(map(_prompt_tokens, group))
-    answers = sum(len(fact.answer) for fact in group) / _CHARACTERS_A_TOKEN
-    examples = _OPENING_TOKENS + probe.shots * (questions + answers) / len(group)
-    a_set = questions + examples * (1 + min(len(group), probe.shots) / 2)
+    questions, answers = group.question_tokens, group.answer_tokens
+    examples = _OPENING_TOKENS + probe.shots * (questions + answers) / group.size
+    a_set = questions + examples * (1 + min(group.size, probe.shots) / 2)
     sets = probe.sets if probe.full else 1 + (probe.sets - 1) * _SHARE_OF_SETS
-    return (sets + 1) * a_set + _WRITING * _TURN_TOKENS * len(group)
+    return (sets + 1) * a_set + _WRITING * _TURN_TOKENS * group.size
 
 
 def _judging(work: Work, study: Study, samples: bool) -> float:

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -27,7 +27,6 @@ from factgap.audit.summary import (
 from factgap.describing import describe_file_split
 from factgap.splitting.labelling import Labeller
 from factgap.splitting.remedies import Remedied, remedy_unknown
-from factgap.splitting.turns.labeller import in_groups
 from factgap.study import Study
 from factgap_core.data import source
 from factgap_core.data.files import FactFile, Row
@@ -35,6 +34,7 @@ from factgap_core.data.source import Pools
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact, Finding
 from factgap_core.file_options import as_flags
+from factgap_core.spilling import Shelf, Spool
 from factgap_core.workspace import Split, Workspace
 
 
@@ -51,7 +51,7 @@ class FileSplit:
     kept: bool
     """False if the folder is deleted afterwards."""
 
-    def run(self) -> tuple[list[Finding], Summary, dict[str, Any]]:
+    def run(self) -> tuple[Mapping[str, Finding], Summary, dict[str, Any]]:
         """The findings, the summary, and for rows in memory those of each label and the better ones."""
         chosen, outputs, owned = self.chosen, self._outputs, self.workspace.owned
         outputs.check(chosen, copies_the_rows=not self.named)
@@ -74,13 +74,13 @@ class FileSplit:
                     summary = self._write_better(better, summary, described)
             if self.kept:
                 # The tasks' token limits were not fitted to a turn that only the user has labelled.
-                judged = [fact for fact in asked if found[fact.id].corrected_from != "skipped"]
+                judged = (fact for fact in asked if found[fact.id].corrected_from != "skipped")
                 write_task_files(self.workspace, described, judged, found, self.study.demonstrations)
                 summary = summary.model_copy(update={"page": self.workspace.root / PAGE})
                 summary = summary.model_copy(update=self._next_commands(summary))
                 owned.write_text(self.workspace.root / PAGE, review_page(summary, chosen, found))
                 owned.write_json(self.workspace.root / FILE, summary)
-        return list(found.values()), summary, selected
+        return found, summary, selected
 
     def _next_commands(self, summary: Summary) -> dict[str, str | None]:
         root, model, server = self.workspace.root, self.study.model, self.study.probe.server
@@ -96,28 +96,27 @@ class FileSplit:
     def _outputs(self) -> Outputs:
         return Outputs(self.file, self.workspace)
 
-    def _label(self) -> tuple[Split, list[Fact], dict[str, Finding]]:
+    def _label(self) -> tuple[Split, Sequence[Fact], Mapping[str, Finding]]:
         """How the model was asked, the turns that the labeller was given, and every turn's finding."""
-        facts = {fact.id: fact for fact in in_groups(self.chosen.readable(self.chosen.offered), self.study.labelling)}
-        examples, store = list(facts.values()), Store(self.workspace.journal_folder)
+        examples, asked = self.chosen.in_groups(self.study.labelling)
+        store = Store(self.workspace.journal_folder)
         described = describe_file_split(self.study, source(self.study.data), examples, store, trains=False)
         labeller = Labeller(store, described, Pools([], [], [], examples=examples))
-        asked = [facts[fact.id] for fact in self.chosen.readable(self.chosen.rows)]
         assert labeller.turns, "a file's split has `labelling`"
         work = labeller.turns.work_left(asked)
         if work.short or work.long:
             time = duration.in_words(duration.seconds_for(work, self.study, labeller.turns))
             counts = f"{len(work.short):,} short and {len(work.long):,} long answers"
             print(f"Labelling {counts} should take {time}, besides any download.", file=sys.stderr)  # as the bars do
-        judged = {finding.id: finding for finding in labeller(asked, "Probing")}
+        judged = labeller(asked, "Probing")
         return labeller.split, asked, self.chosen.findings(judged)
 
     def _summarise(self, found: Mapping[str, Finding]) -> Summary:
-        chosen, findings = self.chosen, list(found.values())
-        first_turns = [found[row.turns[0].fact.id] for row in chosen.rows]
-        labels = [finding.row_label or finding.label for finding in first_turns]
+        chosen, findings = self.chosen, Spool(found.values())
+        first_turns = Spool(found[row.turns[0].fact.id] for row in chosen.rows)
+        labels = (finding.row_label or finding.label for finding in first_turns)
         summary = tally(self.study.model, self.file.path.name if self.file.path else self.file.name, labels, findings)
-        summary = with_details(summary, [fact for row in chosen.rows for fact in rows.facts_of(row)], findings)
+        summary = with_details(summary, (fact for row in chosen.rows for fact in rows.facts_of(row)), findings)
         details = {
             "unit": self.file.unit,
             "malformed": len(self.file.malformed),
@@ -130,7 +129,7 @@ class FileSplit:
         summary = summary.model_copy(update=details)
         return as_estimate(summary, len(self.file.rows)) if chosen.is_sample else summary
 
-    def _corrections_file(self, findings: list[Finding]) -> CorrectionsFile | None:
+    def _corrections_file(self, findings: Sequence[Finding]) -> CorrectionsFile | None:
         path, digest = self.chosen.corrections.path, self.chosen.corrections.digest
         if path is None or digest is None:
             return None
@@ -145,13 +144,10 @@ class FileSplit:
 
     def _remedy(self, found: Mapping[str, Finding]) -> Remedied[Row]:
         """To the remedy, a protected Unknown turn is like a skipped one: it stays as it is, and is outside the cap."""
-        shielded = {
-            id_: finding.model_copy(update={"label": "skipped"})
-            for id_, finding in found.items()
-            if finding.protected and finding.row_label == "unknown"
-        }
+        if self.chosen.selection.protected:
+            found = Shelf((id_, _shielded(finding)) for id_, finding in found.items())
         abstain, cap = self.options.abstain, self.options.cap_unknown
-        return remedy_unknown(self.chosen.rows, rows.facts_of, {**found, **shielded}, abstain=abstain, cap=cap)
+        return remedy_unknown(self.chosen.rows, rows.facts_of, found, abstain=abstain, cap=cap)
 
     def _write_better(self, better: Remedied[Row], summary: Summary, described: Split) -> Summary:
         path = self._outputs.path_of("better")
@@ -162,3 +158,8 @@ class FileSplit:
             command = cost.write_study(self.workspace, self.study, described, path, self.overrides)
         written = BetterFile(path=path, rows=len(better.rows), **counts)
         return summary.model_copy(update={"better": written, "command": command if has_a_cost else None})
+
+
+def _shielded(finding: Finding) -> Finding:
+    is_shielded = finding.protected and finding.row_label == "unknown"
+    return finding.model_copy(update={"label": "skipped"}) if is_shielded else finding

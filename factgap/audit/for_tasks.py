@@ -1,11 +1,13 @@
 """Writes what the `custom_*` tasks read, so that a file that has only been split can be scored with no training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from factgap.splitting.demonstrations import choose_demonstrations
-from factgap.splitting.prompt_sets import SPARES, stands_alone
-from factgap_core.facts import Fact, Finding, shuffled
+from factgap.splitting.prompt_sets import MANY, SPARES, stands_alone
+from factgap_core.facts import Fact, Finding
 from factgap_core.protocol import Demonstrations
+from factgap_core.spilling import Spool, first_of_each, in_order
+from factgap_core.storage import digest
 from factgap_core.workspace import DemonstrationList, Split, Workspace
 
 _IN_RESERVE = 32
@@ -13,18 +15,23 @@ _IN_RESERVE = 32
 
 
 def write_task_files(
-    workspace: Workspace, split: Split, facts: Sequence[Fact], findings: Mapping[str, Finding], settings: Demonstrations
+    workspace: Workspace, split: Split, facts: Iterable[Fact], findings: Mapping[str, Finding], settings: Demonstrations
 ) -> None:
     """Every turn that is Known or Unknown is in the test pool. The demonstrations are among them, and are asked too."""
-    pool = shuffled((fact for fact in facts if findings[fact.id].label != "skipped"), "pool")
+    labelled = (fact for fact in facts if findings[fact.id].label != "skipped")
+    pool = Spool(in_order(labelled, key=lambda fact: digest("pool", fact.id)))
     workspace.owned.write_jsonl(workspace.pool_file("test"), pool)
     workspace.owned.write_jsonl(workspace.demonstrations_file, _lists(pool, findings, settings))
     workspace.owned.write_json(workspace.split_file, split.model_copy(update={"shots_from_asked": settings.shots}))
 
 
-def _lists(pool: list[Fact], findings: Mapping[str, Finding], settings: Demonstrations) -> list[DemonstrationList]:
+def _lists(pool: Sequence[Fact], findings: Mapping[str, Finding], settings: Demonstrations) -> list[DemonstrationList]:
     """In each, the facts that are preferred come last."""
-    offered = [fact for fact in pool if stands_alone(fact)]
+    usable: Iterable[Fact] = filter(stands_alone, pool)
+    if len(pool) > MANY:
+        enough = 2 * settings.sets * settings.shots + _IN_RESERVE
+        usable = first_of_each(usable, lambda fact: (findings[fact.id].label, fact.relation), enough)
+    offered = list(usable)
     lists = choose_demonstrations(offered, findings, settings, per_relation=True, share=1.0)
     reserves = {}
     for source in ("known", "unknown"):

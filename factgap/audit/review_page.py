@@ -4,8 +4,10 @@ This module decides what the page holds. `summary.html` and `summary.js`, among 
 turns are embedded as JSON and drawn as text, so nothing in a user's file can become markup.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from heapq import nsmallest
+from operator import itemgetter
 from typing import Any
 
 from factgap.analysis.blocks import Section
@@ -70,12 +72,15 @@ def _where_to_save(summary: Summary) -> str:
     return f"over {summary.corrections.path}" if summary.corrections else "in this page's folder"
 
 
-def _turns_that_fit(chosen: list[Row], findings: Mapping[str, Finding]) -> list[dict[str, Any]]:
+def _turns_that_fit(chosen: Sequence[Row], findings: Mapping[str, Finding]) -> list[dict[str, Any]]:
     """Unknown turns first, then in the file's order. If they do not all fit, those left out are drawn at random."""
-    offered = [(row, turn) for row in rows.drawn(chosen, "page") for turn in row.turns]
-    offered.sort(key=lambda pair: _FIRST_SHOWN.index(findings[pair[1].fact.id].label))
+    offered = (
+        (_FIRST_SHOWN.index(findings[turn.fact.id].label), rows.lot(row, "page"), row, turn)
+        for row in chosen
+        for turn in row.turns
+    )
     shown, room = [], MOST_CHARACTERS
-    for row, turn in offered[:MOST_TURNS]:
+    for _, _, row, turn in nsmallest(MOST_TURNS, offered, key=itemgetter(0, 1)):
         fields = _shown_turn(row, turn, findings[turn.fact.id])
         size = len(str(fields))
         if size <= room:

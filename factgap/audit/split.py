@@ -72,6 +72,7 @@ def split(
     group_by: str | None = None,
     corrections: str | Path | None = None,
     dry_run: bool = False,
+    return_findings: bool = True,
     pool: Literal["all", "test"] = "all",
     overrides: Mapping[str, Any] | None = None,
     trust_remote_code: bool = False,
@@ -89,7 +90,8 @@ def split(
     `keep_where={"source": "handbook"}` keeps such rows in the better file whatever their label, `skip_where` leaves
     rows out of the judging, and `group_by` names a column to break the summary down by. `corrections` is a file of
     corrected labels, by default `corrections.jsonl` in `out`. `dry_run` writes nothing and needs neither a model nor
-    `out`: it returns what would be labelled and skipped, why, and how long that would take.
+    `out`: it returns what would be labelled and skipped, why, and how long that would take. Without
+    `return_findings`, a file's findings are only in `labels.jsonl`, and memory does not grow with the file.
 
     For a data set of factgap's, `out` becomes a workspace for the tasks, and `pool="test"` probes just the test pool
     and enough training facts for the demonstrations. `overrides` are a study's settings: `{"probe": {"full": True}}`.
@@ -145,7 +147,7 @@ def split(
         folder = Path(out if out is not None else stack.enter_context(TemporaryDirectory()))
         job = FileSplit(file, chosen, study, Workspace(folder), wanted, settings, named, kept=out is not None)
         findings, summary, selected = job.run()
-        return Audit(findings, summary, **selected)
+        return Audit(list(findings.values()) if return_findings else [], summary, **selected)
 
 
 def _split_data_set(study: Study, workspace: Workspace, scope: Scope) -> Audit:

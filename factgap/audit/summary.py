@@ -1,7 +1,10 @@
 """What `factgap split` found, as `summary.json` holds it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from heapq import nsmallest
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +15,7 @@ from factgap_core.facts import Fact, Finding, Label
 from factgap_core.intervals import mean_interval
 from factgap_core.matching import contains, is_correct, normal_forms, question_key
 from factgap_core.prompts import is_long
+from factgap_core.spilling import Spool, in_order
 from factgap_core.storage import Record, digest, model_identity, read_json
 from factgap_core.workspace import Workspace
 
@@ -124,7 +128,7 @@ class Summary(Record):
         return self.unknown / (self.known + self.unknown) if self.known + self.unknown else None
 
 
-def tally(model: str, data: str, row_labels: Sequence[Label], findings: Sequence[Finding]) -> Summary:
+def tally(model: str, data: str, row_labels: Iterable[Label], findings: Sequence[Finding]) -> Summary:
     rows, turns = Counter(row_labels), Counter((finding.relation, finding.label) for finding in findings)
     names = dict.fromkeys(relation for relation, label in turns if label != "skipped")
     relations = [Relation(relation=name, known=turns[name, "known"], unknown=turns[name, "unknown"]) for name in names]
@@ -133,7 +137,7 @@ def tally(model: str, data: str, row_labels: Sequence[Label], findings: Sequence
         model=model,
         model_identity=model_identity(model),
         data=data,
-        rows=len(row_labels),
+        rows=rows.total(),
         known=rows["known"],
         unknown=rows["unknown"],
         skipped=rows["skipped"],
@@ -166,28 +170,41 @@ def as_estimate(summary: Summary, rows: int) -> Summary:
     return summary.model_copy(update=changes)
 
 
-def with_details(summary: Summary, facts: Sequence[Fact], findings: Sequence[Finding]) -> Summary:
-    turns = list(zip(facts, findings, strict=True))
-    asked: dict[object, list[tuple[Fact, Finding]]] = defaultdict(list)
-    for fact, finding in turns:
-        if finding.label != "skipped":
-            asked[question_key(fact), fact.system, fact.history, fact.passage].append((fact, finding))
-    repeated = [group for group in asked.values() if len(group) > 1]
-    duplicates = [same for group in repeated for same in _by_answer(group) if len(same) > 1]
-    contradictions = [group for group in repeated if _disagree([fact for fact, _ in group])]
+def with_details(summary: Summary, facts: Iterable[Fact], findings: Sequence[Finding]) -> Summary:
+    turns = Spool(zip(facts, findings, strict=True))
+    duplicates, contradictions, duplicated = Spool[Repeat](), Spool[Repeat](), 0
+    for group in _asked_more_than_once(turns):
+        for same in _by_answer(group):
+            if len(same) > 1:
+                duplicates.append(_repeat(same))
+                duplicated += len(same) - 1
+        if _disagree([fact for fact, _ in group]):
+            contradictions.append(_repeat(group))
     missed = ((fact, found) for fact, found in turns if found.label == "unknown" and found.claims_supported is None)
     return summary.model_copy(
         update={
             "nearly_right": sum(
                 contains(found.reply or "", fact.answers) for fact, found in missed if not fact.choices
             ),
-            "duplicated": sum(len(same) - 1 for same in duplicates),
-            "duplicates": tuple(map(_repeat, duplicates[:LISTED])),
+            "duplicated": duplicated,
+            "duplicates": tuple(duplicates[:LISTED]),
             "contradicted": len(contradictions),
-            "contradictions": tuple(map(_repeat, contradictions[:LISTED])),
+            "contradictions": tuple(contradictions[:LISTED]),
             "examples": _examples(turns),
         }
     )
+
+
+def _asked_more_than_once(turns: Sequence[tuple[Fact, Finding]]) -> Iterator[list[tuple[Fact, Finding]]]:
+    """The labelled turns that share a question and its context, in the order in which each is first asked."""
+    keyed = (
+        (digest(question_key(fact), fact.system, fact.history, fact.passage), place, (fact, finding))
+        for place, (fact, finding) in enumerate(turns)
+        if finding.label != "skipped"
+    )
+    groups = (list(group) for _, group in groupby(in_order(keyed, itemgetter(0)), itemgetter(0)))
+    repeated = in_order((group for group in groups if len(group) > 1), key=lambda group: group[0][1])
+    return ([turn for _, _, turn in group] for group in repeated)
 
 
 def earlier_summary(folder: Path) -> Summary | None:
@@ -231,8 +248,9 @@ def _repeat(group: list[tuple[Fact, Finding]]) -> Repeat:
 
 def _examples(turns: Sequence[tuple[Fact, Finding]]) -> tuple[Example, ...]:
     """Drawn at random, so that they are typical."""
-    chosen: dict[Label, list[Example]] = {"unknown": [], "known": [], "skipped": []}
-    for fact, finding in sorted(turns, key=lambda turn: digest("example", turn[0].id)):
-        if len(chosen[finding.label]) < EXAMPLES:
-            chosen[finding.label].append(Example(finding=finding, answer=fact.answer))
-    return tuple(example for examples in chosen.values() for example in examples)
+    examples = []
+    for label in ("unknown", "known", "skipped"):
+        own = (turn for turn in turns if turn[1].label == label)
+        drawn = nsmallest(EXAMPLES, own, key=lambda turn: digest("example", turn[0].id))
+        examples += [Example(finding=finding, answer=fact.answer) for fact, finding in drawn]
+    return tuple(examples)

@@ -7,7 +7,7 @@ an error, since a misspelt `--keep-where` would otherwise delete the very rows t
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
@@ -18,10 +18,13 @@ from factgap_core.data.files.columns import key
 from factgap_core.data.files.table import Fault
 from factgap_core.data.files.values import text_of, unpacked
 from factgap_core.errors import FactgapError
+from factgap_core.spilling import Spool
 
 Where = Mapping[str, Any] | str | Iterable[str] | None
 """`{"source": "wiki"}`, `{"source": ["wiki", "faq"]}`, `"source=wiki"` or a list of such strings. Any one suffices."""
 
+_Column = Sequence[tuple[int, tuple[str, ...]]]
+"""Each row's index, with its texts."""
 _LISTED = 12
 """The most columns or values that a message names."""
 _ABSENT = object()
@@ -81,10 +84,10 @@ def select(file: FactFile, keep: Iterable[Condition], skip: Iterable[Condition],
     )
 
 
-def _read_columns(file: FactFile, flags: Mapping[str, str]) -> dict[str, dict[int, tuple[str, ...]]]:
+def _read_columns(file: FactFile, flags: Mapping[str, str]) -> Mapping[str, _Column]:
     """Each column's texts in each row. `flags` has the columns, each with the flag that names it."""
     wanted = {key(".".join(column.split(".")[:end])) for column in flags for end in range(1, column.count(".") + 2)}
-    values: dict[str, dict[int, tuple[str, ...]]] = {column: {} for column in flags}
+    values = {column: Spool[tuple[int, tuple[str, ...]]]() for column in flags}
     present, names = set(), dict[str, None]()
     for row, fields in file.fields(lambda name: key(name) in wanted):
         names |= dict.fromkeys(fields)
@@ -93,7 +96,7 @@ def _read_columns(file: FactFile, flags: Mapping[str, str]) -> dict[str, dict[in
             if value is not _ABSENT:
                 present.add(column)
             try:
-                values[column][row.index] = _texts(None if value is _ABSENT else value, column)
+                values[column].append((row.index, _texts(None if value is _ABSENT else value, column)))
             except Fault as fault:
                 raise FactgapError(
                     f"{flag}: {file.name}, {file.unit} {row.line} {fault.cause}.",
@@ -138,11 +141,11 @@ def _comparable(text: str) -> str:
     return re.sub(r"^(-?\d+)\.0$", r"\1", text.casefold())
 
 
-def _matching(condition: Condition, values: Mapping[int, tuple[str, ...]], name: str) -> list[int]:
+def _matching(condition: Condition, values: _Column, name: str) -> list[int]:
     wanted = _comparable(condition.value)
-    matching = [index for index, texts in values.items() if wanted in map(_comparable, texts)]
+    matching = [index for index, texts in values if wanted in map(_comparable, texts)]
     if not matching:
-        counts = Counter(text for texts in values.values() for text in texts)
+        counts = Counter(text for _, texts in values for text in texts)
         listed = [f"`{text[:40]}` ({count:,})" if text else f"none ({count:,})" for text, count in counts.most_common()]
         raise FactgapError(
             f"{condition} matches no row of {name}.",
@@ -151,13 +154,13 @@ def _matching(condition: Condition, values: Mapping[int, tuple[str, ...]], name:
     return matching
 
 
-def _groups(values: Mapping[int, tuple[str, ...]]) -> dict[int, str]:
+def _groups(values: _Column) -> dict[int, str]:
     """Spellings that `--keep-where` takes for one value are one group, named by the commonest."""
-    texts = {index: ", ".join(own) for index, own in values.items()}
+    counts = Counter(", ".join(own) for _, own in values)
     names: dict[str, str] = {}
-    for text, _ in sorted(Counter(texts.values()).items(), key=lambda counted: (-counted[1], counted[0])):
+    for text, _ in sorted(counts.items(), key=lambda counted: (-counted[1], counted[0])):
         names.setdefault(_comparable(text), text)
-    return {index: names[_comparable(text)] for index, text in texts.items()}
+    return {index: names[_comparable(", ".join(own))] for index, own in values}
 
 
 def _suggestion(given: str, offered: Iterable[str]) -> str:

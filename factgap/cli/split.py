@@ -145,7 +145,7 @@ def split(
         else:
             planning.show(plan)
         return
-    summary = audit.split(name, rows, out, **options).summary
+    summary = audit.split(name, rows, out, return_findings=False, **options).summary
     if as_json:
         print(to_json(summary, indent=2))
     else:

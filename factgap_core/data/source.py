@@ -1,7 +1,7 @@
 """What a data set offers the stages, and how its facts become disjoint pools."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +19,7 @@ class Pools:
     train: list[Fact]
     validation: list[Fact]
     test: list[Fact]
-    examples: list[Fact] = field(default_factory=list)
+    examples: Sequence[Fact] = field(default_factory=list)
     """Facts for the probe's prompts, if the data set keeps some for that. Otherwise they come from `train`."""
 
     @classmethod

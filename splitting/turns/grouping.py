@@ -3,8 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import groupby, islice
 
 from factgap_core.facts import Fact
+from factgap_core.spilling import in_order
+from factgap_core.storage import digest
 
 SMALLEST = 5
 """A question and the four examples that it is asked after."""
@@ -14,28 +17,40 @@ GAP = "…"
 _WORD = re.compile(r"['’]s\b|\w+(?:-\w+)*")
 _ONE_NAME = re.compile(rf"{GAP}(?:(?: (?:of|the|and|in|de))* {GAP})+")
 _LONGEST_FRAME = 12
+_MOST_QUESTIONS = 20_000
+"""The groups are found among so many, drawn at random."""
 
 
-def grouped(facts: Sequence[Fact]) -> list[Fact]:
+class Groups:
     """Each question joins the most exact frame that enough others share: all of it, or its first words.
 
     "What is the capital of Peru?" has the frame "what is the capital of …". One that fits no group keeps no relation.
     """
-    asked = {fact.question: _WORD.findall(fact.question) for fact in facts if fact.relation is None}
-    least = max(SMALLEST, len(asked) // MOST_GROUPS)
-    uses = Counter(word for words in asked.values() for word in {word.lower() for word in words})
-    frames = {question: _frame(words, uses, least) for question, words in asked.items()}
-    names: dict[str, str] = {}
-    for length in range(_LONGEST_FRAME, 0, -1):
-        waiting = {question: _name(frame, length) for question, frame in frames.items() if question not in names}
-        sizes = Counter(waiting.values())
-        names |= {question: name for question, name in waiting.items() if sizes[name] >= least and name != GAP}
-    return [
-        fact.model_copy(update={"relation": names[fact.question]})
-        if fact.relation is None and fact.question in names
-        else fact
-        for fact in facts
-    ]
+
+    def __init__(self, facts: Iterable[Fact]) -> None:
+        questions = in_order((fact.question for fact in facts if fact.relation is None), key=digest)
+        asked = [_WORD.findall(question) for question, _ in islice(groupby(questions), _MOST_QUESTIONS)]
+        self._least = max(SMALLEST, len(asked) // MOST_GROUPS)
+        self._uses = Counter(word for words in asked for word in {word.lower() for word in words})
+        self._names: dict[int, set[str]] = {}
+        """By how many of a frame's words they take, the longest first."""
+        waiting = [_frame(words, self._uses, self._least) for words in asked]
+        for length in range(_LONGEST_FRAME, 0, -1):
+            sizes = Counter(_name(frame, length) for frame in waiting)
+            self._names[length] = {name for name, size in sizes.items() if size >= self._least and name != GAP}
+            waiting = [frame for frame in waiting if _name(frame, length) not in self._names[length]]
+
+    def placed(self, fact: Fact) -> Fact:
+        if fact.relation is None:
+            frame = _frame(_WORD.findall(fact.question), self._uses, self._least)
+            for length, names in self._names.items():
+                if names and (name := _name(frame, length)) in names:
+                    return fact.model_copy(update={"relation": name})
+        return fact
+
+
+def grouped(facts: Sequence[Fact]) -> list[Fact]:
+    return list(map(Groups(facts).placed, facts))
 
 
 def group_of(question: str, names: Iterable[str | None]) -> str | None:

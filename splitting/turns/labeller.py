@@ -4,29 +4,32 @@ A short answer goes through the probe, and then `rewording.py`. A long one is la
 adds to its question where the engine gives them, and otherwise by sampling and judging.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from heapq import nlargest
+from itertools import filterfalse, groupby
 from math import ceil
 
 from factgap.splitting.local_parts import local_parts
 from factgap.splitting.probe import Prober, stored_probe
-from factgap.splitting.prompt_sets import PromptSets
+from factgap.splitting.prompt_sets import MANY, PromptSets
 from factgap.splitting.stored_findings import StoredFindings, released_findings
 from factgap.splitting.turns.answer_chances import ChanceProber
-from factgap.splitting.turns.grouping import grouped
+from factgap.splitting.turns.grouping import Groups
 from factgap.splitting.turns.languages import is_english
 from factgap.splitting.turns.long_answers import LongProber
 from factgap.splitting.turns.rewording import by_judge, by_rules
 from factgap.splitting.turns.short_answers import ShortProber, explained
-from factgap.splitting.turns.skipping import askable, reasons_to_skip, skipped
+from factgap.splitting.turns.skipping import skipped, with_reasons
 from factgap_core.engines.interface import Engine
 from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
-from factgap_core.facts import Fact, Finding
+from factgap_core.facts import Fact, Finding, sampled
 from factgap_core.guessing import AnswerCounts
 from factgap_core.prompts import is_long
 from factgap_core.protocol import Decoding, Labelling
+from factgap_core.spilling import Shelf, Spool, in_batches, in_order
 from factgap_core.storage import digest, model_identity
 from factgap_core.workspace import Split
 from factscore_ext.settings import DEFAULT_JUDGE, FactScoreSettings
@@ -44,14 +47,24 @@ _LONG_TOKENS = 96, 1024
 class Work:
     """What is still to be asked of the model."""
 
-    short: list[Fact] = field(default_factory=list)
-    long: list[Fact] = field(default_factory=list)
+    short: Sequence[Fact]
+    long: Sequence[Fact]
+
+    @classmethod
+    def of(cls, facts: Iterable[Fact]) -> "Work":
+        """Copies of a fact are asked once, so that they share their label. The file's order decides nothing."""
+        short, long = Spool[Fact](), Spool[Fact]()
+        for id_, copies in groupby(in_order(facts, key=lambda fact: (_first_id(fact), fact.id)), _first_id):
+            fact = next(copies)
+            (long if is_long(fact) else short).append(fact if fact.id == id_ else fact.model_copy(update={"id": id_}))
+        return cls(short, long)
 
 
-def in_groups(facts: Sequence[Fact], settings: Labelling) -> list[Fact]:
+def in_groups(facts: Sequence[Fact], settings: Labelling) -> Sequence[Fact]:
     """In the same order. Only the questions that may be asked are grouped."""
-    moved = {fact.id: fact for fact in grouped(askable(facts, settings))}
-    return [moved.get(fact.id, fact) for fact in facts]
+    sorted_out = Spool(with_reasons(facts, settings))
+    groups = Groups(fact for fact, reason in sorted_out if reason is None)
+    return Spool(fact if reason else groups.placed(fact) for fact, reason in sorted_out)
 
 
 def fitted(decoding: Decoding, facts: Sequence[Fact], count_tokens: Callable[[str], int]) -> Decoding:
@@ -60,9 +73,12 @@ def fitted(decoding: Decoding, facts: Sequence[Fact], count_tokens: Callable[[st
     def tokens(answer: str) -> int:
         return count_tokens(f" {answer}")
 
-    asked = sorted(facts, key=lambda fact: len(fact.answer.encode()))
-    short, long = [fact for fact in asked if not is_long(fact)], [fact for fact in asked if is_long(fact)]
-    needed = max((tokens(min(fact.answers, key=len)) + 2 for fact in short[-1000:]), default=0)
+    def size(fact: Fact) -> int:
+        return len(fact.answer.encode())
+
+    short = nlargest(1000, enumerate(filterfalse(is_long, facts)), key=lambda pair: (size(pair[1]), pair[0]))
+    long = Spool(in_order(filter(is_long, facts), key=size))
+    needed = max((tokens(min(fact.answers, key=len)) + 2 for _, fact in short), default=0)
     long_tokens = None
     if long:
         wanted = 32 * ceil(1.5 * tokens(long[len(long) * 19 // 20].answer) / 32)
@@ -92,9 +108,10 @@ class TurnLabeller:
         self.split, self.engine = split, engine
         self.settings, self.factscore = split.labelling or Labelling(), FactScoreSettings(**split.factscore or {})
         self._given = given or {}
-        self._reasons: dict[str, str | None] = {}
-        short = [fact for fact in askable(examples, self.settings) if not is_long(fact)]
-        self._answers = AnswerCounts(short)
+        self._reasons: Shelf[str | None] = Shelf()
+        self._find_reasons(examples)
+        short = Spool(fact for fact in examples if not (is_long(fact) or self._reasons[fact.id]))
+        self._answers = AnswerCounts(short if len(short) <= MANY else sampled(short, MANY, "usual answers"))
         sets = PromptSets(short, split.probe, split.prompting, discreet=True)
         self.short = ShortProber(Prober(engine, sets, split.probe, split.prompting), self.settings.other_words)
         self._store = store
@@ -129,17 +146,13 @@ class TurnLabeller:
         chunk = 512 if engine.on_gpu else 8
         return StoredFindings(self._store, ["long answers", asking, judging], engine, prober.findings, 1, chunk)
 
-    def __call__(self, facts: Sequence[Fact], description: str) -> list[Finding]:
-        work = self._sorted(facts)
-        found = self._short.findings(work.short, description)
-        if self.settings.other_words:
-            found = list(map(by_rules, work.short, found))
-        if self.settings.lenient:
-            found = by_judge(work.short, found, loaded_scorer(self.factscore).judge, self._judge_can_read)
-        found = [explained(fact, one, self.split.probe) for fact, one in zip(work.short, found, strict=True)]
+    def __call__(self, facts: Sequence[Fact], description: str) -> Sequence[Finding]:
+        work, by_id = self._sorted(facts), Shelf[Finding]()
+        probed = self._short.findings(work.short, description)
+        for short, found in zip(in_batches(work.short), in_batches(probed), strict=True):
+            by_id.update((finding.id, finding) for finding in self._reconsidered(short, found))
         if work.long:
-            found += self._long.findings(work.long, "Judging long answers")
-        by_id = {finding.id: finding for finding in found}
+            by_id.update((finding.id, finding) for finding in self._long.findings(work.long, "Judging long answers"))
 
         def finding(fact: Fact) -> Finding:
             own = {"id": fact.id, "relation": fact.relation}
@@ -150,27 +163,29 @@ class TurnLabeller:
             guessable = None if is_long(fact) else self._answers.why_guessable(fact, not self.split.probe.rotate)
             return by_id[_first_id(fact)].model_copy(update=own | {"guessable": guessable})
 
-        return list(map(finding, facts))
+        return Spool(map(finding, facts))
 
     def work_left(self, facts: Sequence[Fact]) -> Work:
         work = self._sorted(facts)
         return Work(self._short.missing(work.short), self._long.missing(work.long) if work.long else [])
 
+    def _reconsidered(self, short: list[Fact], found: list[Finding]) -> list[Finding]:
+        if self.settings.other_words:
+            found = list(map(by_rules, short, found))
+        if self.settings.lenient:
+            found = by_judge(short, found, loaded_scorer(self.factscore).judge, self._judge_can_read)
+        return [explained(fact, one, self.split.probe) for fact, one in zip(short, found, strict=True)]
+
     def _sorted(self, facts: Sequence[Fact]) -> Work:
-        """Copies of a fact are asked once, so that they share their label. The file's order decides nothing."""
         self._find_reasons(facts)
-        work, asked = Work(), (fact for fact in facts if fact.id not in self._given and not self._reason(fact))
-        for id_, fact in {_first_id(f): f for f in sorted(asked, key=lambda fact: fact.id, reverse=True)}.items():
-            (work.long if is_long(fact) else work.short).append(fact.model_copy(update={"id": id_}))
-        return work
+        return Work.of(fact for fact in facts if fact.id not in self._given and not self._reason(fact))
 
     def _find_reasons(self, facts: Sequence[Fact]) -> None:
-        new = [fact for fact in facts if fact.id not in self._reasons]
-        for fact, reason in zip(new, reasons_to_skip(new, self.settings), strict=True):
-            self._reasons[fact.id] = reason or self._obstacle(fact)
+        new = (fact for fact in facts if fact.id not in self._reasons)
+        self._reasons.update((fact.id, reason) for fact, reason in with_reasons(new, self.settings))
 
     def _reason(self, fact: Fact) -> str | None:
-        return self._reasons[fact.id]
+        return self._reasons[fact.id] or self._obstacle(fact)
 
     def _obstacle(self, fact: Fact) -> str | None:
         is_judged = is_long(fact) and self.samples_long_answers

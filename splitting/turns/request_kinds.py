@@ -31,6 +31,7 @@ _START, _END = 180, 120
 """How many characters are read at each end of a long request. The instruction stands before its text, or after."""
 _CHUNK = 512
 """Requests that are embedded between two writes to the cache."""
+_MOST_REMEMBERED = 20_000
 
 Embed = Callable[[Sequence[str]], np.ndarray]
 Chances = dict[str, float]
@@ -61,6 +62,8 @@ def load_head() -> Head:
 def chances_of(requests: Sequence[str]) -> list[Chances]:
     """For each request, how likely each kind is."""
     texts = [abridged(request) for request in requests]
+    if len(_remembered) > _MOST_REMEMBERED:
+        _remembered.clear()
     new = [text for text in texts if text not in _remembered]
     if new:
         _remembered.update(_through_the_cache(new))

@@ -6,13 +6,14 @@ A skipped turn escapes the check, so the model must be fairly sure before one is
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from factgap.splitting.turns import request_kinds
 from factgap.splitting.turns.given import is_given
 from factgap_core.abstention import abstains
 from factgap_core.facts import Fact, Finding
 from factgap_core.protocol import Labelling
+from factgap_core.spilling import Spool, in_batches
 
 METHOD_VERSION = 2
 """Raise it when other turns come to be skipped."""
@@ -100,7 +101,7 @@ def skipped(fact: Fact, reason: str) -> Finding:
 def reasons_to_skip(facts: Sequence[Fact], settings: Labelling) -> list[str | None]:
     """For each turn, why it is no fact, or None. A turn's reason does not depend on the others.
 
-    Give it all the turns at once. Asking again about a turn is cheap.
+    Give it many turns at once. Asking again about a turn is cheap.
     """
     reasons = [_by_rules(fact) for fact in facts]
     undecided = [place for place, fact in enumerate(facts) if reasons[place] is None and not _is_plain(fact)]
@@ -114,9 +115,15 @@ def reasons_to_skip(facts: Sequence[Fact], settings: Labelling) -> list[str | No
     return reasons
 
 
-def askable(facts: Sequence[Fact], settings: Labelling) -> list[Fact]:
+def with_reasons(facts: Iterable[Fact], settings: Labelling) -> Iterator[tuple[Fact, str | None]]:
+    """The same for a file of any size."""
+    for batch in in_batches(facts):
+        yield from zip(batch, reasons_to_skip(batch, settings), strict=True)
+
+
+def askable(facts: Iterable[Fact], settings: Labelling) -> Sequence[Fact]:
     """The turns that are about facts, in their order."""
-    return [fact for fact, reason in zip(facts, reasons_to_skip(facts, settings), strict=True) if reason is None]
+    return Spool(fact for fact, reason in with_reasons(facts, settings) if reason is None)
 
 
 def _by_rules(fact: Fact) -> str | None:

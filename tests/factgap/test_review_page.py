@@ -46,7 +46,7 @@ def page_of(rows, findings):
     judged = {
         f.id: Finding(id=f.id, question=f.question, **fields) for f, fields in zip(file.facts, findings, strict=True)
     }
-    found = chosen.findings(judged)
+    found = chosen.findings(judged.values())
     return review_page(tally("m", "rows", [one.label for one in found.values()], list(found.values())), chosen, found)
 
 

@@ -1,37 +1,34 @@
 """A user's own file, in any format and shape: its rows, each row's assistant turns, and some rows written again.
 
 A format (`formats.py`) gives rows of named values and knows nothing of facts. A shape (`shapes.py`) finds the turns in
-one such row and knows nothing of files. `stream.py` joins the two. A `FactFile` keeps the turns, but not the file: to
-write rows, it streams them from the file again. docs/formats.md describes the formats and the shapes.
+one such row and knows nothing of files. `stream.py` joins the two. A `FactFile` keeps the turns, on disk if they
+are many, but not the file: to write rows, it streams them from the file again.
+docs/formats.md describes the formats and the shapes.
 """
 
-import gc
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property, partial
-from itertools import count
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from factgap_core.data.files.chosen import ChosenEdits, Copies
 from factgap_core.data.files.copying import NewTurn, OtherColumns, copied
 from factgap_core.data.files.formats import names_in
-from factgap_core.data.files.rewriting import answered
 from factgap_core.data.files.several import is_glob, matching_files, would_match
-from factgap_core.data.files.stream import Malformed, Row, RowStream, Turn, numbered
-from factgap_core.data.files.table import Chosen, Edit, Fault, Fields
+from factgap_core.data.files.stream import Malformed, Row, RowStream, Turn, with_unique_ids
+from factgap_core.data.files.table import Fault, Fields
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.file_options import FileOptions
+from factgap_core.spilling import Spool
 from factgap_core.storage import replacing
 
 __all__ = ["Copies", "Data", "FactFile", "Malformed", "NewTurn", "Row", "Turn"]
 
 Data = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Any
 """A path or a glob, a list of those, a Hub data set's name, a list of dicts, a DataFrame or a `datasets.Dataset`."""
-Copies = Mapping[int, Sequence[NewTurn]]
-"""By a row's index, the new rows that take its form and follow it."""
 
 
 class FactFile:
@@ -41,7 +38,7 @@ class FactFile:
     """For messages."""
     path: Path | None
     """None for several files, a Hub data set or a Python object."""
-    rows: list[Row]
+    rows: Sequence[Row]
     """In file order. There is at least one."""
     malformed: list[Malformed]
     """The rows that were skipped. They are not among `rows`, and are never written."""
@@ -51,9 +48,7 @@ class FactFile:
         self.name, self.malformed = stream.name, stream.malformed
         self.path = Path(self.name) if len(self._names) == 1 and Path(self.name).exists() else None
         self._table, self._shapes = stream.table, stream.shapes
-        with _without_collection():
-            self.rows = list(stream.rows())
-            deque(numbered(self.turns, lambda: (turn.fact for turn in self.turns)), maxlen=0)
+        self.rows = with_unique_ids(Spool(stream.rows()))
 
     @property
     def suffix(self) -> str:
@@ -77,10 +72,11 @@ class FactFile:
 
     def fields(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[Row, Fields]]:
         """Each row with its values, read again. A column whose name is not wanted may come without its value."""
-        rows = {row.index: row for row in self.rows}
-        for index, (_, fields) in enumerate(self._table.rows_with(is_wanted)):
-            if index in rows and not isinstance(fields, Fault):
-                yield rows[index], fields
+        in_the_table = enumerate(self._table.rows_with(is_wanted))
+        for row in self.rows:
+            fields = next(fields for index, (_, fields) in in_the_table if index == row.index)
+            if not isinstance(fields, Fault):
+                yield row, fields
 
     def write(
         self, path: Path, rows: Iterable[Row], answers: Mapping[str, str] | None = None, copies: Copies | None = None
@@ -143,29 +139,5 @@ class FactFile:
                         f"{pattern} would take in the result {output.name} as data.", "Choose another --out."
                     )
 
-    def _chosen(self, rows: Iterable[Row], answers: Mapping[str, str], copies: Copies) -> Chosen:
-        chosen: dict[int, list[Edit | None]] = {}
-        numbers = count(1)
-        for row in sorted(rows, key=lambda row: row.index):
-            is_edited = any(turn.fact.id in answers for turn in row.turns)
-            chosen[row.index] = [partial(self._edit, row, answers) if is_edited else None]
-            for new in copies.get(row.index, ()):
-                chosen[row.index].append(partial(copied, self._shapes, self._other_columns, new, next(numbers)))
-        return chosen
-
-    def _edit(self, row: Row, answers: Mapping[str, str], fields: Fields) -> Fields:
-        pairs = zip(row.turns, self._shapes.turns(fields), strict=True)
-        changes = [(reply, answers[turn.fact.id]) for turn, (_, reply) in pairs if turn.fact.id in answers]
-        return answered(fields, changes)
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """The collector would walk all rows read so far, again and again, and find no garbage among them."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+    def _chosen(self, rows: Iterable[Row], answers: Mapping[str, str], copies: Copies) -> ChosenEdits:
+        return ChosenEdits(self._shapes, rows, answers, copies, lambda: self._other_columns)

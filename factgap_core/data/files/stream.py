@@ -1,8 +1,9 @@
 """The rows of a user's data as a stream of turns, which holds one row at a time and a count of each id."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from factgap_core.data.files.formats import names_in, open_table
@@ -12,6 +13,7 @@ from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.file_options import FileOptions
 from factgap_core.progress import log
+from factgap_core.spilling import Spool, in_order
 
 
 @dataclass(slots=True)
@@ -99,6 +101,29 @@ def numbered(turns: Iterable[Turn], every_fact: Callable[[], Iterable[Fact]]) ->
             fields: dict[str, Any] = vars(turn.fact) | {"id": f"{own}-{number}"}
             turn.fact = Fact.model_construct(turn.fact.model_fields_set, **fields)
         yield turn
+
+
+def with_unique_ids(rows: Spool[Row]) -> Spool[Row]:
+    """Only the facts that are repeated are counted in memory."""
+
+    def plain_id(turn: Turn) -> str:
+        return turn.fact.id.partition("-")[0]
+
+    def repeats_in(some: Iterable[Row]) -> Iterator[Turn]:
+        return (turn for row in some for turn in row.turns if plain_id(turn) in repeated)
+
+    def renumbered() -> Iterator[Row]:
+        waiting: deque[Turn] = deque()
+        numbering = numbered(iter(waiting.popleft, None), lambda: (turn.fact for turn in repeats_in(rows)))
+        for row in rows:
+            for turn in repeats_in([row]):
+                waiting.append(turn)
+                next(numbering)
+            yield row
+
+    ids = in_order((plain_id(turn) for row in rows for turn in row.turns), key=str)
+    repeated = {id_ for id_, following in pairwise(ids) if id_ == following}
+    return Spool(renumbered()) if repeated else rows
 
 
 def _copies_in_earlier_relations(facts: Iterable[Fact]) -> dict[tuple[str, str], int]:
