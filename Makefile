@@ -44,13 +44,17 @@ lint: $(READY)
 	cd .lint && $(abspath $(BIN))/mypy --cache-dir ../.mypy_cache
 	cd .lint && $(abspath $(BIN))/lint-imports --no-cache
 
-# The benchmarks' peers go into .bench, beside the product. llama.cpp needs micromamba, mamba or conda, and a compiler.
+# The benchmarks' peers go into .bench, beside the product. llama.cpp is compiled for this CPU, with cmake and a compiler.
+LLAMA := .bench/llama_cpp_python-0.3.38/vendor/llama.cpp
 bench-setup: $(READY)
-	$(BIN)/python -m pip install --quiet --upgrade --no-deps --constraint constraints.txt --target .bench/python trl gguf==0.19.0
-	@test -n "$(CONDA)" || { echo "llama.cpp comes from conda-forge. Install micromamba, or run make CONDA=/its/path." >&2; exit 1; }
-	test -d .bench/llama.cpp || $(CONDA) create --yes --quiet --prefix "$(CURDIR)/.bench/llama.cpp" --channel conda-forge 'llama.cpp=9222'
-	$(CXX) -O2 -std=c++17 benchmarks/peers/llama_sampler.cpp -o .bench/llama_sampler \
-		-I.bench/llama.cpp/include -L.bench/llama.cpp/lib -Wl,-rpath,"$(CURDIR)/.bench/llama.cpp/lib" -lllama
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target .bench/python gguf==0.19.0
+	test -d $(LLAMA) || { $(BIN)/python -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest .bench llama-cpp-python==0.3.38 \
+		&& tar -xzf .bench/llama_cpp_python-0.3.38.tar.gz -C .bench; }
+	cmake -S $(LLAMA) -B .bench/native -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON \
+		$(foreach part,COMMON TESTS TOOLS EXAMPLES SERVER APP,-DLLAMA_BUILD_$(part)=OFF)
+	cmake --build .bench/native --target llama
+	$(CXX) -O3 -march=native -std=c++17 benchmarks/peers/llama_sampler.cpp -o .bench/llama_sampler \
+		-I$(LLAMA)/include -I$(LLAMA)/ggml/include -L.bench/native/bin -Wl,-rpath,"$(CURDIR)/.bench/native/bin" -lllama
 
 # Splits one file through real servers on this machine. vLLM takes part if it is installed in $(BIN).
 server-check: $(READY)

@@ -1,13 +1,19 @@
 """The answer tree against plain sampling, on the paper's probe: `python benchmarks/probe.py --json`.
 
-Every side runs all ten prompt sets, a greedy answer and 16 samples each, on EntityQuestions facts of two relations.
-The peers stop at the end of an answer, get the best of some settings, and are timed on a random part of the facts.
-  generate        transformers' own, batched
-  cached_sampler  llama.cpp with a shared prefix and parallel samples; it needs `make bench-setup`
+In each of ten rounds, every side in turn asks EntityQuestions facts of two relations under another prompt set, for a
+greedy answer and 16 samples. The rounds give each ratio its 95% interval. The peers stop at the end of an answer, and
+get the best of some settings.
+  generate   transformers' own, batched. It shares nothing between prompts, so each round gives it a few other facts
+  llama.cpp  compiled for this CPU by `make bench-setup`, with a shared prefix and parallel samples, on all the facts
+  vllm       with its prefix caching, on all the facts, where there is a GPU and it is installed
 """
 
 import sys
 import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import exp, log
 from pathlib import Path
 
 from measuring import Work, fastest, measured, options, show
@@ -17,101 +23,127 @@ from peers.transformers_generate import generate_plainly
 from factgap.splitting.probe import Prober
 from factgap.splitting.prompt_sets import PromptSets
 from factgap_core.data import entity_questions
-from factgap_core.engines.interface import Sampling
+from factgap_core.engines.interface import Request, Sampling, Verbatim
 from factgap_core.engines.local import LocalEngine
-from factgap_core.engines.prefix_groups import shared_length
-from factgap_core.engines.specs import ModelSpec
-from factgap_core.facts import Fact, by_relation
+from factgap_core.engines.specs import ModelSpec, has_vllm, open_engine
+from factgap_core.facts import by_relation
+from factgap_core.intervals import paired_interval
 from factgap_core.matching import shows_knowledge
 from factgap_core.prompts import limits
 from factgap_core.protocol import DataOptions, Probe, Prompting
 
 RELATIONS = ("P17", "P69")  # one that small models often know, and one that they seldom do
-PROBE, PROMPTING = Probe(full=True), Prompting()
+PROBE, PROMPTING = Probe(), Prompting()
+ENDING = limits("fewshot", PROMPTING)
+SAMPLING = Sampling(PROBE.samples, PROMPTING.decoding.temperature, PROMPTING.decoding.top_k, seed=0)
 
+Groups = list[list[list[int]]]
+"""For each relation, the ids of its prompts."""
 Replies = list[list[str]]
 """For each prompt, the greedy reply and then the samples."""
 
 
-def by_generate(reference: LocalEngine, groups: list[list[list[int]]]) -> tuple[Replies, Work, dict]:
-    model, tokens, ending = reference.copies[0], reference.tokens, limits("fewshot", PROMPTING)
-    sampling = Sampling(PROBE.samples, PROMPTING.decoding.temperature, PROMPTING.decoding.top_k, seed=0)
-    prompts = [prompt for group in groups for prompt in group]
+@dataclass
+class Peer:
+    ask: Callable[[Groups], tuple[Replies, Work]]
+    trial_seconds: dict[str, float]
+    """Under each setting that was tried."""
+
+
+def generate(reference: LocalEngine, trial: Groups) -> Peer:
+    model, tokens = reference.copies[0], reference.tokens
     sizes = (256, 1024) if model.device.type == "cuda" else (16, 32)
-    generate_plainly(model, tokens, prompts[:1], ending)  # warm-up
-    trial = (prompts * 8)[: max(sizes) // PROBE.samples]
-    rows, tried = fastest(sizes, lambda rows: generate_plainly(model, tokens, trial, ending, sampling, rows))
-    with measured(model) as work:
-        greedy, samples = (generate_plainly(model, tokens, prompts, ending, how, rows) for how in (None, sampling))
-    replies = [[reply.text for reply in (*first, *rest)] for first, rest in zip(greedy, samples, strict=True)]
-    return replies, work, {"rows": tried}
+    generate_plainly(model, tokens, trial[0][:1], ENDING)  # warm-up
+    few = trial[0][: max(sizes) // PROBE.samples]
+    rows, tried = fastest(sizes, lambda rows: generate_plainly(model, tokens, few, ENDING, SAMPLING, rows))
+
+    def ask(groups: Groups) -> tuple[Replies, Work]:
+        prompts = [prompt for group in groups for prompt in group]
+        with measured(model) as work:
+            greedy, samples = (generate_plainly(model, tokens, prompts, ENDING, how, rows) for how in (None, SAMPLING))
+        return [[reply.text for reply in (*first, *rest)] for first, rest in zip(greedy, samples, strict=True)], work
+
+    return Peer(ask, tried)
 
 
-def by_llama_cpp(reference: LocalEngine, groups: list[list[list[int]]]) -> tuple[Replies, Work, dict]:
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "model.gguf")
-        llama_cpp.write_gguf(reference.copies[0], file)
+def native_llama_cpp(reference: LocalEngine, trial: Groups, file: Path) -> Peer:
+    def run(groups: Groups, setting: tuple[int, int]) -> tuple[Replies, Work]:
+        return llama_cpp.replies(file, reference.tokens, groups, PROMPTING.decoding, PROBE.samples, setting)
 
-        def run(part: list[list[list[int]]], setting: tuple[int, int]) -> tuple[Replies, Work]:
-            return llama_cpp.replies(file, reference.tokens, part, PROMPTING.decoding, PROBE.samples, setting)
+    llama_cpp.write_gguf(reference.copies[0], file)
+    settings = [(at_once, flash) for at_once in (4, 15) for flash in (0, 1)]  # it has 256 sequences at most
+    tried = {setting: run([trial[0][:15]], setting)[1].seconds for setting in settings}
+    named = {f"{at_once} at once, flash {flash}": round(tried[at_once, flash], 2) for at_once, flash in tried}
+    return Peer(lambda groups: run(groups, min(tried, key=tried.__getitem__)), named)
 
-        settings = [(at_once, flash) for at_once in (4, 15) for flash in (0, 1)]  # it has 256 sequences at most
-        tried = {setting: round(run(groups[:1], setting)[1].seconds, 2) for setting in settings}
-        replies, work = run(groups, min(tried, key=tried.__getitem__))
-    return replies, work, {"questions_at_once, flash_attention": {str(key): tried[key] for key in tried}}
+
+def vllm(reference: LocalEngine, trial: Groups) -> Peer:
+    engine = open_engine(reference.spec.model_copy(update={"method": "vllm"}))
+
+    def ask(groups: Groups) -> tuple[Replies, Work]:
+        prompts = [Verbatim(ids=prompt) for group in groups for prompt in group]
+        with measured() as work:
+            found = engine.replies([Request(prompt, ENDING, how) for prompt in prompts for how in (None, SAMPLING)])
+        pairs = zip(found[::2], found[1::2], strict=True)
+        return [[reply.text for reply in (*greedy, *samples)] for greedy, samples in pairs], work
+
+    ask([trial[0][:4]])  # loads it
+    return Peer(ask, {})
 
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--facts", type=int, default=256)
-    parser.add_argument("--generate-facts", type=int, default=2)
-    parser.add_argument("--sampler-facts", type=int, default=30, help="0 does without llama.cpp")
+    parser.add_argument("--facts", type=int, default=128)
+    parser.add_argument("--generate-facts", type=int, default=4, help="in each round")
     arguments = parser.parse_args()
-    if arguments.sampler_facts and not llama_cpp.PROGRAM.exists():
-        print("llama.cpp is left out, as `make bench-setup` has not been run.", file=sys.stderr)
-        arguments.sampler_facts = 0
-
     train = entity_questions.pools(DataOptions()).train  # in a random order
     reference = LocalEngine(ModelSpec(model=arguments.model, precision=arguments.precision, chat_template=False))
-    prompt_sets, model = PromptSets(train, PROBE, PROMPTING), reference.copies[0]
+    model, chosen = reference.copies[0], [by_relation(train)[name][: arguments.facts // 2] for name in RELATIONS]
+    facts, few = [fact for group in chosen for fact in group], arguments.generate_facts // 2
 
-    def chosen(count: int) -> list[list[Fact]]:
-        return [by_relation(train)[relation][: count // 2] for relation in RELATIONS]
+    def prober(round_: int) -> Prober:
+        probe = Probe(sets=1, seed=round_)
+        return Prober(reference, PromptSets(train, probe, PROMPTING), probe, PROMPTING)
 
-    facts = [fact for group in chosen(arguments.facts) for fact in group]
-    Prober(reference, prompt_sets, Probe(sets=1), PROMPTING).findings(facts[:4])  # warm-up
-    with measured(model) as ours:
-        findings = {row.id: row for row in Prober(reference, prompt_sets, PROBE, PROMPTING).findings(facts)}
-    with measured(model) as early:
-        Prober(reference, prompt_sets, Probe(), PROMPTING).findings(facts)
+    def ids(sets: PromptSets, groups: list) -> Groups:
+        return [reference.tokens.prompts([sets.prompt(fact, 0) for fact in group]) for group in groups]
 
-    ratios, sides = {}, {"factgap": {"facts": len(facts), "seconds": round(ours.seconds, 1), "tokens": ours.tokens}}
-    peers = {
-        "generate": (by_generate, arguments.generate_facts),
-        "cached_sampler": (by_llama_cpp, arguments.sampler_facts),
-    }
-    for name, (peer, count) in ((name, peer) for name, peer in peers.items() if peer[1]):
-        asked = [(group, index) for group in chosen(count) for index in range(PROBE.sets)]
-        groups = [reference.tokens.prompts([prompt_sets.prompt(fact, i) for fact in group]) for group, i in asked]
-        replies, work, tried = peer(reference, groups)
-        part = [findings[fact.id] for group in chosen(count) for fact in group]
-        order = (fact for group, _ in asked for fact in group)
-        right = [[shows_knowledge(reply, fact) for reply in own] for fact, own in zip(order, replies, strict=True)]
-        # A peer that caches its prefixes would run them once for all the facts, and not once for each such part.
-        once = sum(map(shared_length, groups)) / work.tokens if name == "cached_sampler" else 0
-        ratios[name] = round(work.seconds * (once + (1 - once) * len(facts) / len(part)) / ours.seconds, 1)
-        sides[name] = {
-            "facts": len(part),
-            "seconds": round(work.seconds, 1),
-            "tokens": work.tokens,
-            "trial_seconds": tried,
-            "greedy_right": {"peer": sum(row[0] for row in right), "ours": sum(row.greedy_correct for row in part)},
-            "samples_right": {
-                "peer": sum(sum(row[1:]) for row in right),
-                "we_expect": round(sum(row.p_correct for row in part) * PROBE.sets * PROBE.samples, 1),
-            },
-        }
-    result = {"ratios": ratios, **sides, "further_gain_from_early_exit": round(ours.seconds / early.seconds, 2)}
+    warming = prober(-1)
+    warming.findings(facts[:4])
+    trial = ids(warming.prompt_sets, chosen)
+    ours, log_ratios, counts = Work(), defaultdict(list), defaultdict(Counter)
+    with tempfile.TemporaryDirectory() as folder:
+        peers = {"generate": generate(reference, trial)}
+        if llama_cpp.PROGRAM.exists():
+            peers["llama.cpp"] = native_llama_cpp(reference, trial, Path(folder, "model.gguf"))
+        else:
+            print("llama.cpp is left out, as `make bench-setup` has not been run.", file=sys.stderr)
+        if reference.on_gpu and has_vllm():
+            peers["vllm"] = vllm(reference, trial)
+        for round_ in range(PROBE.sets):
+            probing, before = prober(round_), ours.seconds
+            with measured(model, ours):
+                findings = {row.id: row for row in probing.findings(facts)}
+            for name, peer in peers.items():
+                groups = [group[round_ * few :][:few] for group in chosen] if name == "generate" else chosen
+                asked = [fact for group in groups for fact in group]
+                replies, work = peer.ask(ids(probing.prompt_sets, groups))
+                log_ratios[name].append(log(work.seconds / len(asked) / ((ours.seconds - before) / len(facts))))
+                counts[name].update(prompts=len(asked), seconds=work.seconds, tokens=work.tokens)
+                for fact, (greedy, *samples) in zip(asked, replies, strict=True):
+                    counts[name].update(
+                        greedy_right=shows_knowledge(greedy, fact),
+                        our_greedy_right=findings[fact.id].greedy_correct,
+                        samples_right=sum(shows_knowledge(sample, fact) for sample in samples),
+                        samples_we_expect=findings[fact.id].p_correct * PROBE.samples,
+                    )
+
+    result = {"factgap": {"prompts": len(facts) * PROBE.sets, "seconds": round(ours.seconds, 1), "tokens": ours.tokens}}
+    for name, peer in peers.items():
+        ratio = paired_interval(log_ratios[name])
+        result[name] = {"speed_up, low, high": [round(exp(value), 1) for value in (ratio.mean, ratio.low, ratio.high)]}
+        result[name] |= {key: round(value, 1) for key, value in counts[name].items()}
+        result[name]["trial_seconds"] = peer.trial_seconds
     show(arguments, result, ours, model.dtype, model.device)
 
 

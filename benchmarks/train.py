@@ -1,11 +1,10 @@
-"""Training steps against TRL's `SFTTrainer`: `python benchmarks/train.py --json`. It needs `make bench-setup`.
+"""Training steps against TRL's `SFTTrainer`: `python benchmarks/train.py --json`.
 
 Both take the same AdamW steps on the same batches of EntityQuestions, from the same weights. TRL gets token ids that
 are ready, no clipping, no checkpointing, the fused optimiser, and the fastest of some layouts: padded or padding-free,
 and on a CPU in several micro-batches, which fit its caches better. The first step of each side is a warm-up.
 """
 
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,6 +14,7 @@ from accelerate import Accelerator
 from datasets import Dataset
 from measuring import measured, options, show
 from transformers import PrinterCallback, TrainerCallback
+from trl import SFTConfig, SFTTrainer
 
 from factgap.training.batches import Example, Examples
 from factgap.training.learner import Learner
@@ -24,9 +24,6 @@ from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.loading import best_device, load_model, load_tokenizer, resolve_dtype
 from factgap_core.engines.tokens import Tokens
 from factgap_core.protocol import DataOptions, Prompting
-
-sys.path.append(str(Path(__file__).parents[1] / ".bench/python"))
-from trl import SFTConfig, SFTTrainer
 
 RATE = Training().learning_rate
 
