@@ -1,4 +1,4 @@
-# `make demo` and `make test` each set up .venv first, if it is missing or out of date.
+# `make demo` and `make test` each set up .venv first, if it is missing or out of date. The demo installs no test tools.
 
 PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
@@ -8,7 +8,7 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 
 .PHONY: demo test test-lowest model-check gpu-check lint reference bench-setup server-check
 
-demo: $(READY)
+demo: .venv/installed
 	$(BIN)/factgap demo --out runs/demo
 
 test: $(READY)
@@ -74,8 +74,8 @@ reference: $(READY)
 	$(BIN)/python -m lm_eval_tasks.reference.pack runs/reference/*
 
 # The start-up hook is copied, not linked, so a change to it needs another install.
-$(READY): pyproject.toml constraints.txt lm_eval_tasks/hook/factgap_hook.py
+$(READY) .venv/installed: pyproject.toml constraints.txt lm_eval_tasks/hook/factgap_hook.py
 	@test -n "$(PYTHON)" || { echo "factgap needs Python 3.11 or newer. Install it, or run make PYTHON=/its/path." >&2; exit 1; }
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.$(if $(filter $(READY),$@),[dev])'
+	touch .venv/installed $@

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from factgap import safeguards
+from factgap.analysis.cell import Cell
+from factgap.analysis.first_gap import first_gap
 from factgap.analysis.report import Report, build_report, check_report_files
 from factgap.grid import read_grid
 from factgap.plan import Plan
@@ -50,7 +52,18 @@ def run(
         return _run(study, out, overrides, cell)
 
 
-def _run(study: str | Path, out: str | Path | None, overrides: Mapping[str, Any] | None, cell: int | None) -> Report:
+def run_demo(out: Path, overrides: Mapping[str, Any]) -> Report:
+    with on_workers():
+        return _run(Path(__file__).with_name("demo.yaml"), out, overrides, cell=None, first_gap_early=True)
+
+
+def _run(
+    study: str | Path,
+    out: str | Path | None,
+    overrides: Mapping[str, Any] | None,
+    cell: int | None,
+    first_gap_early: bool = False,
+) -> Report:
     grid = read_grid(Path(study), Path(out) if out else None, overrides)
     plans = [Plan(one, Workspace(folder)) for folder, one in grid.chosen(cell).values()]
     reported = grid.out if cell is None else plans[0].workspace.root
@@ -65,7 +78,7 @@ def _run(study: str | Path, out: str | Path | None, overrides: Mapping[str, Any]
         _check_foreign_tasks(unfinished)
     for plan in plans:
         with Workspace.create(plan.workspace.root).locked():
-            Runner(plan, grid.reuse).run()
+            Runner(plan, grid.reuse).run(first_gap_early)
     return build_report(reported)
 
 
@@ -103,12 +116,14 @@ class Runner:
         others = {marker.parents[1].resolve() for marker in markers} - {self.workspace.root.resolve()}
         self.ledger = Ledger(self.workspace.root, tuple(sorted(others)))
 
-    def run(self) -> None:
+    def run(self, first_gap_early: bool = False) -> None:
         self._write_plan()
         self.prepare()
         for arm in self.plan.study.arms:
             self._do(self.plan.arm(arm), lambda arm=arm: self._preparation.arm(arm))
         stop_workers()  # training needs their GPUs
+        if first_gap_early:
+            self._tell_the_first_gap()
         for arm, seed in self.plan.runs:
             self._train(arm, seed)
             self._score(arm, seed)
@@ -133,6 +148,21 @@ class Runner:
 
     def pending(self) -> list[Scoring]:
         return [one for one in self.plan.design.scorings if not self.ledger.is_settled(self.plan.scoring(one))]
+
+    def _tell_the_first_gap(self) -> None:
+        """Trains every arm before the slower scorings, and says what the zero-shot gap is at convergence."""
+        first = [one for one in self.pending() if (one.task, one.checkpoint) == (self._own_task, "convergence")]
+        for scoring in first:
+            assert scoring.seed is not None, "only the untuned model has none"
+            self._train(scoring.arm, scoring.seed)
+            self._score_checkpoint(str(self.workspace.run_folder(scoring.arm, scoring.seed) / "convergence"), [scoring])
+        if first:
+            self._write_design(self.pending())
+            log.info("%s", first_gap(Cell.read(self.workspace), self._own_task))
+
+    @property
+    def _own_task(self) -> str:
+        return f"{self.plan.source.family}_id"
 
     def _prepare_tasks(self) -> None:
         self._put_away_what_is_left_over()

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from factgap.cli.options import Overrides, ReportAsJson
-from factgap.cli.run import run
 
 
 def demo(
@@ -15,4 +14,8 @@ def demo(
     overrides: Overrides = None,
 ) -> None:
     """Run a whole small study: SmolLM2-135M on cities and their countries, from GeoNames."""
-    run(Path(__file__).parents[1] / "demo.yaml", out, as_json=as_json, overrides=overrides)
+    from factgap.analysis.report import show
+    from factgap.grid import parse_overrides
+    from factgap.runner import run_demo
+
+    show(run_demo(out, parse_overrides(overrides or [])), as_json)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import factgap
+from factgap.analysis.blocks import points
 from tests.analysis.browser import check_page
 
 
@@ -27,6 +28,8 @@ def test_the_demo_runs_from_end_to_end_on_a_real_model(tmp_path):
     assert rows["custom_id_fewshot"]["a"] > 0
     assert "zero-shot" in done.stdout
     assert "Probing" in done.stderr
+    _, told, later = done.stderr.partition(f"That is a gap of {points(rows['custom_id']['gap'])} points")
+    assert told and "Scoring" in later
     check_page(tmp_path / "runs/demo/report.html")
 
 
