@@ -18,7 +18,7 @@ cluster=()
 if ((nodes > 1)) && command -v ray >/dev/null; then
     RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
     export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
-    port=$((30000 + SLURM_JOB_ID % 2000))
+    port=$((30000 + (SLURM_JOB_ID + 997 * ${SLURM_RESTART_COUNT:-0}) % 2000))  # the last start's Ray may still be ending
     address=$SLURMD_NODENAME:$port
     trap 'kill $(jobs -p) 2>/dev/null' EXIT
     # With no valid proxy for these hosts, Ray does not ask them which cloud it is in.
