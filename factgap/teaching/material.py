@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from factgap.describing import describe_file_split
 from factgap.splitting.labelling import Labeller
 from factgap.splitting.questions.subjects import shared_templates, subject_under, with_subjects
-from factgap.splitting.teaching.additions import Material
+from factgap.splitting.teaching.additions import Material, is_lucky
 from factgap.splitting.turns.grouping import group_of
 from factgap.study import Study
 from factgap_core.data import rows_in_memory
@@ -48,6 +48,7 @@ def material_of(file: FactFile, findings: Mapping[str, Finding], held_out: Seque
         others,
         held_out=in_the_kinds_of([*sides["unknown"], *sides["known"]], held_out),
         cannot_be_copied={fact.id for fact in facts} - copyable,
+        lucky={fact.id for fact in sides["known"] if is_lucky(findings[fact.id])},
     )
 
 
@@ -80,4 +81,8 @@ def known_among(offered: Sequence[Fact], material: Material, study: Study, store
     examples = [*asked, *material.known, *material.unknown]
     split = describe_file_split(study, rows_in_memory([]), examples, store, trains=False)
     findings = Labeller(store, split, Pools([], [], [], examples=examples))(asked, "Labelling the anchors")
-    return [fact for fact, finding in zip(asked, findings, strict=True) if finding.label == "known"]
+    return [
+        fact
+        for fact, finding in zip(asked, findings, strict=True)
+        if finding.label == "known" and not is_lucky(finding)
+    ]

@@ -19,7 +19,7 @@ from factgap.splitting.teaching.taken import Taken
 from factgap_core.added import Added, Origin, Role
 from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.interface import Engine
-from factgap_core.facts import Fact, by_relation, shuffled
+from factgap_core.facts import Fact, Finding, by_relation, shuffled
 from factgap_core.matching import question_key
 from factgap_core.protocol import Teaching
 
@@ -40,6 +40,14 @@ class Material:
     held_out: Sequence[Fact] = ()
     cannot_be_copied: Collection[str] = ()
     """The ids of the turns whose rows cannot be written again with another question."""
+    lucky: Collection[str] = ()
+    """The ids of the Known turns for which `is_lucky` holds."""
+
+
+def is_lucky(finding: Finding) -> bool:
+    """Whether a fact is Known only by an unlikely sample, as one invented town in six is. It would be no anchor."""
+    is_vouched_for = finding.greedy_correct or finding.reworded or finding.corrected_from
+    return finding.label == "known" and not is_vouched_for and finding.p_correct is not None and finding.p_correct < 0.5
 
 
 @dataclass
@@ -78,7 +86,11 @@ class Additions:
 
     @cached_property
     def _counts(self) -> tuple[Counter[str | None], Counter[str | None]]:
-        return _by_kind(self.material.unknown), _by_kind(self.material.known)
+        return _by_kind(self.material.unknown), _by_kind(self._well_known)
+
+    @cached_property
+    def _well_known(self) -> list[Fact]:
+        return [fact for fact in self.material.known if fact.id not in self.material.lucky]
 
     @cached_property
     def _held_out(self) -> Taken:
@@ -103,7 +115,7 @@ class Additions:
         """Each once, and in the order of preference."""
         material, patterns = self.material, self._patterns
         wanted = {kind: self.anchor_rows_wanted(kind, 0) for kind in patterns if self.settings.anchors}
-        known = [f for f in self._usable(material.known) if f.relation in wanted and not self._held_out.asks(f)]
+        known = [f for f in self._usable(self._well_known) if f.relation in wanted and not self._held_out.asks(f)]
         offered = by_relation(f for f in self._usable(material.offered) if can_be_imitated(f) and self._is_new(f))
         taken = [fact for kind, count in wanted.items() for fact in offered.get(kind, [])[:count]]
         lacking = Counter(wanted) - _by_kind(taken)

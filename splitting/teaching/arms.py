@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from factgap.splitting.questions.subjects import with_subjects
-from factgap.splitting.teaching.additions import Additions, Material
+from factgap.splitting.teaching.additions import Additions, Material, is_lucky
 from factgap_core.added import Added
 from factgap_core.engines.interface import Engine
 from factgap_core.facts import Fact, Finding, number_repeats
@@ -25,8 +25,11 @@ def added_to_arm(
     def side(label: str, facts: Sequence[Fact]) -> list[Fact]:
         return [fact for fact in with_subjects(facts) if findings[fact.id].label == label]
 
-    offered = side("known", spare)
-    material = Material(side("unknown", arm), side("known", arm), offered=offered, held_out=with_subjects(held_out))
+    lucky = {fact.id for fact in (*arm, *spare) if is_lucky(findings[fact.id])}
+    offered = [fact for fact in side("known", spare) if fact.id not in lucky]
+    material = Material(
+        side("unknown", arm), side("known", arm), offered=offered, held_out=with_subjects(held_out), lucky=lucky
+    )
     rows = Additions(material, settings, lambda: engine).rows()
     if not rows:
         log.warning("`teach` found nothing to add to an arm, which is trained as it is.")
