@@ -7,10 +7,12 @@ import yaml
 
 import factgap
 from factgap.splitting.questions.famous import famous_questions
+from factgap.splitting.teaching.additions import Additions, Material, is_lucky
 from factgap.splitting.teaching.sensible import SubjectsLike, with_familiar_subjects
 from factgap.splitting.teaching.taken import Taken
 from factgap_core.engines.interface import Reply, ScoredToken
-from factgap_core.facts import Fact
+from factgap_core.facts import Fact, Finding
+from factgap_core.protocol import Teaching
 from factgap_core.workspace import Workspace
 from tests.towns import town_study
 
@@ -63,6 +65,24 @@ def test_the_model_goes_on_from_a_templates_first_words_and_must_keep_to_it():
     ]
     written = famous_questions(SimpleNamespace(replies=replies), facts, {"born": 4}, "teach")
     assert (asked, [fact.question for fact in written]) == (["Where was"], ["Where was Jane Austen born?"])
+
+
+def test_a_row_that_is_known_by_a_lucky_sample_is_no_anchor_and_no_example(monkeypatch):
+    def finding(fact, **fields):
+        return Finding(id=fact.id, question=fact.question, label="known", **fields)
+
+    def written(model, facts, known, wanted, is_allowed):
+        shown.extend(known)
+        return []
+
+    guessed, answered, shown = about("Lelkuger"), about("Lima"), []
+    assert is_lucky(finding(guessed, p_correct=0.007, samples_correct=1))
+    assert not is_lucky(finding(answered, p_correct=0.3, greedy_correct=1))
+    assert not is_lucky(finding(guessed, p_correct=0.0, corrected_from="unknown"))
+    monkeypatch.setattr("factgap.splitting.teaching.additions.written_anchors", written)
+    material = Material([about(f"Vel{end}") for end in "abcd"], [guessed, answered], lucky={guessed.id})
+    rows = Additions(material, Teaching(rewordings=0), lambda: None).rows()
+    assert ([row.question for row in rows], shown) == ([answered.question] * 3, [answered])
 
 
 def test_an_arm_gets_true_anchors_that_are_neither_asked_nor_shown(town_model, towns, town_workspace, tmp_path):
