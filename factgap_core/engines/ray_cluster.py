@@ -35,7 +35,8 @@ PRIVATE = {
 """The environment in which Ray is started on this machine."""
 _OBJECT_STORE_BYTES = 2**29
 """Only questions and findings pass through it. Ray's default is 30% of the memory."""
-_LOSSES_IN_A_ROW = 3
+_LOSSES_IN_A_ROW = 4
+"""One dead node can cost two, since Ray lists it as alive for some seconds."""
 
 
 class Cluster:
