@@ -1,9 +1,9 @@
-"""Writes a chat file, has `factgap teach` add to it, trains a LoRA adapter on each with TRL, and checks both.
+"""Writes a chat file, has `factgap teach` add to it, trains a LoRA adapter on each with TRL, and checks them.
 
     python benchmarks/teaching/with_trl.py runs/teaching/trl
 
-The file has 48 invented towns, each in a real country, and the held-out questions are from the cities' test pool. Both
-adapters take the same steps. What exists in the folder is not made again.
+The file has 48 invented towns, each in a real country, and the held-out questions are from the cities' test pool. `teach`
+is run alone, and with real cities as `--anchors`. All adapters take the same steps. What exists is not made again.
 """
 
 import argparse
@@ -62,15 +62,18 @@ def main() -> None:
     write_jsonl(file, map(as_chat, invented_towns(like=pools.train[:FACTS])))
     write_jsonl(holdout, map(as_chat, pools.test[:HELD_OUT]))
     taught = factgap.teach(MODEL, file, out / "teach", holdout=holdout, overrides=SETTINGS)
-    adapters = {out / "as_is": file, out / "taught": taught.path}
+    write_jsonl(true := out / "cities.jsonl", map(as_chat, pools.train[FACTS : 4 * FACTS]))
+    given = {"labels": out / "teach", "anchors": true, "holdout": holdout, "overrides": SETTINGS}
+    anchored = factgap.teach(MODEL, file, out / "teach_with_anchors", **given)
+    adapters = {out / "as_is": file, out / "taught": taught.path, out / "anchored": anchored.path}
     for adapter, rows in adapters.items():
         if not (adapter / "adapter_config.json").exists():
             release_memory()
             train(rows, adapter)
     asked = {"holdout": holdout, "general": "common", "sample": HELD_OUT, "overrides": SETTINGS}
-    result = factgap.check(list(adapters), taught.path, out / "check", **asked)
-    for row in result.measures:
-        print(json.dumps(row.model_dump(include={"model", "name", "n", "base", "tuned", "ci_low", "ci_high"})))
+    for adapter, rows in adapters.items():  # each with its own file, so that it is asked nothing that was added
+        for row in factgap.check(adapter, rows, out / "check", labels=out / "teach", **asked).measures:
+            print(json.dumps(row.model_dump(include={"model", "name", "n", "base", "tuned", "ci_low", "ci_high"})))
 
 
 if __name__ == "__main__":
