@@ -53,10 +53,10 @@ class Lesson:
         return {"taught": self.unknown, "reworded": reworded, "kept": self.kept, "made_up": made_up}
 
 
-def lesson_of(name: str, pool: str, demo: Path, out: Path) -> Lesson:
+def lesson_of(name: str, pool: str, demo: Path, out: Path, precision: str) -> Lesson:
     pools = SOURCES["eq" if name == "eq" else "cities"].pools(DataOptions())
     if name == "eq":
-        unknown, known = _entity_questions(out / "eq")
+        unknown, known = _entity_questions(out / f"eq-{precision}", precision)
     else:
         unknown, known = Workspace(demo).arm("unknown"), Workspace(demo).arm("known")
     if name == "invented":
@@ -64,12 +64,12 @@ def lesson_of(name: str, pool: str, demo: Path, out: Path) -> Lesson:
     return Lesson(unknown, known, [*pools.validation, *pools.test], getattr(pools, pool)[:_QUESTIONS])
 
 
-def _entity_questions(folder: Path) -> tuple[list[Fact], list[Fact]]:
+def _entity_questions(folder: Path, precision: str) -> tuple[list[Fact], list[Fact]]:
     """128 Unknown facts of 300, and the Known ones among those."""
     workspace = Workspace(folder)
     if not workspace.split_file.exists():
         sizes = {"train": 300, "validation": 1, "test": 1}
-        settings = {"sizes": sizes, "precision": "fastest", "probe": {"sets": 3}, "demonstrations": {"sets": 1}}
+        settings = {"sizes": sizes, "precision": precision, "probe": {"sets": 3}, "demonstrations": {"sets": 1}}
         factgap.split(MODEL, "eq", folder, overrides=settings)
     findings = workspace.findings()
     unknown, known = (

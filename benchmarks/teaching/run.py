@@ -2,8 +2,9 @@
 
     python benchmarks/teaching/run.py cities --pool test --arms untuned as_is teach --seeds 0 1 2 --out runs/teaching
 
-It needs the demo's workspace. Each run adds a line to `results.jsonl` beside this file, with a 1 for each right reply,
-and is not made again. The replies go into `--out`. docs/teaching_results.py makes the tables and the figure.
+It needs the workspace of `factgap demo --set precision=float32`. Each run adds a line to `results.jsonl` beside this file,
+with a 1 for each right reply, and is not made again. The replies go into `--out`. docs/teaching_results.py makes the
+tables and the figure.
 """
 
 import argparse
@@ -38,7 +39,6 @@ from factgap_core.storage import write_jsonl
 
 RESULTS = Path(__file__).with_name("results.jsonl")
 BATCH = 32
-PRECISION = str(resolve_dtype("fastest", best_device())).removeprefix("torch.")
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,9 @@ def batches_of(facts: Sequence[Fact], tokens: Tokens, seed: int, steps: int) -> 
     return [list(islice(stream, BATCH)) for _ in range(steps)]
 
 
-def trained(lesson: Lesson, remedy: Remedy, seed: int, steps: int, folder: Path, untuned: Engine) -> Engine:
+def trained(
+    lesson: Lesson, remedy: Remedy, seed: int, steps: int, folder: Path, untuned: Engine, precision: str
+) -> Engine:
     material = Material(lesson.unknown, [], offered=lesson.known * remedy.true_anchors, held_out=lesson.held_out)
     rows = Additions(material, remedy.added, lambda: untuned).rows()
     write_jsonl(folder / "added.jsonl", rows)
@@ -114,15 +116,15 @@ def trained(lesson: Lesson, remedy: Remedy, seed: int, steps: int, folder: Path,
         batches = batches_of([*lesson.unknown, *added], tokens, seed, steps)
     training = Training(batch_size=BATCH, lora=Lora() if remedy.lora else None)
     job = Job(model=MODEL, train=folder, validation=folder, out=folder, seed=seed, training=training)
-    accelerator = Accelerator(mixed_precision="bf16" if PRECISION == "bfloat16" else "no")
-    learner = (Distilling if remedy.kl else Learner)(job, PRECISION, 512, accelerator)
+    accelerator = Accelerator(mixed_precision="bf16" if precision == "bfloat16" else "no")
+    learner = (Distilling if remedy.kl else Learner)(job, precision, 512, accelerator)
     if remedy.kl:
         learner.hold_to_the_untuned_model(added, tokens)
     for batch in batches:
         learner.step(batch, 1e-3 if remedy.lora else 1e-4)
     model = accelerator.unwrap_model(learner.model, keep_fp32_wrapper=False)
     accelerator.free_memory()
-    return LocalEngine.around(model.to(getattr(torch, PRECISION)).eval().requires_grad_(False), tokens)
+    return LocalEngine.around(model.to(getattr(torch, precision)).eval().requires_grad_(False), tokens)
 
 
 def verdicts(engine: Engine, facts: Sequence[Fact], examples: Sequence[Fact], file: Path) -> str:
@@ -143,14 +145,16 @@ def main() -> None:
     parser.add_argument("--arms", nargs="+", choices=["untuned", *REMEDIES], required=True)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--passes", type=int, default=10, help="the steps are so many passes over the file as it is")
+    parser.add_argument("--precision", choices=["fastest", "float32", "bfloat16"], default="fastest")
     parser.add_argument("--demo", type=Path, default=Path("runs/demo"))
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--results", type=Path, default=RESULTS)
     options = parser.parse_args()
     keep_freed_memory()
 
-    lesson = lesson_of(options.facts, options.pool, options.demo, options.out)
-    untuned = open_engine(ModelSpec(model=MODEL, precision=PRECISION), Store(options.out / "store"))
+    precision = str(resolve_dtype(options.precision, best_device())).removeprefix("torch.")
+    lesson = lesson_of(options.facts, options.pool, options.demo, options.out, precision)
+    untuned = open_engine(ModelSpec(model=MODEL, precision=precision), Store(options.out / "store"))
     steps = options.passes * len(lesson.unknown) // BATCH
     for seed in options.seeds:
         for arm in options.arms:
@@ -163,11 +167,11 @@ def main() -> None:
             if arm == "untuned":
                 engine, examples, questions = untuned, lesson.known, {"kept": lesson.kept}
             else:
-                engine = trained(lesson, REMEDIES[arm], seed, steps, folder, untuned)
+                engine = trained(lesson, REMEDIES[arm], seed, steps, folder, untuned, precision)
                 examples, questions = [], lesson.questions
             found = {name: verdicts(engine, own, examples, folder / f"{name}.jsonl") for name, own in questions.items()}
             with options.results.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(run | {"precision": PRECISION} | found) + "\n")
+                file.write(json.dumps(run | {"precision": precision} | found) + "\n")
             shares = {name: round(100 * marks.count("1") / len(marks), 1) for name, marks in found.items()}
             shares |= {"made_up": found["made_up"].count("0")} if "made_up" in found else {}
             print(run, shares, f"{time.process_time() - start:.0f} CPU seconds", flush=True)
