@@ -2,9 +2,9 @@
 
     python benchmarks/teaching/run.py cities --pool test --arms untuned as_is teach --seeds 0 1 2 --out runs/teaching
 
-It needs the workspace of `factgap demo --set precision=float32`. Each run adds a line to `results.jsonl` beside this file,
-with a 1 for each right reply, and is not made again. The replies go into `--out`. docs/teaching_results.py makes the
-tables and the figure.
+It needs the workspace of `factgap demo --set precision=float32`. Each run adds a line to `results.jsonl` beside this
+file, with a 1 for each right reply, and is not made again. The replies go into `--out`. docs/teaching_results.py makes
+the tables and the figure.
 """
 
 import argparse

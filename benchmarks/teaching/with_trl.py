@@ -2,8 +2,8 @@
 
     python benchmarks/teaching/with_trl.py runs/teaching/trl
 
-The file has 48 invented towns, each in a real country, and the held-out questions are from the cities' test pool. `teach`
-is run alone, and with real cities as `--anchors`. All adapters take the same steps. What exists is not made again.
+The file has 48 invented towns, each in a real country, and the held-out questions are from the cities' test pool.
+`teach` is run alone, and with real cities as `--anchors`. All adapters take the same steps. What exists is kept.
 """
 
 import argparse
