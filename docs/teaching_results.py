@@ -49,6 +49,10 @@ def _cells(runs: list[dict], plain: list[dict]) -> list[str]:
     return cells
 
 
+def _seeds(runs: list[dict]) -> str:
+    return "one seed" if len(runs) == 1 else f"{len(runs)} seeds"
+
+
 def on_test() -> str:
     rows = []
     for facts, name in FACTS.items():
@@ -56,9 +60,9 @@ def on_test() -> str:
         if teach:
             top, bottom, kept = (shares(runs, "kept").mean() for runs in (untuned, plain, teach))
             rows.append([name, "untuned, few-shot", "", "", points(top), ""])
-            rows.append(["", f"as it is, {len(plain)} seeds", *_cells(plain, plain), ""])
+            rows.append(["", f"as it is, {_seeds(plain)}", *_cells(plain, plain), ""])
             won_back = f"**{(kept - bottom) / (top - bottom):.0%}**"
-            rows.append(["", f"teaching file, {len(teach)} seeds", *_cells(teach, plain), won_back])
+            rows.append(["", f"teaching file, {_seeds(teach)}", *_cells(teach, plain), won_back])
     return markdown(["facts", "model", "taught", "taught, in new words", "held out", "won back"], rows)
 
 
