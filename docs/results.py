@@ -77,7 +77,12 @@ def statements(row: Headline) -> list[tuple[str, dict]]:
     found = []
     for place, wording in enumerate(of(next(iter(REPORTS)))):
         study = ELSEWHERE.get((row.claim, place), row.study)
-        missing = wording | {"verdict": "not tested", "reason": "its study has not been run.", "evidence": []}
+        missing = wording | {
+            "verdict": "not tested",
+            "reason": "its study has not been run.",
+            "would_take": "",
+            "evidence": [],
+        }
         found.append((study, of(study)[place] if study in REPORTS else missing))
     return found
 
@@ -107,7 +112,7 @@ def claims() -> str:
 
 def details() -> str:
     rows = [
-        [row.claim, one["statement"], f"`{study}`", f"*{one['verdict']}*: {one['reason']}"]
+        [row.claim, one["statement"], f"`{study}`", f"*{one['verdict']}*: {one['reason']} {one['would_take']}".strip()]
         for row in ROWS
         for study, one in statements(row)
         if study in REPORTS

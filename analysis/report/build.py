@@ -18,6 +18,7 @@ from factgap.analysis.report.paper_tables import paper_tables
 from factgap.analysis.report.questions import find_disagreements
 from factgap.analysis.terminal import console, plain, print_table
 from factgap.analysis.verdicts import Claim
+from factgap.analysis.what_it_would_take import what_it_would_take
 from factgap_core.ownership import Owned
 from factgap_core.storage import to_json, write_text
 from factgap_core.workspace import Workspace
@@ -71,6 +72,7 @@ def build_report(folder: Path) -> Report:
             under_prompts=opening.under_prompts(cells[0]) if len(cells) == 1 else "",
             how_sure=opening.how_sure(cells[0]) if len(cells) == 1 else "",
             next_steps=list(dict.fromkeys(step for cell in cells for step in opening.next_steps(cell))),
+            what_it_would_take=what_it_would_take,
             sections=sections,
             files=FILES,
             disagreements=find_disagreements(cells),

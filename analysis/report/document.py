@@ -7,6 +7,7 @@ from factgap.analysis.blocks import Table
 from factgap.analysis.cell import Cell
 from factgap.analysis.gaps import Gap, Unpaired
 from factgap.analysis.verdicts import Claim, Statement
+from factgap.analysis.what_it_would_take import what_it_would_take
 from factgap_core.storage import Record
 
 
@@ -64,7 +65,13 @@ def report_json(report: Report) -> dict[str, object]:
 
 def claim_json(claim: Claim) -> dict[str, object]:
     statements = [
-        {"statement": one.text, "verdict": one.verdict, "reason": one.reason, "evidence": _evidence(one)}
+        {
+            "statement": one.text,
+            "verdict": one.verdict,
+            "reason": one.reason,
+            "would_take": what_it_would_take(one),
+            "evidence": _evidence(one),
+        }
         for one in claim.statements
     ]
     return {"claim": claim.name, "verdict": claim.verdict, "label": claim.label, "statements": statements}

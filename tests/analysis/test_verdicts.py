@@ -10,6 +10,7 @@ from factgap.analysis.report.opening import under_prompts
 from factgap.analysis.scores import Scores
 from factgap.analysis.selection import audit
 from factgap.analysis.verdicts import Claim, Evidence, Statement
+from factgap.analysis.what_it_would_take import what_it_would_take
 from factgap_core.intervals import Difference, paired_interval
 from factgap_core.protocol import Arm
 from factgap_core.storage import write_json
@@ -52,6 +53,27 @@ def test_a_test_against_on_one_seed_neither_contradicts_nor_is_passed_over():
     assert alone.reason.startswith("1 test against on one seed.")
     assert replace(alone, evidence=[against, in_favour, in_favour]).verdict == "inconclusive"
     assert replace(alone, evidence=[replace(against, seeds=2)]).verdict == "contradicted"
+
+
+@pytest.mark.parametrize(
+    ("expectation", "pieces", "sentence"),
+    [
+        ("gap", [(0.1, 0.02)], ""),
+        ("gap", [], ""),
+        # 1,001 × (2.80 × 0.02 / 0.02)² is 7,857, and a third more is 10,476.
+        ("positive", [(0.02, 0.02)], "It would take about 7,900 test questions"),
+        ("vanishes", [(0.01, 0.02)], "It would take about 10,500 test questions"),
+        ("positive", [(0, 0.001)], "It would take more test questions."),
+        (
+            "gap",
+            [(-0.1, 0.02), (0, 0.02, WORDING)],
+            "It would take arms that word their answers alike, and three seeds.",
+        ),
+    ],
+)
+def test_an_inconclusive_statement_says_what_it_would_take(expectation, pieces, sentence):
+    statement = Statement("", expectation, [evidence(*piece) for piece in pieces], "", compares_runs=True)
+    assert what_it_would_take(statement).partition(", if ")[0] == sentence
 
 
 def test_gaps_that_reverse_still_count_among_the_tests():
