@@ -2,8 +2,10 @@
 
 Left to imitate obscure subjects, a small model makes up more of them, and has a steady answer to hardly any. Asked for
 famous ones, it drops the template. So it is asked for famous ones, and given the template's first words to go on from.
+A chat model imitates whatever subjects it is shown, so it sees none of the file's, only the template.
 """
 
+import random
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 
@@ -15,6 +17,17 @@ from factgap_core.prompts import Limits, Prompt
 
 _CUE = "Question:"
 _REQUEST = f"Here are some easy questions, about the most famous people, places and works in the world.\n{_CUE}"
+_CHAT_REQUEST = "Fill the gap with a world-famous name, so that the question is easy: {}"
+_FILLED = (
+    ("Who wrote ___?", "Who wrote Hamlet?"),
+    ("In which city does ___ stand?", "In which city does Big Ben stand?"),
+    ("When was ___ born?", "When was Albert Einstein born?"),
+    ("What does ___ make?", "What does Toyota make?"),
+    ("Which sea is ___ next to?", "Which sea is Barcelona next to?"),
+    ("Who directed ___?", "Who directed Jaws?"),
+    ("How long is ___?", "How long is the Nile?"),
+    ("Which sport does ___ play?", "Which sport does Lionel Messi play?"),
+)
 _SHOWN = 3
 _A_PROMPT = 16
 _LIMITS = Limits(32, ("\n",))
@@ -35,9 +48,10 @@ def famous_questions(
         kind = Kind.of(own)
         for start, template in zip(range(0, tries[relation], _A_PROMPT), cycle(kind.templates)):
             examples = shuffled(own, "famous", purpose, start)[:_SHOWN]
-            prompt = Prompt(_REQUEST, tuple((_CUE, fact.question) for fact in examples), separator="\n")
+            seed = seed_of(purpose, relation, start)
+            prompt = _chat_prompt(template, seed) if engine.chat_template else _plain_prompt(examples)
             opening = template.partition(GAP)[0].rstrip()
-            sampling = Sampling(_A_PROMPT, 1.0, 40, seed_of(purpose, relation, start))
+            sampling = Sampling(_A_PROMPT, 1.0, 40, seed)
             requests.append(Request(Continuation(prompt, opening) if opening else prompt, _LIMITS, sampling))
             asked.append((kind, opening, examples[0]))
     # The model must end the question as the template does. Where Henry Ford was founded, it would rather not ask.
@@ -48,3 +62,13 @@ def famous_questions(
         if reply.is_whole
     )
     return distinct(written, [*facts, *taken])
+
+
+def _plain_prompt(examples: Sequence[Fact]) -> Prompt:
+    return Prompt(_REQUEST, tuple((_CUE, fact.question) for fact in examples), separator="\n")
+
+
+def _chat_prompt(template: str, seed: int) -> Prompt:
+    shown = random.Random(seed).sample(_FILLED, _SHOWN)
+    examples = tuple((_CHAT_REQUEST.format(gapped), filled) for gapped, filled in shown)
+    return Prompt(_CHAT_REQUEST.format(template.replace(GAP, "___")), examples)

@@ -16,7 +16,7 @@ _ROUNDS = 8
 """In each, the model writes about as many questions as are wanted in all. A small model's are mostly of no use."""
 _FEWEST_TRIES = 32
 _POOR_YIELD = 0.02
-"""If fewer of a kind's tries give an anchor in the first round, the model cannot imitate the file's subjects, as
+"""If fewer of a kind's tries so far have given an anchor, the model cannot imitate the file's subjects, as
 when they are private or invented. It then starts from famous ones."""
 _ENOUGH_TO_IMITATE = 6
 
@@ -50,8 +50,8 @@ def written_anchors(
         tries = {kind: max(count, _FEWEST_TRIES) for kind, count in wanted.items() if found[kind] < count}
         if not tries:
             break
-        if number == 1:
-            poor = {k for k in tries if found[k] < _POOR_YIELD * tries[k] and can_be_filled(engine, kinds[k])}
+        lagging = (kind for kind in tries if found[kind] < _POOR_YIELD * tries[kind] * number)
+        poor |= {kind for kind in lagging if can_be_filled(engine, kinds[kind])}
         unstarted = {kind for kind in poor if found[kind] < _ENOUGH_TO_IMITATE}
         imitated, filled = ([f for k in tries if (k in unstarted) == side for f in kinds[k]] for side in (False, True))
         purpose, shown = f"{_PURPOSE} {number}", [*known, *varied(steady)]

@@ -7,6 +7,7 @@ import yaml
 
 import factgap
 from factgap.splitting.questions.famous import famous_questions
+from factgap.splitting.teaching import anchors
 from factgap.splitting.teaching.additions import Additions, Material, is_lucky
 from factgap.splitting.teaching.sensible import SubjectsLike, with_familiar_subjects
 from factgap.splitting.teaching.taken import Taken
@@ -53,18 +54,31 @@ def test_a_name_whose_end_the_model_only_guesses_is_garbled():
     assert with_familiar_subjects(engine, [about("Vardaco"), about("Cusco")]) == [about("Cusco")]
 
 
-def test_the_model_goes_on_from_a_templates_first_words_and_must_keep_to_it():
+@pytest.mark.parametrize("chat", [False, True])
+def test_the_model_goes_on_from_a_templates_first_words_and_must_keep_to_it(chat):
     asked = []
 
     def replies(requests, description):
-        asked.extend(request.prompt.text for request in requests)
+        asked.extend(request.prompt for request in requests)
         return [[Reply(text) for text in (" Jane Austen born?", " he born?", " Bo Li born?", " Rome founded?")]]
 
     facts = [
         about(name, template="Where was {} born?").model_copy(update={"relation": "born"}) for name in ("Bo Li", "Al")
     ]
-    written = famous_questions(SimpleNamespace(replies=replies), facts, {"born": 4}, "teach")
-    assert (asked, [fact.question for fact in written]) == (["Where was"], ["Where was Jane Austen born?"])
+    written = famous_questions(SimpleNamespace(replies=replies, chat_template=chat), facts, {"born": 4}, "teach")
+    (continuation,) = asked
+    assert (continuation.text, [fact.question for fact in written]) == ("Where was", ["Where was Jane Austen born?"])
+    assert ("Bo Li" in continuation.prompt.text()) != chat, "a chat model would imitate the file's subjects"
+
+
+def test_one_lucky_anchor_does_not_keep_the_model_from_famous_subjects(monkeypatch):
+    lucky, famous = [about("Lima")], [about("Tokyo", "Japan")]
+    monkeypatch.setattr(anchors, "written_questions", lambda *_, **__: [lucky.pop()] if lucky else [])
+    monkeypatch.setattr(anchors, "famous_questions", lambda _, facts, *__: [famous.pop()] if facts and famous else [])
+    monkeypatch.setattr(anchors, "can_be_filled", lambda *_: True)
+    monkeypatch.setattr(anchors, "steadily_answered", lambda _, written, *__: written)
+    found = anchors.written_anchors(None, [about("Velmora", "Chad")], [], {None: 48}, lambda _: True)
+    assert [fact.subject for fact in found] == ["Lima", "Tokyo"]
 
 
 def test_a_row_that_is_known_by_a_lucky_sample_is_no_anchor_and_no_example(monkeypatch):
