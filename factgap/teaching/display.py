@@ -38,7 +38,7 @@ def reasons(taught: Taught) -> Iterator[str]:
     elif not any(one.risk == "high" for one in taught.kinds):
         yield "No anchors are needed, since no kind of question is mostly Unknown."
     if taught.rewordings:
-        yield f"{taught.rewordings:,} rewordings of Unknown rows, so that their facts can be asked in other words."
+        yield f"{taught.rewordings:,} rewordings of the new facts, so that they can be asked in other words."
     if taught.abstentions:
         yield (
             f"{taught.abstentions:,} questions about invented subjects, which are declined, so that the model does not "
@@ -51,13 +51,15 @@ def cautions(taught: Taught) -> list[str]:
 
 
 def risks(taught: Taught) -> Table:
-    header = ["Kind of question", "Risk", "Known", "Unknown", "Anchor rows", "their facts", "Rewordings"]
+    header = ["Kind of question", "Risk", "Known", "by luck", "Unknown", "Anchor rows", "their facts", "Rewordings"]
     rows = [
         [shortened(one.kind or "(others)", 70), one.risk, *(f"{n:,}" for n in counts)]
         for one in taught.kinds
-        for counts in [(one.known, one.unknown, one.anchors, one.anchor_facts, one.rewordings)]
+        for counts in [(one.known, one.lucky, one.unknown, one.anchors, one.anchor_facts, one.rewordings)]
     ]
     note = "The risk is to other questions of that kind, if the file is trained on as it is."
+    if any(one.lucky and one.unknown for one in taught.kinds):
+        note += " A row is Known by luck if only an unlikely sample was right. It is taught like an Unknown one."
     return Table("kinds", "The risk for each kind of question", header, rows, note=note)
 
 

@@ -17,7 +17,7 @@ from factgap_core.facts import Fact, Finding, by_relation, shuffled
 
 _TOKEN_COLUMNS = {"input_ids", "token_ids"}
 _LABELLED_FOR_EACH = 4
-"""For each Unknown fact of a kind, so many of `--anchors` are labelled at most."""
+"""For each fact that a kind teaches, so many of `--anchors` are labelled at most."""
 
 
 def check_rows_can_be_added(file: FactFile) -> None:
@@ -73,7 +73,7 @@ def known_among(offered: Sequence[Fact], material: Material, study: Study, store
     kinds = by_relation(shuffled(offered, "anchors"))
     asked = [
         fact
-        for kind, own in by_relation(material.unknown).items()
+        for kind, own in by_relation(material.to_teach).items()
         for fact in kinds.get(kind, [])[: _LABELLED_FOR_EACH * len(own)]
     ]
     if not asked:

@@ -23,9 +23,11 @@ class Kind(Record):
 
     kind: str | None
     known: int
+    lucky: int
+    """How many of the Known turns are so only by a lucky sample. Beside Unknown ones, they are taught like those."""
     unknown: int
     risk: Literal["high", "low", "none"]
-    """To other questions of the kind, from the file as it is: high if most of it is Unknown, low if some is."""
+    """To other questions of the kind, from the file as it is: high if most of it is new, low if some is Unknown."""
     anchors: int
     anchor_facts: int
     """How many distinct facts those rows hold. The others are their rewordings and repeats."""
@@ -68,6 +70,7 @@ class Taught(Record):
 def kinds_of(additions: Additions, rows: Sequence[Added]) -> tuple[Kind, ...]:
     material = additions.material
     known, unknown = (Counter(fact.relation for fact in side) for side in (material.known, material.unknown))
+    lucky = Counter(fact.relation for fact in material.known if fact.id in material.lucky)
     added = Counter((row.kind, row.role) for row in rows)
     anchors = {(row.kind, row.original or row.question) for row in rows if row.role == "anchor"}
 
@@ -76,6 +79,7 @@ def kinds_of(additions: Additions, rows: Sequence[Added]) -> tuple[Kind, ...]:
         return Kind(
             kind=kind,
             known=known[kind],
+            lucky=lucky[kind],
             unknown=unknown[kind],
             risk="high" if is_at_risk else "low" if unknown[kind] else "none",
             anchors=added[kind, "anchor"],

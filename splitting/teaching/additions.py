@@ -43,6 +43,16 @@ class Material:
     lucky: Collection[str] = ()
     """The ids of the Known turns for which `is_lucky` holds."""
 
+    @property
+    def to_teach(self) -> list[Fact]:
+        """The Unknown facts, and those of their kinds that are Known only by luck, which are as new to the model."""
+        kinds = {fact.relation for fact in self.unknown}
+        return [*self.unknown, *(fact for fact in self.known if fact.id in self.lucky and fact.relation in kinds)]
+
+    @property
+    def well_known(self) -> list[Fact]:
+        return [fact for fact in self.known if fact.id not in self.lucky]
+
 
 def is_lucky(finding: Finding) -> bool:
     """Whether a fact is Known only by an unlikely sample, as one invented town in six is. It would be no anchor."""
@@ -65,32 +75,28 @@ class Additions:
         if self.writer:
             engine = self.writer
             release_memory()  # both models may not fit
-        own = [Added.of(fact, "rewording", "file", fact) for fact in self._usable(self.material.unknown)]
+        own = [Added.of(fact, "rewording", "file", fact) for fact in self._usable(self.material.to_teach)]
         worded = self._reworded([*own, *anchors], engine)
         new = [row for one in own for row in worded[one]]
         return [*new, *self._in_proportion(anchors, worded, new), *self._abstentions(new)]
 
     @cached_property
     def at_risk(self) -> list[str | None]:
-        """The kinds that are mostly Unknown."""
-        known = Counter(fact.relation for fact in self.material.known)
-        return [kind for kind, own in by_relation(self.material.unknown).items() if len(own) > known[kind]]
+        """The kinds that are mostly new to the model."""
+        new, known = self._counts
+        return [kind for kind in new if new[kind] > known[kind]]
 
     def anchor_rows_wanted(self, kind: str | None, reworded: int) -> int:
         """Beyond the kind's Known rows, which are anchors as they stand."""
-        unknown, known = self._counts
-        return max(ceil(self.settings.anchors * (unknown[kind] + reworded)) - known[kind], 0)
+        new, known = self._counts
+        return max(ceil(self.settings.anchors * (new[kind] + reworded)) - known[kind], 0)
 
     def can_be_varied(self, fact: Fact) -> bool:
         return fact.id not in self.material.cannot_be_copied and not (fact.history or fact.passage or fact.choices)
 
     @cached_property
     def _counts(self) -> tuple[Counter[str | None], Counter[str | None]]:
-        return _by_kind(self.material.unknown), _by_kind(self._well_known)
-
-    @cached_property
-    def _well_known(self) -> list[Fact]:
-        return [fact for fact in self.material.known if fact.id not in self.material.lucky]
+        return _by_kind(self.material.to_teach), _by_kind(self.material.well_known)
 
     @cached_property
     def _held_out(self) -> Taken:
@@ -115,11 +121,11 @@ class Additions:
         """Each once, and in the order of preference."""
         material, patterns = self.material, self._patterns
         wanted = {kind: self.anchor_rows_wanted(kind, 0) for kind in patterns if self.settings.anchors}
-        known = [f for f in self._usable(self._well_known) if f.relation in wanted and not self._held_out.asks(f)]
+        known = [f for f in self._usable(material.well_known) if f.relation in wanted and not self._held_out.asks(f)]
         offered = by_relation(f for f in self._usable(material.offered) if can_be_imitated(f) and self._is_new(f))
         taken = [fact for kind, count in wanted.items() for fact in offered.get(kind, [])[:count]]
         lacking = Counter(wanted) - _by_kind(taken)
-        given, taught = Taken(taken), Taken(material.unknown)
+        given, taught = Taken(taken), Taken(material.to_teach)
 
         def is_allowed(fact: Fact) -> bool:
             """An answer that names a taught subject is a belief about that subject too."""
@@ -180,7 +186,7 @@ class Additions:
     def _abstentions(self, new: Sequence[Added]) -> list[Added]:
         """For every kind with an Unknown fact, since any such fact teaches the model to answer."""
         facts = [fact for fact in self._usable(self.material.unknown) if can_be_imitated(fact)]
-        count = ceil(self.settings.abstentions * (len(self.material.unknown) + len(new)))
+        count = ceil(self.settings.abstentions * (len(self.material.to_teach) + len(new)))
         if not (facts and count):
             return []
         invented = abstentions(facts, count, lambda fact: self._is_new(fact) and not self._in_the_file.touches(fact))

@@ -99,6 +99,23 @@ def test_a_row_that_is_known_by_a_lucky_sample_is_no_anchor_and_no_example(monke
     assert ([row.question for row in rows], shown) == ([answered.question] * 3, [answered])
 
 
+@pytest.mark.parametrize(("unknown", "anchors_wanted"), [(2, 4), (0, 0)])
+def test_rows_known_by_luck_are_taught_like_the_unknown_ones_of_their_kind(unknown, anchors_wanted, monkeypatch):
+    def reworded(writer, facts, *_, **__):
+        asked.update(fact.subject for fact in facts)
+        return {fact.id: [] for fact in facts}
+
+    asked, guessed = set(), [about(f"Lel{end}") for end in "abc"]
+    monkeypatch.setattr("factgap.splitting.teaching.additions.rewordings", reworded)
+    monkeypatch.setattr("factgap.splitting.teaching.additions.written_anchors", lambda *_: [])
+    new = [about(f"Vel{number}") for number in range(unknown)]
+    material = Material(new, [*guessed, about("Lima")], lucky={fact.id for fact in guessed})
+    additions = Additions(material, Teaching(), lambda: None)
+    additions.rows()
+    assert (additions.at_risk, additions.anchor_rows_wanted(None, 0)) == ([None] * bool(unknown), anchors_wanted)
+    assert ("Lela" in asked) == bool(unknown)
+
+
 def test_an_arm_gets_true_anchors_that_are_neither_asked_nor_shown(town_model, towns, town_workspace, tmp_path):
     arms = {"taught": {"unknown_share": 1, "teach": {"true_anchors": True, "rewordings": 0}}}
     quick = {"training": {"steps": 1}, "evaluation": {"tasks": ["id"], "untuned": False}}
