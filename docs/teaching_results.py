@@ -61,7 +61,7 @@ def on_test() -> str:
             top, bottom, kept = (shares(runs, "kept").mean() for runs in (untuned, plain, teach))
             rows.append([name, "untuned, few-shot", "", "", points(top), ""])
             rows.append(["", f"as it is, {_seeds(plain)}", *_cells(plain, plain), ""])
-            won_back = f"**{(kept - bottom) / (top - bottom):.0%}**"
+            won_back = f"**{(kept - bottom) / (top - bottom):.0%}**".replace("-", "−")
             rows.append(["", f"teaching file, {_seeds(teach)}", *_cells(teach, plain), won_back])
     return markdown(["facts", "model", "taught", "taught, in new words", "held out", "won back"], rows)
 
