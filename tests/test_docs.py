@@ -1,5 +1,6 @@
 """The manual's links, study files, commands and Python examples."""
 
+import json
 import re
 import runpy
 import shlex
@@ -13,6 +14,7 @@ from factgap.cli import app
 from factgap.grid import read_grid
 from factscore_ext.support import loaded_scorer
 from tests.factscore_ext.scripted import TableSplitter, WordJudge
+from tests.tiny import save_tiny
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("[a-z]*/README.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,6 +29,7 @@ def blocks(language):
 LINES = [line for _, block in blocks("sh") for line in block.replace("\\\n", " ").splitlines()]
 COMMANDS = list(dict.fromkeys(shlex.join(shlex.split(line, comments=True)) for line in LINES if line[:8] == "factgap "))
 QUICK = [line for line in COMMANDS if "examples/" in line or "--dry-run" in line]
+EXAMPLES = [(page, block) for page, block in blocks("python") if page != "tutorial"]
 
 
 @pytest.fixture
@@ -86,7 +89,22 @@ def test_a_quick_command_runs(line, clone, command, tiny_llama):
     assert output
 
 
-@pytest.mark.parametrize(("page", "example"), blocks("python"), ids=lambda text: text.partition("\n")[0])
+@pytest.mark.parametrize(("page", "example"), EXAMPLES, ids=lambda text: text.partition("\n")[0])
 def test_a_python_example_runs(page, example, clone, tiny_llama, capsys):
     exec(compile(MODEL.sub(tiny_llama, example), page, "exec"), {})
     assert capsys.readouterr().out
+
+
+def test_the_tutorial_runs_from_its_first_step_to_its_last(tmp_path, monkeypatch, command):
+    """With a tiny model and two training steps."""
+    monkeypatch.chdir(tmp_path)
+    page = MODEL.sub(save_tiny(tmp_path / "tiny", chat=True), (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"))
+    _install, *steps = re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL)
+    for language, step in steps:
+        if language == "python":
+            exec(step.replace("max_steps=60", "max_steps=2"), {})
+        else:
+            words = shlex.split(step.replace("\\\n", " ").replace("--sample 80", "--sample 4"))
+            assert command(*words[1:], "--set", "probe.sets=1")[0] == 0
+    measures = json.loads(Path("runs/towns/check/check.json").read_bytes())["measures"]
+    assert {row["model"] for row in measures} == {"as-is", "taught"}
