@@ -1,4 +1,4 @@
-"""The speed of the local judge against `one_by_one`, which takes one claim at a time as the original does.
+"""The speed of the local judge against transformers' own `text-classification` pipeline, at its best batch size.
 
 Both get the same distinct claims, passages, model, precision and threads, with an empty cache, and both stop at a
 claim's first supporting passage. The claims are those of stand-in biographies, half of them about the wrong person.
@@ -10,10 +10,10 @@ import tempfile
 from pathlib import Path
 
 import torch
-from measuring import Work, measured, options, show
-from transformers import AutoModelForSequenceClassification
+from measuring import Work, fastest, measured, options, show, speed_up
+from transformers import pipeline
 
-from factgap_core.engines.loading import best_device, load_tokenizer
+from factgap_core.engines.loading import best_device
 from factgap_core.storage import digest
 from factscore_ext.cache import Cache
 from factscore_ext.entailment import EntailmentJudge, doubted
@@ -24,7 +24,7 @@ from factscore_ext.settings import DEFAULT_JUDGE
 from factscore_ext.verify import Claim
 from factscore_ext.words import name_of
 
-ROUNDS = 2
+ROUNDS = 5
 """The two sides take turns, so that a change in the machine's load falls on both."""
 
 
@@ -40,20 +40,24 @@ def biography_claims(data: Path, count: int) -> list[Claim]:
     return claims
 
 
-class OneByOne:
+class StockPipeline:
     def __init__(self, name: str, threshold: float) -> None:
-        self.tokenizer, self.threshold = load_tokenizer(name), threshold
-        model = AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32)
-        self.model = model.to(best_device()).eval()
+        self.classify = pipeline("text-classification", name, dtype=torch.float32, device=best_device(), top_k=None)
+        self.threshold = threshold
 
-    def supported(self, claim: Claim) -> bool:
-        return any(self.probability(claim.title, passage, claim.text) >= self.threshold for passage in claim.evidence)
-
-    @torch.inference_mode()
-    def probability(self, title: str, passage: str, claim: str) -> float:
-        inputs = self.tokenizer(f"{title}: {passage}", claim, return_tensors="pt").to(self.model.device)
-        entailed = self.model(**inputs).logits.softmax(-1)[0, self.model.config.label2id["entailment"]].item()
-        return doubted(entailed, title, passage, claim)
+    def supported(self, claims: list[Claim], batch_size: int) -> list[bool]:
+        """All claims' first passages, then the second ones of those that are still unsupported, and so on."""
+        found: set[int] = set()
+        for rank in range(max(len(claim.evidence) for claim in claims)):
+            asked = [(i, claim) for i, claim in enumerate(claims) if i not in found and rank < len(claim.evidence)]
+            if not asked:
+                break
+            pairs = [{"text": f"{one.title}: {one.evidence[rank]}", "text_pair": one.text} for _, one in asked]
+            for (index, claim), scores in zip(asked, self.classify(pairs, batch_size=batch_size), strict=True):
+                entailed = next(one["score"] for one in scores if one["label"] == "entailment")
+                if doubted(entailed, claim.title, claim.evidence[rank], claim.text) >= self.threshold:
+                    found.add(index)
+        return [index in found for index in range(len(claims))]
 
 
 def main() -> None:
@@ -67,21 +71,28 @@ def main() -> None:
     warm_up, *claims = biography_claims(arguments.data, arguments.claims + 1)
     with tempfile.TemporaryDirectory() as folder:
         judge = EntailmentJudge(arguments.model, Cache(folder))
-        peer = OneByOne(arguments.model, judge.threshold)
+        peer = StockPipeline(arguments.model, judge.threshold)
+        peer.supported([warm_up], 1)
+        sizes = (8, 64) if torch.cuda.is_available() else (1, 4, 16)
+        size, tried = fastest(sizes, lambda size: peer.supported(claims[: max(sizes)], size))
         sides = {
             "factgap": (judge.classifier.model, lambda part: [verdict.supported for verdict in judge.judge(part)]),
-            "one_by_one": (peer.model, lambda part: [peer.supported(claim) for claim in part]),
+            "pipeline": (peer.classify.model, lambda part: peer.supported(part, size)),
         }
         work, verdicts = {side: Work() for side in sides}, {side: [] for side in sides}
-        for _, run in sides.values():
-            run([warm_up])
+        judge.judge([warm_up])
+        ratios = []
         for turn in range(ROUNDS):
+            seconds = {}
             for side, (model, run) in list(sides.items())[:: -1 if turn % 2 else 1]:
+                before = work[side].seconds
                 with measured(model, work[side]):
                     verdicts[side] += run(claims[turn::ROUNDS])
+                seconds[side] = work[side].seconds - before
+            ratios.append(seconds["pipeline"] / seconds["factgap"])
 
-    result = {
-        "ratios": {"one_by_one": round(work["one_by_one"].seconds / work["factgap"].seconds, 2)},
+    result = speed_up(ratios) | {
+        "trial_seconds_by_batch_size": tried,
         **{side: {"seconds": round(done.seconds, 1), "tokens": done.tokens} for side, done in work.items()},
         "same_verdicts": f"{sum(a == b for a, b in zip(*verdicts.values(), strict=True))} of {len(claims)}",
     }

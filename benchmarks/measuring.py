@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
+from scipy import stats
 from torch import nn
 
 from factgap_core.engines.allocator import keep_freed_memory
@@ -74,6 +76,13 @@ def fastest(settings: Iterable[T], trial: Callable[[T], object]) -> tuple[T, dic
             trial(setting)
         seconds[setting] = work.seconds
     return min(seconds, key=seconds.__getitem__), {str(key): round(value, 2) for key, value in seconds.items()}
+
+
+def speed_up(ratios: list[float]) -> dict[str, list[float]]:
+    """The geometric mean of the rounds' ratios, with its 95% interval."""
+    logs = np.log(ratios)
+    low, high = stats.ttest_1samp(logs, 0).confidence_interval()
+    return {"speed_up, low, high": np.exp([logs.mean(), low, high]).round(2).tolist()}
 
 
 def matrix_rate(dtype: torch.dtype, device: torch.device) -> float:

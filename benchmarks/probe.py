@@ -13,10 +13,9 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import exp, log
 from pathlib import Path
 
-from measuring import Work, fastest, measured, options, show
+from measuring import Work, fastest, measured, options, show, speed_up
 from peers import llama_cpp
 from peers.transformers_generate import generate_plainly
 
@@ -27,7 +26,6 @@ from factgap_core.engines.interface import Request, Sampling, Verbatim
 from factgap_core.engines.local import LocalEngine
 from factgap_core.engines.specs import ModelSpec, has_vllm, open_engine
 from factgap_core.facts import by_relation
-from factgap_core.intervals import paired_interval
 from factgap_core.matching import shows_knowledge
 from factgap_core.prompts import limits
 from factgap_core.protocol import DataOptions, Probe, Prompting
@@ -108,10 +106,10 @@ def main() -> None:
     def ids(sets: PromptSets, groups: list) -> Groups:
         return [reference.tokens.prompts([sets.prompt(fact, 0) for fact in group]) for group in groups]
 
-    warming = prober(-1)
+    warming = prober(PROBE.sets)
     warming.findings(facts[:4])
     trial = ids(warming.prompt_sets, chosen)
-    ours, log_ratios, counts = Work(), defaultdict(list), defaultdict(Counter)
+    ours, ratios, counts = Work(), defaultdict(list), defaultdict(Counter)
     with tempfile.TemporaryDirectory() as folder:
         peers = {"generate": generate(reference, trial)}
         if llama_cpp.PROGRAM.exists():
@@ -128,7 +126,7 @@ def main() -> None:
                 groups = [group[round_ * few :][:few] for group in chosen] if name == "generate" else chosen
                 asked = [fact for group in groups for fact in group]
                 replies, work = peer.ask(ids(probing.prompt_sets, groups))
-                log_ratios[name].append(log(work.seconds / len(asked) / ((ours.seconds - before) / len(facts))))
+                ratios[name].append(work.seconds / len(asked) / ((ours.seconds - before) / len(facts)))
                 counts[name].update(prompts=len(asked), seconds=work.seconds, tokens=work.tokens)
                 for fact, (greedy, *samples) in zip(asked, replies, strict=True):
                     counts[name].update(
@@ -140,9 +138,7 @@ def main() -> None:
 
     result = {"factgap": {"prompts": len(facts) * PROBE.sets, "seconds": round(ours.seconds, 1), "tokens": ours.tokens}}
     for name, peer in peers.items():
-        ratio = paired_interval(log_ratios[name])
-        result[name] = {"speed_up, low, high": [round(exp(value), 1) for value in (ratio.mean, ratio.low, ratio.high)]}
-        result[name] |= {key: round(value, 1) for key, value in counts[name].items()}
+        result[name] = speed_up(ratios[name]) | {key: round(value, 1) for key, value in counts[name].items()}
         result[name]["trial_seconds"] = peer.trial_seconds
     show(arguments, result, ours, model.dtype, model.device)
 

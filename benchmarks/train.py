@@ -2,17 +2,19 @@
 
 Both take the same AdamW steps on the same batches of EntityQuestions, from the same weights. TRL gets token ids that
 are ready, no clipping, no checkpointing, the fused optimiser, and the fastest of some layouts: padded or padding-free,
-and on a CPU in several micro-batches, which fit its caches better. The first step of each side is a warm-up.
+and on a CPU in several micro-batches, which fit its caches better. The first step of each side is a warm-up,
+and the ratio's interval is over the others.
 """
 
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import torch
 from accelerate import Accelerator
 from datasets import Dataset
-from measuring import measured, options, show
+from measuring import Work, measured, options, show, speed_up
 from transformers import PrinterCallback, TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
@@ -74,13 +76,13 @@ def by_trl(name: str, dtype: torch.dtype, batches: list[list[Example]], padding_
         trainer.remove_callback(PrinterCallback)
         trainer.train()
     losses = [round(row["loss"], 4) for row in trainer.state.log_history if "loss" in row]
-    seconds = stopwatch.ends[-1] - (stopwatch.ends[0] if len(batches) > 1 else stopwatch.start)
-    return {"seconds": round(seconds, 2), "tokens": work.tokens, "losses": losses}
+    seconds = [round(end - start, 2) for start, end in pairwise([stopwatch.start, *stopwatch.ends])]
+    return {"seconds": seconds, "tokens": work.tokens, "losses": losses}
 
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=5)
     parser.add_argument("--batch-size", type=int, default=Training().batch_size)
     arguments = parser.parse_args()
     dtype, training = resolve_dtype(arguments.precision, best_device()), Training(batch_size=arguments.batch_size)
@@ -95,18 +97,21 @@ def main() -> None:
     learner = Learner(job, str(dtype).removeprefix("torch."), longest, accelerator)
     with measured(learner.model) as warm_up:
         sums = [learner.step(batches[0], RATE)]
-    with measured(learner.model) as ours:
-        sums += [learner.step(batch, RATE) for batch in batches[1:]]
+    ours, ends = Work(), [0.0]
+    for batch in batches[1:]:
+        with measured(learner.model, ours):
+            sums.append(learner.step(batch, RATE))
+        ends.append(ours.seconds)
     losses = [round(loss / sum(len(e.answer) for e in batch), 4) for loss, batch in zip(sums, batches, strict=True)]
     learner = accelerator.free_memory()
     release_memory()
 
     on_gpu = best_device().type == "cuda"  # where the first step is mostly start-up, so a trial takes two
     layouts = [(False, 1), (True, 1)] if on_gpu else [(False, 4), (True, 4), (True, 8)]
-    tried = {one: by_trl(arguments.model, dtype, batches[: 1 + on_gpu], *one)["seconds"] for one in layouts}
+    tried = {one: by_trl(arguments.model, dtype, batches[: 1 + on_gpu], *one)["seconds"][-1] for one in layouts}
     theirs = by_trl(arguments.model, dtype, batches, *min(tried, key=tried.__getitem__))
-    result = {
-        "ratios": {"trl": round(theirs["seconds"] / ours.seconds, 2)},
+    steps = zip(theirs["seconds"][1:], pairwise(ends), strict=True)
+    result = speed_up([seconds / (end - start) for seconds, (start, end) in steps]) | {
         "factgap": {"seconds": round(ours.seconds, 2), "tokens": warm_up.tokens + ours.tokens, "losses": losses},
         "trl": theirs,
         "trial_seconds_by_padding_free_and_parts": {str(layout): seconds for layout, seconds in tried.items()},

@@ -9,12 +9,14 @@ import torch
 from measuring import Work
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from factgap_core.engines.prefix_groups import shared_length
+from factgap_core.engines.prefix_groups import group_by_prefix, shared_length
 from factgap_core.engines.tokens import Tokens
 from factgap_core.protocol import Decoding
 
 BENCH = Path(__file__).parents[2] / ".bench"
 PROGRAM = BENCH / "llama_sampler"
+_TOKENS_A_GROUP = 48
+"""What a further group is taken to cost, as in factgap's own passes."""
 
 
 def write_gguf(model: PreTrainedModel, file: Path, tokenizer: PreTrainedTokenizerBase | None = None) -> None:
@@ -85,7 +87,10 @@ def replies(
         return [len(ids), *ids]
 
     numbers = listed([*tokens.ends, *(token for token, piece in tokens.pieces.items() if b"\n" in piece)])
-    for prompts in groups:
+    # A question that one of the examples would give away gets others, so one relation may have several prefixes.
+    every = [prompt for group in groups for prompt in group]
+    sharing = group_by_prefix(every, _TOKENS_A_GROUP)
+    for prompts in ([every[index] for index in group] for group in sharing):
         shared = shared_length(prompts)
         numbers += [*listed(prompts[0][:shared]), len(prompts), *(n for ids in prompts for n in listed(ids[shared:]))]
     arguments = [file, torch.get_num_threads(), *setting, samples, decoding.temperature, decoding.top_k]
@@ -94,4 +99,6 @@ def replies(
     ).splitlines()
     texts = [tokens.decode([*map(int, line.split())]).partition("\n")[0] for line in lines]
     seconds, run = last.split()
-    return [texts[i : i + samples + 1] for i in range(0, len(texts), samples + 1)], Work(float(seconds), int(run))
+    order = (index for group in sharing for index in group)
+    starts = dict(zip(order, range(0, len(texts), samples + 1), strict=True))
+    return [texts[starts[index] :][: samples + 1] for index in range(len(every))], Work(float(seconds), int(run))

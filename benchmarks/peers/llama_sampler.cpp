@@ -33,8 +33,8 @@ int main(int, char **argv) {
     llama_model *model = llama_model_load_from_file(argv[1], llama_model_default_params());
     llama_context_params settings = llama_context_default_params();
     settings.n_seq_max = at_once * replies + 1;
-    settings.n_ctx = 512 + at_once * (64 + replies * most_tokens);
-    settings.n_batch = settings.n_ubatch = 512;
+    settings.n_ctx = 512 + at_once * (128 + replies * most_tokens);
+    settings.n_batch = 2048, settings.n_ubatch = 512;
     settings.n_threads = settings.n_threads_batch = threads;
     settings.flash_attn_type = std::stoi(argv[4]) ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
     settings.kv_unified = true;
@@ -53,7 +53,7 @@ int main(int, char **argv) {
     long tokens_run = 0;
     auto add = [&](llama_token token, size_t position, llama_seq_id sequence, bool logits) {
         const int i = batch.n_tokens++;
-        if (i == int(settings.n_batch)) std::exit(1);
+        if (i == int(settings.n_batch)) std::cerr << "The questions do not fit in a batch.\n", std::exit(1);
         batch.token[i] = token, batch.pos[i] = position, batch.logits[i] = logits;
         batch.n_seq_id[i] = 1, batch.seq_id[i][0] = sequence;
         return i;
