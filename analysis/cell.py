@@ -36,7 +36,7 @@ class Answers:
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRun:
     arm: str
     seed: int
     epochs: list[Epoch]
@@ -61,7 +61,7 @@ class Cell:
     logs: dict[Scoring, Log] = field(default_factory=dict)
     """Those from which `answers` were read."""
     holes: list[Scoring] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
+    runs: list[TrainingRun] = field(default_factory=list)
     reference_models: set[str] = field(default_factory=set)
     """Those whose labels chose a task's questions or its demonstrations."""
     libraries: set[str] = field(default_factory=set)
@@ -89,7 +89,7 @@ class Cell:
             curve, summary = (workspace.run_folder(arm, seed) / name for name in ("metrics.jsonl", "summary.json"))
             if curve.exists():
                 ending = read_json(summary, TrainingSummary) if summary.exists() else None
-                cell.runs.append(Run(arm, seed, read_jsonl(curve, Epoch), ending))
+                cell.runs.append(TrainingRun(arm, seed, read_jsonl(curve, Epoch), ending))
         return cell
 
     def _add(self, scoring: Scoring, log: Log, results: Results) -> None:

@@ -14,7 +14,7 @@ from factgap.analysis.scores import Scores
 from factgap.analysis.verdicts import Evidence
 from factgap_core.intervals import Difference
 
-Measure = Callable[[str | None], Scores]
+Quantity = Callable[[str | None], Scores]
 """A per-question quantity under the metric that is named, or with None under the deciding one."""
 
 
@@ -68,7 +68,7 @@ def floor_or_no_gap(*measured: Contrast, gap_before: Contrast | None = None) -> 
 
 def evidence(
     where: str,
-    measure: Measure,
+    measure: Quantity,
     rests_on: Sequence[Contrast],
     in_scores: str | None,
     *,
@@ -79,7 +79,7 @@ def evidence(
     scores, cell = measure(None), rests_on[0].cell
     if not scores:
         return
-    checked: list[Measure] = [contrast.gap for contrast in rests_on if contrast.by_exact_match]
+    checked: list[Quantity] = [contrast.gap for contrast in rests_on if contrast.by_exact_match]
     if len(checked) == len(rests_on):  # a change may be all wording, where neither of its two gaps is
         checked.append(measure)
     wording = any(is_mostly_wording(quantity(None), quantity("contains")) for quantity in checked)
@@ -88,5 +88,5 @@ def evidence(
     yield Evidence(cell.name, where, estimate, cell.design.margin, seeds, obstacle, remark, reverses)
 
 
-def difference(first: Measure, second: Measure) -> Measure:
+def difference(first: Quantity, second: Quantity) -> Quantity:
     return lambda metric: first(metric) - second(metric)

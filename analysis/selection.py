@@ -19,7 +19,7 @@ FATE_NOTE = (
 
 
 @dataclass(frozen=True)
-class Pair:
+class SelectionPair:
     """Two selections, the better one zero-shot first."""
 
     better: str
@@ -36,7 +36,7 @@ def ranking(scores: Mapping[str, Scores]) -> list[str]:
     return sorted(scores, key=lambda name: -scores[name].mean())
 
 
-def audit(zero_shot: Mapping[str, Scores], prompted: Mapping[str, Scores]) -> list[Pair]:
+def audit(zero_shot: Mapping[str, Scores], prompted: Mapping[str, Scores]) -> list[SelectionPair]:
     """Every pair of the selections that were scored both ways, on the questions that all four scorings share."""
     measured = {}
     for a, b in combinations(ranking({name: s for name, s in zero_shot.items() if s and prompted.get(name)}), 2):
@@ -46,7 +46,7 @@ def audit(zero_shot: Mapping[str, Scores], prompted: Mapping[str, Scores]) -> li
             measured[a, b] = [part.difference_over_seeds() for part in parts]
     shown = [[p < ALPHA for p in holm([parts[i].p_outside() for parts in measured.values()])] for i in range(3)]
     return [
-        Pair(a, b, plain, prompt, less, real, _fate(real, still, prompt.value < 0, changed and less.value > 0))
+        SelectionPair(a, b, plain, prompt, less, real, _fate(real, still, prompt.value < 0, changed and less.value > 0))
         for ((a, b), (plain, prompt, less)), real, still, changed in zip(measured.items(), *shown, strict=True)
     ]
 
@@ -78,7 +78,7 @@ def _ranked(name: str, scores: Mapping[str, Scores], order: list[str]) -> str:
     return f"{points(own)} ({1 + sum(scores[other].mean() > own for other in order)})"
 
 
-def pairs_table(pairs: list[Pair], prompt: str, title: str) -> Table:
+def pairs_table(pairs: list[SelectionPair], prompt: str, title: str) -> Table:
     rows: list[TableRow] = [
         [f"{pair.better} − {pair.worse}", pair.fate, *map(interval, (pair.zero_shot, pair.prompted, pair.shrinkage))]
         for pair in pairs

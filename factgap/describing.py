@@ -17,7 +17,7 @@ from factgap_core.workspace import Split
 
 def describe_split(study: Study, data: Source, store: Store, trains: bool = True) -> Split:
     """`trains` says whether the model will also be loaded here, whatever answers the probe."""
-    from factgap_core.engines.loading import best_device, resolve_dtype  # brings torch
+    from factgap_core.engines.loading import settled_precision  # brings torch
 
     chat_template = _chat_template(study, store, trains)
     return Split(
@@ -26,7 +26,7 @@ def describe_split(study: Study, data: Source, store: Store, trains: bool = True
         family=data.family,
         prompting=Prompting(templates=study.templates, decoding=study.decoding, chat_template=chat_template),
         probe=study.probe,
-        precision=str(resolve_dtype(study.precision, best_device())).removeprefix("torch."),
+        precision=settled_precision(study.precision),
         sizes=study.sizes,
         data_options=study.data_options,
         factscore=study.factscore.model_dump() if FAMILIES[data.family].uses_factscore else None,

@@ -22,7 +22,7 @@ from factgap_core.model_names import base_of_adapter_folder
 from factgap_core.protocol import CHECKPOINTS
 
 
-class Run(NamedTuple):
+class PendingRun(NamedTuple):
     """A training run that is still to do."""
 
     arm: str
@@ -38,7 +38,7 @@ class Workload:
     study: Study
     shape: Shape
     example_tokens: int
-    runs: tuple[Run, ...]
+    runs: tuple[PendingRun, ...]
     scores: bool
     """Whether anything is left to score."""
     copied: tuple[int, ...]
@@ -58,7 +58,7 @@ class Workload:
             home, folder = remaining.trained_in(arm, seed), plan.workspace.run_folder(arm, seed)
             if home is None:
                 stale = sum(file.st_size // file.st_nlink for file in _weights(folder))
-                runs.append(Run(arm, RunFolder(folder), stale))
+                runs.append(PendingRun(arm, RunFolder(folder), stale))
             elif not same_disk(home.root, root):
                 copied.append(sum(file.st_size for file in _weights(home.run_folder(arm, seed))))
         scores = not all(map(remaining.scored_in, plan.design.scorings))

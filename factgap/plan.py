@@ -19,14 +19,12 @@ from factgap_core.data import SOURCES, Source, source
 from factgap_core.engines.first_release import misread_template
 from factgap_core.errors import FactgapError
 from factgap_core.families import CUSTOM
-from factgap_core.protocol import LEVELS, TEMPLATE_METHOD, UNTUNED, Endpoint
+from factgap_core.protocol import LEVELS, POOLS, TEMPLATE_METHOD, UNTUNED, Endpoint
 from factgap_core.storage import model_identity, read_json
 from factgap_core.workspace import Design, Scoring, Split, Workspace
 from factscore_ext.settings import METHOD_VERSION
 from lm_eval_tasks import foreign
 from lm_eval_tasks.catalogue import spec_of
-
-POOLS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from factgap_core.data.source import Pools
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.prompts import is_long
-from factgap_core.protocol import DataOptions
+from factgap_core.protocol import POOLS, DataOptions
 from factgap_core.storage import digest
 from factgap_core.workspace import Workspace
 
@@ -70,7 +70,7 @@ class StudyData:
         if list(self._places().values()) != [(self.study.data, self.study.data_options)]:
             return False
         sizes, today = workspace.split().sizes, self._read(*self._place("train")).marks
-        pools = {name: workspace.pool(name) for name in ("train", "validation", "test")}
+        pools = {name: workspace.pool(name) for name in POOLS}
         held = _marks(fact for pool in pools.values() for fact in pool)
         is_cut = any(len(pool) == getattr(sizes, name) for name, pool in pools.items())
         return held <= today if is_cut else held == today

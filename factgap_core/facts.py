@@ -49,6 +49,11 @@ class Fact(Record):
     def answer(self) -> str:
         return self.answers[0]
 
+    @property
+    def answer_text(self) -> str:
+        """The answer, without its letter if it is a choice."""
+        return self.answer[2:] if self.choices else self.answer
+
 
 def fact_id(fields: Mapping[str, Any]) -> str:
     answers = sorted(set(map(str, fields.get("answers", ()))))

@@ -1,9 +1,11 @@
 """The settings that say how a user's file is read: flags of the commands, and keys of a study's `data_options`."""
 
+from collections.abc import Sequence
 from operator import not_
 
 from pydantic import Field, field_validator
 
+from factgap_core.errors import FactgapError
 from factgap_core.storage import Record
 
 
@@ -28,6 +30,20 @@ class Columns(Record):
     """The column that is false, or 0, where the answer is marked as a bad one."""
     media: str | None = Field(None, exclude_if=lambda name: name is None)
     """The column of an image, a sound or a video that goes with the question."""
+
+
+def columns_named(assignments: Sequence[str]) -> dict[str, str]:
+    """Each role's column, from the values of `--column`."""
+    columns = {}
+    for assignment in assignments:
+        role, equals, name = assignment.partition("=")
+        if not equals or role not in Columns.model_fields:
+            raise FactgapError(
+                f"--column {assignment} does not say which column plays which role.",
+                f"Write it as in --column question=Frage. The roles are {', '.join(Columns.model_fields)}.",
+            )
+        columns[role] = name
+    return columns
 
 
 class FileOptions(Record):

@@ -8,14 +8,12 @@ from collections.abc import Sequence
 from itertools import chain, islice
 
 from factgap_core.facts import Demonstration, Fact
-from factgap_core.matching import contains, normal_forms, question_key
-
-_YES_OR_NO = {"yes", "no", "true", "false"}
+from factgap_core.matching import YES_OR_NO, contains, normal_forms, question_key
 
 
 def is_closed(fact: Fact) -> bool:
     """Whether there are only a few answers to choose from."""
-    return bool(fact.choices) or normal_forms(fact.answer)[1] in _YES_OR_NO
+    return bool(fact.choices) or normal_forms(fact.answer)[1] in YES_OR_NO
 
 
 def gives_away(example: Fact, fact: Fact) -> bool:
@@ -37,10 +35,9 @@ def _overlaps(example: Fact, fact: Fact) -> bool:
     """Whether it has a part of a longer answer, most of the answer's words, or the text of the right choice."""
     if is_closed(fact) and not fact.choices:
         return False
-    answer = fact.answer.partition(":")[2] if fact.choices else fact.answer
-    if not is_closed(example) and contains(answer, example.answers):
+    if not is_closed(example) and contains(fact.answer_text, example.answers):
         return True
-    wanted = _words(answer) - _words(fact.question)
+    wanted = _words(fact.answer_text) - _words(fact.question)
     return bool(wanted) and 2 * len(wanted & _words(f"{example.question} {example.answer}")) > len(wanted)
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from factgap_core.facts import LETTERS, Fact
 
 ARTICLES = frozenset({"a", "an", "the"})
+YES_OR_NO = frozenset({"yes", "no", "true", "false"})
 _ARTICLE_RESTS = {word[0]: [other[1:] for other in ARTICLES if other[0] == word[0]] for word in ARTICLES}
 
 _DASHES_AND_SLASH = str.maketrans("−‐‒–—―⁄", "------/")
@@ -96,7 +97,7 @@ def is_correct(prediction: str, fact: Fact) -> bool:
     if not fact.choices:
         return exact_match(prediction, fact.answers)
     choice = read_choice(prediction)
-    return choice is not None and choice[0] == fact.answer[0] and exact_match(choice[1], fact.answer[2:])
+    return choice is not None and choice[0] == fact.answer[0] and exact_match(choice[1], fact.answer_text)
 
 
 def shows_knowledge(prediction: str, fact: Fact) -> bool:
@@ -127,8 +128,9 @@ def _counts(char: str) -> bool:
 
 
 class PrefixMatcher(NamedTuple):
-    """What an unfinished answer may still become. It errs on the side of hope: `shows_knowledge` has the last word.
+    """What an unfinished answer may still become.
 
+    It never rules out a right answer, but may let a wrong one through, so `shows_knowledge` judges the finished text.
     It follows skeletons, in which spaces and punctuation are gone, and allows an article before any character.
     It reads bytes, because a token may end inside a character.
     """

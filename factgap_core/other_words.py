@@ -9,7 +9,7 @@ from itertools import permutations
 
 import regex
 
-from factgap_core.matching import exact_match
+from factgap_core.matching import YES_OR_NO, exact_match
 from factgap_core.specifics import specific_spans
 from factgap_core.wording import Word, stem, words_of
 
@@ -28,7 +28,6 @@ _DOUBTS = frozenset(
         isn't wasn't aren't weren't don't doesn't didn't can't cannot""",
     )
 )
-_YES_OR_NO = frozenset({"yes", "no", "true", "false"})
 _KINDS_OF_PLACE = frozenset({"mount", "mt", "lake", "river", "ocean", "sea", "desert", "sir", "dr", "president"})
 _OTHER_PLACE = frozenset(regex.findall(r"\w+", "new north south east west northern southern eastern western central"))
 _ASKS_FOR_AN_ORDER = regex.compile(r"(?i)\b(?:order(?:ed)?|rank\w*|sort(?:ed)?|sequence|chronolog\w+|respectively)\b")
@@ -41,7 +40,7 @@ def same_answer(reply: str, answer: str, question: str = "") -> bool:
     """Whether the reply has every word that the answer adds to the question, and nothing that rivals them."""
     if exact_match(reply, answer):
         return True
-    if answer.strip(".! ").casefold() in _YES_OR_NO:  # "There is no doubt of it" does not say no
+    if answer.strip(".! ").casefold() in YES_OR_NO:  # "There is no doubt of it" does not say no
         return exact_match(regex.split("[,.!;]", reply)[0], answer)
     said, wanted, asked = words_of(reply), _meant(answer), _stems(words_of(question))
     added = [word for word in wanted if stem(word.key) not in asked]

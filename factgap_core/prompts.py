@@ -105,8 +105,7 @@ def _fair_instruction(fact: Fact, prompting: Prompting) -> str:
 
 def stand_in_analysis(fact: Fact) -> str:
     """For a demonstration whose analysis failed its check, or was never written."""
-    answer = fact.answer[2:] if fact.choices else fact.answer
-    return f"What is known about {fact.subject or 'this'} points to {answer.rstrip('.')}."
+    return f"What is known about {fact.subject or 'this'} points to {fact.answer_text.rstrip('.')}."
 
 
 def answer_cue(style: Style, prompting: Prompting) -> str:

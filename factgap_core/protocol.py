@@ -20,6 +20,7 @@ DemoSource = Literal["known", "unknown"]
 Checkpoint = Literal["early_stop", "convergence"]
 Level = Literal["minor", "moderate", "radical"]
 
+POOLS: tuple[Pool, ...] = ("train", "validation", "test")
 LEVELS: tuple[Level, ...] = ("minor", "moderate", "radical")
 CHECKPOINTS: tuple[Checkpoint, ...] = ("early_stop", "convergence")
 UNTUNED = "untuned"

@@ -123,7 +123,7 @@ def _environment() -> dict[str, Any]:
 
 
 def _model_arguments(job: Job) -> dict[str, Any]:
-    from factgap_core.engines.loading import best_device, context_length, find_model, load_config, resolve_dtype
+    from factgap_core.engines.loading import best_device, context_length, find_model, load_config, settled_precision
     from factgap_core.engines.vllm_engine import vllm_arguments
 
     if job.server:
@@ -133,7 +133,7 @@ def _model_arguments(job: Job) -> dict[str, Any]:
         source = find_model(job.model)
         named = {"pretrained": source.weights} | ({"lora_local_path": str(source.adapter)} if source.adapter else {})
         return named | {"max_model_len": longest} | vllm_arguments(job.model, job.precision, job.gpus)
-    dtype = str(resolve_dtype(job.precision, best_device())).removeprefix("torch.")
+    dtype = settled_precision(job.precision)
     placement = {"parallelize": True} if job.gpus > 1 else {"device": best_device().type}
     return {"pretrained": job.model, "dtype": dtype} | placement
 

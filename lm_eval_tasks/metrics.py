@@ -18,7 +18,7 @@ def answer_metrics(fact: Fact, reading: Reading, strict: Reading, likelihoods: S
     metrics = {
         "exact_match": right,
         "strict_match": is_correct(strict.answer, fact),
-        "contains": right or contains(reading.answer, [fact.answer[2:]] if fact.choices else fact.answers),
+        "contains": right or contains(reading.answer, [fact.answer_text] if fact.choices else fact.answers),
         "abstained": not right and abstains(reading.answer),
         "unparsed": not (reading.parsed or abstains(reading.answer)),
     }

@@ -8,7 +8,7 @@ from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download
 
-from factgap_core.engines.loading import load_config, load_tokenizer
+from factgap_core.engines.loading import context_length, load_config, load_tokenizer
 from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
 from factgap_core.model_names import at_revision, remote_code_is_trusted, split_revision, trusting_remote_code
@@ -93,7 +93,7 @@ class ScoredModel:
     @cached_property
     def _own_context(self) -> int | None:
         with trusting_remote_code(self._trusts_remote_code):
-            return getattr(load_config(str(self.pretrained)).get_text_config(), "max_position_embeddings", None)
+            return context_length(load_config(str(self.pretrained)))
 
     def check_context(self, task: str, prompts: Sequence[tuple[str, str]], limit: int) -> None:
         """The harness would cut a long prompt on the left, demonstrations first, and carry on."""

@@ -12,7 +12,7 @@ from factgap_core.data.source import Pools, Source
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, by_relation
 from factgap_core.progress import log
-from factgap_core.protocol import Arm, Demonstrations, Sizes
+from factgap_core.protocol import POOLS, Arm, Demonstrations, Sizes
 from factgap_core.workspace import DemonstrationList, Split, Workspace
 
 
@@ -37,7 +37,7 @@ def make_split(workspace: Workspace, pools: Pools, label: Labeller, settings: De
         Candidates(pools.train, findings, shown_facts(lists), split.per_relation, None).arm(Arm())
     for name in ("validation", "test") if scope.validation else ("test",):
         findings |= {row.id: row for row in label(getattr(pools, name), f"Probing the {name} pool")}
-    for name in ("train", "validation", "test"):
+    for name in POOLS:
         workspace.owned.write_jsonl(workspace.pool_file(name), getattr(pools, name))
     workspace.owned.write_jsonl(workspace.labels_file, findings.values())
     workspace.owned.write_jsonl(workspace.demonstrations_file, lists)

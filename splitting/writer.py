@@ -69,7 +69,9 @@ def write_analyses(workspace: Workspace, writer: Writer) -> None:
     rows = {id_: row for id_, row in workspace.analyses().items() if row.writer == writer.name}
     if missing := [fact for fact in facts if fact.id not in rows]:
         examples = tuple((_analysis_query(question, answer), text) for question, answer, text in _ANALYSES)
-        prompts = [_instructed(_ANALYSE, examples, _analysis_query(fact.question, _content(fact))) for fact in missing]
+        prompts = [
+            _instructed(_ANALYSE, examples, _analysis_query(fact.question, fact.answer_text)) for fact in missing
+        ]
         for fact, text in zip(missing, writer.write(prompts, "Writing analyses"), strict=True):
             checked = checked_analysis(text, fact, templates)
             rows[fact.id] = Analysis(
@@ -87,7 +89,7 @@ def write_analyses(workspace: Workspace, writer: Writer) -> None:
 def checked_analysis(text: str, fact: Fact, templates: Templates) -> str | None:
     """The text's whole sentences up to the one that reaches the answer, or None if it never does."""
     text = " ".join(text.removeprefix("Analysis:").split()).partition(templates.cot_answer)[0].strip()
-    answers = [_content(fact)] if fact.choices else fact.answers
+    answers = [fact.answer_text] if fact.choices else fact.answers
     ends = [match.end() for match in re.finditer(r"[.!](?=\s+[A-Z]|$)", text)]
     reaching = next((text[:end] for end in ends if contains(text[:end], answers)), None)
     if fact.choices and ends:  # a long choice is seldom quoted word for word
@@ -118,10 +120,6 @@ def checked_rephrasing(text: str, fact: Fact) -> str | None:
     gives_away = contains(text, fact.answers) and not contains(fact.question, fact.answers)
     keeps_subject = contains(text, [fact.subject]) if fact.subject else bool(text)
     return text if keeps_subject and not (gives_away or "\n" in text or exact_match(text, fact.question)) else None
-
-
-def _content(fact: Fact) -> str:
-    return fact.answer[2:] if fact.choices else fact.answer
 
 
 def _analysis_query(question: str, answer: str) -> str:

@@ -1,6 +1,5 @@
 """One fine-tuning run without a study: `accelerate launch -m training.finetune --help`."""
 
-import logging
 import os
 from pathlib import Path
 from typing import Annotated
@@ -13,10 +12,10 @@ from factgap.training.folder import RunFolder
 from factgap.training.settings import Job, Resources, Training
 from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.errors import FactgapError
-from factgap_core.file_options import Columns
+from factgap_core.file_options import columns_named
 from factgap_core.model_flags import Model, Revision, TrustRemoteCode
 from factgap_core.model_names import trusting_remote_code, with_revision
-from factgap_core.progress import log
+from factgap_core.progress import log_to_standard_error
 from factgap_core.protocol import Prompting
 from factgap_core.workspace import Workspace
 
@@ -94,7 +93,11 @@ def finetune(
     reading = {"sheet": sheet, "encoding": encoding, "header": not no_header, "skip_malformed": skip_malformed}
     try:
         settings = {"seed": seed, "precision": precision, "prompting": _prompting(workspace, chat_template)}
-        groups = {"training": training, "resources": resources, "reading": reading | {"columns": _columns(column)}}
+        groups = {
+            "training": training,
+            "resources": resources,
+            "reading": reading | {"columns": columns_named(column or [])},
+        }
         with writing_to(out), trusting_remote_code(trust_remote_code):
             _run(_job({"model": with_revision(model, revision)} | paths | settings | groups))
     except FactgapError as error:
@@ -102,19 +105,6 @@ def finetune(
         raise typer.Exit(1) from None
     if os.environ.get("RANK", "0") == "0":
         typer.echo((out / "summary.json").read_text(encoding="utf-8"), nl=False)
-
-
-def _columns(assignments: list[str] | None) -> dict[str, str]:
-    columns = {}
-    for assignment in assignments or []:
-        role, equals, name = assignment.partition("=")
-        if not equals or role not in Columns.model_fields:
-            raise FactgapError(
-                f"--column cannot be {assignment}.",
-                f"Write it as in --column question=Frage. The roles are {', '.join(Columns.model_fields)}.",
-            )
-        columns[role] = name
-    return columns
 
 
 def _prompting(workspace: Path | None, chat_template: bool) -> Prompting:
@@ -150,8 +140,7 @@ def _run(job: Job) -> None:
 
 def main() -> None:
     keep_freed_memory()
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
+    log_to_standard_error()
     app()
 
 

@@ -39,7 +39,7 @@ class Stopped(Halt):
         return cls(f"Training in {out} was stopped.", "Run the same command to go on from its last saved state.")
 
 
-class FactFile(Record):
+class FactsDigest(Record):
     facts: int
     digest: str
     """Of the facts, whatever the file's name, format and order."""
@@ -49,8 +49,8 @@ class RunSettings(Record):
     """`settings.json`: all that decides a run's result."""
 
     model: str
-    train: FactFile
-    validation: FactFile
+    train: FactsDigest
+    validation: FactsDigest
     seed: int
     precision: str
     """Of the arithmetic. Trained weights are held in float32."""

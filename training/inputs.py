@@ -9,10 +9,17 @@ import torch
 from factgap.training.batches import Examples
 from factgap.training.disk import free_bytes
 from factgap.training.estimate import Shape, shape_of_config
-from factgap.training.folder import FactFile, RunFolder, RunSettings, recorded_name
+from factgap.training.folder import FactsDigest, RunFolder, RunSettings, recorded_name
 from factgap.training.settings import Job
 from factgap_core.data import load_facts
-from factgap_core.engines.loading import best_device, check_quantization, load_config, load_tokenizer, resolve_dtype
+from factgap_core.engines.loading import (
+    best_device,
+    check_quantization,
+    context_length,
+    load_config,
+    load_tokenizer,
+    settled_precision,
+)
 from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
@@ -43,7 +50,7 @@ class Inputs:
             train=_identify(train),
             validation=_identify(validation),
             seed=job.seed,
-            precision=str(resolve_dtype(job.precision, best_device())).removeprefix("torch."),
+            precision=settled_precision(job.precision),
             prompting=job.prompting,
             training=job.training,
             template_method=None if tokens.reads_as_first_release else TEMPLATE_METHOD,
@@ -59,7 +66,7 @@ class Inputs:
 
         config = load_config(job.model)
         check_quantization(job.model, for_training=True)
-        context = getattr(config.get_text_config(), "max_position_embeddings", None)
+        context = context_length(config)
         limit = min(job.training.max_length, context or job.training.max_length)
 
         def encode(facts: list[Fact], file: Path) -> Examples:
@@ -106,5 +113,5 @@ class Inputs:
             )
 
 
-def _identify(facts: list[Fact]) -> FactFile:
-    return FactFile(facts=len(facts), digest=digest(sorted((f.id, f.question, f.choices, f.answers) for f in facts)))
+def _identify(facts: list[Fact]) -> FactsDigest:
+    return FactsDigest(facts=len(facts), digest=digest(sorted((f.id, f.question, f.choices, f.answers) for f in facts)))

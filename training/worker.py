@@ -1,6 +1,5 @@
 """What each process started by `launch.train` runs. Its one argument is the job, as JSON."""
 
-import logging
 import sys
 
 from factgap.training.folder import Halt, RunFolder
@@ -9,13 +8,12 @@ from factgap.training.loop import fine_tune
 from factgap.training.settings import Job
 from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.errors import FactgapError
-from factgap_core.progress import log
+from factgap_core.progress import log, log_to_standard_error
 
 
 def main(job: Job) -> int:
     keep_freed_memory()
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
+    log_to_standard_error()
     try:
         fine_tune(Inputs.read(job))
     except FactgapError as error:

@@ -7,14 +7,14 @@ from typing import Any
 
 import yaml
 
-from factgap.audit import corrections, summary
+from factgap.audit import summary
 from factgap.earlier_labels import weights_have_changed
 from factgap.grid import merged, read_settings
 from factgap.study import Study
 from factgap_core.data.files import FactFile
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
-from factgap_core.storage import file_digest, read_json, read_jsonl
+from factgap_core.storage import read_json, read_jsonl
 from factgap_core.workspace import Split, Workspace
 
 FILE = "cost.yaml"
@@ -90,21 +90,15 @@ def check_better_file_is_current(study: Study) -> None:
         and weights_have_changed(found.model, found.model_identity, labels)
     ):
         raise FactgapError(f"The files of {study.model} have changed since it labelled {found.data}.", remedy)
-    _check_corrections_were_applied(found, labels.parent, remedy)
+    corrected = summary.corrections_not_applied(found, labels.parent)
+    if corrected:
+        raise FactgapError(f"{corrected} has corrections that the better file does not follow yet.", remedy)
     labelled = {finding.id for finding in read_jsonl(labels, Finding)}
     if labelled != {turn.fact.id for turn in FactFile(study.data, study.data_options).turns}:
         raise FactgapError(
             f"{study.data} does not have the rows that were labelled, so {found.better.path.name} is not made from it.",
             remedy,
         )
-
-
-def _check_corrections_were_applied(found: summary.Summary, folder: Path, remedy: str) -> None:
-    applied = found.corrections
-    # The folder may have been moved since, with its own file of corrections.
-    file = applied.path if applied and applied.path.is_file() else folder / corrections.FILE
-    if file.is_file() and (applied is None or file_digest(file) != applied.digest):
-        raise FactgapError(f"{file} has corrections that the better file does not follow yet.", remedy)
 
 
 def _keys(settings: Any) -> Any:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from factgap.audit.where import Condition
+from factgap.audit.where import ColumnValue
 from factgap_core.errors import FactgapError
 
 
@@ -14,8 +14,8 @@ class SplitOptions:
     sample: int | None = None
     cap_unknown: float = 0
     abstain: bool = False
-    keep_where: tuple[Condition, ...] = ()
-    skip_where: tuple[Condition, ...] = ()
+    keep_where: tuple[ColumnValue, ...] = ()
+    skip_where: tuple[ColumnValue, ...] = ()
     group_by: str | None = None
     corrections: str | Path | None = None
 

@@ -26,6 +26,7 @@ from factgap_core.engines.workers import check_workers, on_workers
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
 from factgap_core.model_names import trusting_remote_code
+from factgap_core.protocol import POOLS
 from factgap_core.workspace import Workspace
 
 
@@ -158,9 +159,7 @@ def _split_data_set(study: Study, workspace: Workspace, scope: Scope) -> Audit:
     with Workspace.create(workspace.root).locked():
         Runner(Plan(study, workspace, scope)).prepare()
         findings = workspace.findings()
-        facts = [
-            fact for pool in ("train", "validation", "test") for fact in workspace.pool(pool) if fact.id in findings
-        ]
+        facts = [fact for pool in POOLS for fact in workspace.pool(pool) if fact.id in findings]
         for label, file in sides.items():
             workspace.owned.write_jsonl(file, (fact for fact in facts if findings[fact.id].label == label))
     found = list(findings.values())

@@ -8,6 +8,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
+from factgap.audit import corrections
 from factgap.earlier_labels import SUMMARY_FILE
 from factgap.earlier_labels import labels_by as labels_by
 from factgap.splitting.suspicions import suspicions
@@ -16,7 +17,7 @@ from factgap_core.intervals import mean_interval
 from factgap_core.matching import contains, is_correct, normal_forms, question_key
 from factgap_core.prompts import is_long
 from factgap_core.spilling import Spool, in_order
-from factgap_core.storage import Record, digest, model_identity, read_json
+from factgap_core.storage import Record, digest, file_digest, model_identity, read_json
 from factgap_core.workspace import Workspace
 
 FILE = SUMMARY_FILE
@@ -211,6 +212,15 @@ def earlier_summary(folder: Path) -> Summary | None:
     return read_json(folder / FILE, Summary) if (folder / FILE).is_file() else None
 
 
+def corrections_not_applied(summary: Summary, folder: Path) -> Path | None:
+    """The file of corrections, if it has been written or changed since the split in `folder`."""
+    applied = summary.corrections
+    # The folder may have been moved since, with its own file of corrections.
+    file = applied.path if applied and applied.path.is_file() else folder / corrections.FILE
+    is_new = file.is_file() and (applied is None or file_digest(file) != applied.digest)
+    return file if is_new else None
+
+
 def holds_split_of_a_file(folder: Path) -> bool:
     """Such labels come with no training pool, as those of a study or a data set do."""
     workspace = Workspace(folder)
@@ -221,15 +231,10 @@ def _counted(values: Iterable[str | None]) -> dict[str, int]:
     return dict(Counter(filter(None, values)).most_common())
 
 
-def _content(fact: Fact) -> str:
-    """A choice is the same answer under any letter."""
-    return fact.answer[2:] if fact.choices else fact.answer
-
-
 def _by_answer(group: list[tuple[Fact, Finding]]) -> list[list[tuple[Fact, Finding]]]:
     same = defaultdict(list)
     for fact, finding in group:
-        same[normal_forms(_content(fact))[1]].append((fact, finding))
+        same[normal_forms(fact.answer_text)[1]].append((fact, finding))
     return list(same.values())
 
 
@@ -237,7 +242,7 @@ def _disagree(facts: list[Fact]) -> bool:
     """Long answers may differ in their words alone, so they are not compared."""
     short = [fact for fact in facts if not is_long(fact)]
     if short and short[0].choices:
-        return len({normal_forms(_content(fact))[1] for fact in short}) > 1
+        return len({normal_forms(fact.answer_text)[1] for fact in short}) > 1
     return not all(any(is_correct(answer, short[0]) for answer in fact.answers) for fact in short)
 
 

@@ -32,7 +32,7 @@ _name_key = lru_cache(4096)(key)
 
 
 @dataclass(frozen=True)
-class Condition:
+class ColumnValue:
     flag: str
     column: str
     value: str
@@ -51,25 +51,25 @@ class Selection:
     """Every row's value in the column of `--group-by`, if there is one. It is "" for a row that has none."""
 
 
-def conditions(flag: str, where: Where) -> tuple[Condition, ...]:
+def conditions(flag: str, where: Where) -> tuple[ColumnValue, ...]:
     if isinstance(where, Mapping):
         found = []
         for column, given in where.items():
             values = list(given) if isinstance(given, list | tuple | set) else [given]
             if not values:
                 raise FactgapError(f"{flag} gives no value for `{column}`.", "Give one, or leave the column out.")
-            found += [Condition(flag, str(column), text) for text in _texts(values, str(column))]
+            found += [ColumnValue(flag, str(column), text) for text in _texts(values, str(column))]
         return tuple(found)
     found = []
     for assignment in [where] if isinstance(where, str) else where or ():
         column, equals, value = str(assignment).partition("=")
         if not (equals and column.strip()):
             raise FactgapError(f"{flag} {assignment} is not COLUMN=VALUE.", f"Write it as in {flag} source=handbook.")
-        found.append(Condition(flag, column.strip(), text_of(value, column)))
+        found.append(ColumnValue(flag, column.strip(), text_of(value, column)))
     return tuple(found)
 
 
-def select(file: FactFile, keep: Iterable[Condition], skip: Iterable[Condition], group_by: str | None) -> Selection:
+def select(file: FactFile, keep: Iterable[ColumnValue], skip: Iterable[ColumnValue], group_by: str | None) -> Selection:
     keep, skip = list(keep), list(skip)
     flags = {one.column: str(one) for one in (*keep, *skip)}
     if group_by is not None:
@@ -141,7 +141,7 @@ def _comparable(text: str) -> str:
     return re.sub(r"^(-?\d+)\.0$", r"\1", text.casefold())
 
 
-def _matching(condition: Condition, values: _Column, name: str) -> list[int]:
+def _matching(condition: ColumnValue, values: _Column, name: str) -> list[int]:
     wanted = _comparable(condition.value)
     matching = [index for index, texts in values if wanted in map(_comparable, texts)]
     if not matching:

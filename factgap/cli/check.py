@@ -17,10 +17,10 @@ from factgap.cli.file_options import (
     file_settings,
     one_or_several,
 )
-from factgap.cli.model_options import MODEL_HELP, Revision, TrustRemoteCode, with_revision
 from factgap.cli.options import Overrides, RayAddress, Workers
 from factgap.cli.split import GATE_FAILED
-from factgap_core.errors import FactgapError
+from factgap_core.model_flags import MODEL_HELP, Revision, TrustRemoteCode, refuse_revision_on_a_server
+from factgap_core.model_names import with_revision
 
 
 def check(
@@ -86,8 +86,7 @@ def check(
             raise typer.BadParameter(
                 f"{name} may belong to --data or to --holdout. Repeat the flag, or quote the glob."
             )
-    if server and revision:
-        raise FactgapError("A server answers with the revision that it has loaded.", "Leave out --revision.")
+    refuse_revision_on_a_server(revision, server)
     from factgap.analysis.checks.display import show
     from factgap.analysis.checks.gates import verdict_in_words
     from factgap.checking import check as job

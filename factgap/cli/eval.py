@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from factgap.cli.model_options import TrustRemoteCode, trusting_remote_code
 from factgap.cli.options import Overrides, ReportAsJson
+from factgap_core.model_flags import TrustRemoteCode
+from factgap_core.model_names import trusting_remote_code
 
 
 def evaluate(

@@ -4,8 +4,6 @@ from typing import Annotated, Any
 
 import typer
 
-from factgap_core.errors import FactgapError
-
 DATA_HELP = "Files, a glob, a folder, a Hub data set (owner/name), or eq, popqa, mmlu, wikibios or cities."
 
 Column = Annotated[
@@ -37,17 +35,9 @@ def file_settings(
     no_header: bool = False,
 ) -> dict[str, Any]:
     """Those that were given, as `data_options` holds them and `load_facts` takes them."""
-    from factgap_core.file_options import Columns
+    from factgap_core.file_options import columns_named
 
-    columns = {}
-    for assignment in column or []:
-        role, equals, name = assignment.partition("=")
-        if not equals or role not in Columns.model_fields:
-            raise FactgapError(
-                f"--column {assignment} does not say which column plays which role.",
-                f"Write it as in --column question=Frage. The roles are {', '.join(Columns.model_fields)}.",
-            )
-        columns[role] = name
+    columns = columns_named(column or [])
     given = {"columns": columns, "sheet": sheet, "split": split, "subset": subset, "skip_malformed": skip_malformed}
     given["encoding"] = encoding
     return {key: value for key, value in given.items() if value} | ({"header": False} if no_header else {})

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from factgap.cli.model_options import TrustRemoteCode
 from factgap.cli.options import Overrides, RayAddress, ReportAsJson, Workers
 from factgap_core.errors import FactgapError
+from factgap_core.model_flags import TrustRemoteCode
 
 
 def run(

@@ -18,9 +18,10 @@ from factgap.cli.file_options import (
     file_settings,
     one_or_several,
 )
-from factgap.cli.model_options import MODEL_HELP, Revision, TrustRemoteCode, with_revision
 from factgap.cli.options import Overrides, RayAddress, Workers
 from factgap_core.errors import FactgapError
+from factgap_core.model_flags import MODEL_HELP, Revision, TrustRemoteCode, refuse_revision_on_a_server
+from factgap_core.model_names import with_revision
 
 if TYPE_CHECKING:
     from factgap.audit.summary import Summary
@@ -111,8 +112,7 @@ def split(
     for name in more_data or []:
         if not Path(name).exists():
             raise typer.BadParameter(f"{name} follows no flag, and is not a file for --data.")
-    if server and revision:
-        raise FactgapError("A server answers with the revision that it has loaded.", "Leave out --revision.")
+    refuse_revision_on_a_server(revision, server)
     from factgap.audit import display
     from factgap.audit import dry_run as planning
     from factgap.audit import split as audit

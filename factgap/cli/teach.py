@@ -17,9 +17,9 @@ from factgap.cli.file_options import (
     file_settings,
     one_or_several,
 )
-from factgap.cli.model_options import MODEL_HELP, Revision, TrustRemoteCode, with_revision
 from factgap.cli.options import Overrides, RayAddress, Workers
-from factgap_core.errors import FactgapError
+from factgap_core.model_flags import MODEL_HELP, Revision, TrustRemoteCode, refuse_revision_on_a_server
+from factgap_core.model_names import with_revision
 
 
 def teach(
@@ -67,8 +67,7 @@ def teach(
             raise typer.BadParameter(f"{name} follows no flag, and is not a file for --data.")
         if anchors or holdout:
             raise typer.BadParameter(f"{name} may belong to several flags. Repeat its flag, or quote the glob.")
-    if server and revision:
-        raise FactgapError("A server answers with the revision that it has loaded.", "Leave out --revision.")
+    refuse_revision_on_a_server(revision, server)
     from factgap.grid import parse_overrides
     from factgap.teaching import teach as job
     from factgap.teaching.display import cautions, show

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from factgap.audit import corrections
-from factgap.audit.summary import Summary, earlier_summary
+from factgap.audit.summary import Summary, corrections_not_applied, earlier_summary
 from factgap.earlier_labels import LEFT_OUT, labels_by, weights_have_changed
 from factgap_core.data.files import FactFile
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
-from factgap_core.storage import file_digest, read_jsonl
+from factgap_core.storage import read_jsonl
 from factgap_core.workspace import Workspace
 
 
@@ -60,11 +60,8 @@ def _why_stale(file: FactFile, summary: Summary, folder: Path) -> str | None:
         return f"are of other rows than {file.name} has"
     if weights_have_changed(summary.model, summary.model_identity, labels_file):
         return f"are older than the files of {summary.model}"
-    applied = summary.corrections
-    written = applied.path if applied and applied.path.is_file() else folder / corrections.FILE
-    if written.is_file() and (applied is None or file_digest(written) != applied.digest):
-        return f"do not follow {written} yet"
-    return None
+    corrected = corrections_not_applied(summary, folder)
+    return f"do not follow {corrected} yet" if corrected else None
 
 
 def _had_options(summary: Summary, folder: Path) -> bool:

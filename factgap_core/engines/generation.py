@@ -81,11 +81,17 @@ def candidates(logits: torch.Tensor, temperature: float, top_k: int) -> tuple[to
     return logits.argmax(-1), ids, probabilities.gather(-1, order)
 
 
-def cache_for(model: PreTrainedModel, prompts: Sequence[list[int]], limits: Limits) -> PrefixCache | None:
-    """A prefix cache that can serve all of these prompts. Otherwise None, with a notice."""
+def prefix_cache_of(model: PreTrainedModel) -> PrefixCache | None:
+    """None, with a notice, if it cannot serve this model."""
     prefix_cache = PrefixCache.of(model)
     if prefix_cache is None:
         notice(f"The prefix cache cannot serve the layers of a {model.config.model_type} model")
+    return prefix_cache
+
+
+def cache_for(model: PreTrainedModel, prompts: Sequence[list[int]], limits: Limits) -> PrefixCache | None:
+    """A prefix cache that can serve all of these prompts. Otherwise None, with a notice."""
+    prefix_cache = prefix_cache_of(model)
     return prefix_cache if len(served_by(prefix_cache, prompts, limits)) == len(prompts) else None
 
 

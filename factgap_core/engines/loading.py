@@ -41,6 +41,11 @@ def resolve_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if fast else torch.float32
 
 
+def settled_precision(precision: str) -> str:
+    """The name of what `precision` means on this machine, such as `bfloat16` for `auto`."""
+    return str(resolve_dtype(precision, best_device())).removeprefix("torch.")
+
+
 @contextmanager
 def without_progress_bars() -> Iterator[None]:
     """transformers draws one for each model loaded or saved, which would bury ours. Downloads keep theirs."""

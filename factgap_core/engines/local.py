@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 
 from factgap_core.engines.answer_tree import AnswerTree, TreeQuestion
 from factgap_core.engines.cpu import packed_linears
-from factgap_core.engines.generation import FirstLogits, decode, notice, served_by, too_long
+from factgap_core.engines.generation import FirstLogits, decode, notice, prefix_cache_of, served_by, too_long
 from factgap_core.engines.interface import Outcome, Reply, Request, TreeSettings, Trial
 from factgap_core.engines.likelihood import score
 from factgap_core.engines.loading import context_length, load_copies
@@ -93,9 +93,7 @@ class LocalEngine(TokenisingEngine):
         if self.spec.method == "plain":
             return None
         if model not in self.caches:
-            self.caches[model] = PrefixCache.of(model)
-            if self.caches[model] is None:
-                notice(f"The prefix cache cannot serve the layers of a {model.config.model_type} model")
+            self.caches[model] = prefix_cache_of(model)
         return self.caches[model]
 
     def _has_a_tree(self, settings: TreeSettings) -> bool:

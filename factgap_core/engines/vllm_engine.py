@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from factgap_core.engines.interface import LIKELIEST, Reply, Request
-from factgap_core.engines.loading import best_device, find_model, gpus_for_one_copy, load_config, resolve_dtype
+from factgap_core.engines.loading import find_model, gpus_for_one_copy, load_config, settled_precision
 from factgap_core.engines.specs import has_vllm
 from factgap_core.engines.tokenising import Scores, TokenisingEngine
 from factgap_core.errors import FactgapError
@@ -28,7 +28,7 @@ _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 def vllm_arguments(model: str, precision: str, gpus: int) -> dict[str, Any]:
     """The arguments of `vllm.LLM`, but for the context's length and the name, which is `find_model(model).weights`."""
     arguments: dict[str, Any] = {
-        "dtype": str(resolve_dtype(precision, best_device())).removeprefix("torch."),
+        "dtype": settled_precision(precision),
         "generation_config": "vllm",  # or the model's own would change the sampling
         "tokenizer_mode": "hf",  # Mistral's own repositories are otherwise tokenised unlike their fine-tuned copies
     }

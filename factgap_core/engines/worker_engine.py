@@ -20,7 +20,7 @@ from factgap_core.engines.interface import (
     TreeSettings,
     Trial,
 )
-from factgap_core.engines.loading import best_device, gpus_for_one_copy, resolve_dtype
+from factgap_core.engines.loading import gpus_for_one_copy, settled_precision
 from factgap_core.engines.ray_cluster import Cluster
 from factgap_core.engines.specs import ModelSpec, engine_in_this_process
 from factgap_core.errors import FactgapError
@@ -37,7 +37,7 @@ class WorkerEngine(Engine):
 
     def __init__(self, spec: ModelSpec, cluster: Cluster) -> None:
         # Settled here, so that no reply depends on which kind of node gave it.
-        precision = str(resolve_dtype(spec.precision, best_device())).removeprefix("torch.")
+        precision = settled_precision(spec.precision)
         self._spec, self._cluster = spec.model_copy(update={"precision": precision}), cluster
         self._unloaded = engine_in_this_process(self._spec)
 

@@ -8,7 +8,7 @@ from typing import Any
 from factgap_core.data.files.limits import MESSAGES
 from factgap_core.data.files.rendered import turns_in
 from factgap_core.data.files.table import Fault
-from factgap_core.data.files.turns import EMPTY, MEDIA, Place, Reply
+from factgap_core.data.files.turns import EMPTY, MEDIA, FoundReply, Place
 from factgap_core.data.files.values import is_false, text_of, unpacked
 from factgap_core.prompts import without_reasoning
 
@@ -169,7 +169,7 @@ def completed(prompt: list[Message], completion: list[Message]) -> tuple[list[Me
     return system + completion, last_exchange(system + completion)
 
 
-def replies(messages: list[Message], first: int = 0) -> Iterator[Reply]:
+def replies(messages: list[Message], first: int = 0) -> Iterator[FoundReply]:
     """Each assistant turn from message `first` on, with what came before it as context."""
     system, asked, said = "", "", ""
     history: tuple[tuple[str, str], ...] = ()
@@ -196,7 +196,7 @@ def replies(messages: list[Message], first: int = 0) -> Iterator[Reply]:
             )
             if index >= first:
                 reason = next((reason for applies, reason in reasons if applies), None)
-                yield Reply(asked, (message.text,), (message.place,), system, history, reason=reason)
+                yield FoundReply(asked, (message.text,), (message.place,), system, history, reason=reason)
             answered = True
             if message.role == "assistant":
                 said = _joined(said, message.text)

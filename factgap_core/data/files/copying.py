@@ -12,7 +12,7 @@ from factgap_core.data.files.columns import key
 from factgap_core.data.files.rewriting import answered
 from factgap_core.data.files.shapes import Shapes
 from factgap_core.data.files.table import Fault, Fields
-from factgap_core.data.files.turns import Reply
+from factgap_core.data.files.turns import FoundReply
 from factgap_core.data.files.values import Number, as_json, text_of, unpacked
 
 _AN_ID = re.compile(r"(?:\w+_)?(?:id|idx|index|uid|uuid)")
@@ -84,7 +84,7 @@ def copied(shapes: Shapes, others: OtherColumns, new: NewTurn, number: int, fiel
     return {column: value for column, value in row.items() if value is not fields[column]}
 
 
-def _first_exchange(fields: Fields, reply: Reply) -> Fields:
+def _first_exchange(fields: Fields, reply: FoundReply) -> Fields:
     column, *way = reply.places[0]
     assert isinstance(column, str)
     messages = unpacked(fields[column])

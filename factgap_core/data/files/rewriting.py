@@ -6,14 +6,14 @@ from typing import Any
 from factgap_core.data.files.chat import kind_of_part
 from factgap_core.data.files.shapes import listed_in
 from factgap_core.data.files.table import Fields
-from factgap_core.data.files.turns import Place, Reply
+from factgap_core.data.files.turns import FoundReply, Place
 from factgap_core.data.files.values import Number, as_json, unpacked
 
 _THOUGHTS = ("reasoning_content", "reasoning", "thinking")
 """A message's own way to its old answer."""
 
 
-def answered(fields: Fields, answers: Sequence[tuple[Reply, str]]) -> dict[str, Any]:
+def answered(fields: Fields, answers: Sequence[tuple[FoundReply, str]]) -> dict[str, Any]:
     """The columns that change, with their new values. The row itself is left as it is."""
     changes: dict[str, Any] = {}
     for reply, answer in reversed(answers):  # a change to a rendered text moves the spans after it

@@ -13,7 +13,7 @@ from factgap_core.data.files.choices import MultipleChoice, convention_of, multi
 from factgap_core.data.files.columns import ALIASES, ColumnLayout, key, layout_of
 from factgap_core.data.files.end_markers import EndMarkers
 from factgap_core.data.files.table import Fault, Fields, Table
-from factgap_core.data.files.turns import EMPTY, MEDIA, THUMBS_DOWN, Reply
+from factgap_core.data.files.turns import EMPTY, MEDIA, THUMBS_DOWN, FoundReply
 from factgap_core.data.files.values import Number, is_false, looks_nested, text_of, unpacked
 from factgap_core.facts import Fact, fact_id
 from factgap_core.file_options import Columns
@@ -39,7 +39,7 @@ class Shapes:
         self._shared = lru_cache(64)(lambda text: text or None)
         """One copy of a system prompt or a passage serves all the rows that repeat it."""
 
-    def turns(self, fields: Fields) -> list[tuple[Fact, Reply]]:
+    def turns(self, fields: Fields) -> list[tuple[Fact, FoundReply]]:
         if self._is_record(fields):
             return [_record(fields)]
         layout = self._layout(tuple(fields))
@@ -75,7 +75,7 @@ class Shapes:
     def is_a_preference(self, fields: Fields) -> bool:
         return not self._is_record(fields) and self._layout(tuple(fields)).chosen is not None
 
-    def all_turns(self) -> Iterator[tuple[Fact, Reply]]:
+    def all_turns(self) -> Iterator[tuple[Fact, FoundReply]]:
         """Another pass through the table, without its malformed rows."""
         return self._from_every_row(self.turns)
 
@@ -97,19 +97,19 @@ class Shapes:
     def _marked_answers(self, fields: Fields) -> list[str]:
         return [reply.answers[0] for reply in self._replies(fields, self._layout(tuple(fields))) if not reply.reason]
 
-    def _take_off_end_marker(self, reply: Reply) -> None:
+    def _take_off_end_marker(self, reply: FoundReply) -> None:
         _, reply.end_marker = self._end_markers.split(reply.answers[0])
         if reply.end_marker:
             reply.answers = tuple(dict.fromkeys(self._end_markers.split(answer)[0] for answer in reply.answers))
             reply.history = tuple((asked, self._end_markers.split(said)[0]) for asked, said in reply.history)
 
-    def _replies(self, fields: Fields, layout: ColumnLayout) -> list[Reply]:
+    def _replies(self, fields: Fields, layout: ColumnLayout) -> list[FoundReply]:
         replies = _conversation(fields, layout) if layout.messages else self._exchange(fields, layout)
         if not replies:
             raise Fault("has no assistant turn", "Add the reply that is to be trained on, or delete the row.")
         return replies
 
-    def _exchange(self, fields: Fields, layout: ColumnLayout) -> list[Reply]:
+    def _exchange(self, fields: Fields, layout: ColumnLayout) -> list[FoundReply]:
         assert layout.question
         column = layout.answers[0]
         prompt, completion = unpacked(fields[layout.question]), unpacked(fields[column])
@@ -158,7 +158,7 @@ class Shapes:
         return [question] if question else []
 
 
-def _conversation(fields: Fields, layout: ColumnLayout) -> list[Reply]:
+def _conversation(fields: Fields, layout: ColumnLayout) -> list[FoundReply]:
     """In a preference file, only the chosen reply is trained on."""
     assert layout.messages
     messages, first = chat.messages_of(fields[layout.messages], layout.messages), 0
@@ -198,7 +198,7 @@ def _system(fields: Fields, column: str | None) -> str:
     return _text(fields, column)
 
 
-def _record(fields: Fields) -> tuple[Fact, Reply]:
+def _record(fields: Fields) -> tuple[Fact, FoundReply]:
     """A row that factgap wrote itself. Its `history` is context alone."""
     answers = tuple(text_of(answer, "answers") for answer in fields["answers"])
     try:
@@ -206,7 +206,7 @@ def _record(fields: Fields) -> tuple[Fact, Reply]:
     except (ValidationError, TypeError) as error:
         reason = f"`{error.errors()[0]['loc'][0]}` is wrong" if isinstance(error, ValidationError) else error
         raise Fault(f"is not a fact as factgap writes them: {reason}", "Correct or delete the row.") from None
-    return fact, Reply(fact.question, fact.answers, (("answers",),))
+    return fact, FoundReply(fact.question, fact.answers, (("answers",),))
 
 
 def _text(fields: Fields, column: str | None) -> str:

@@ -7,7 +7,7 @@ Place = tuple[str | int | slice, ...]
 
 
 @dataclass(slots=True)
-class Reply:
+class FoundReply:
     """One assistant turn as a shape finds it, before it has an id."""
 
     question: str
