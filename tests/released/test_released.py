@@ -1,6 +1,6 @@
 """Each folder here is what a user of one release has: a study, its workspace, an audit, a program. Never edit one.
 
-The workspaces have no weights, and their logs no description of the machine.
+The workspaces have no weights and no pages, their paths are relative, and their logs do not describe the machine.
 """
 
 import json
@@ -11,12 +11,15 @@ from pathlib import Path
 
 import pytest
 
+import factgap
 from factgap.audit.summary import labels_by
 from factgap_core.workspace import Workspace
 from tests.lm_eval_tasks.harness import Scripted, evaluated, prompts
 from tests.released.interface import interface
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/script.py"))
+
+BASE = "HuggingFaceTB/SmolLM2-135M"
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -48,7 +51,23 @@ def test_the_workspace_gives_the_tasks_the_same_prompts(release):
 
 
 def test_the_audit_still_serves_its_study(release, command):
-    labels = labels_by("HuggingFaceTB/SmolLM2-135M", Path("audit/labels.jsonl"))
+    labels = labels_by(BASE, Path("audit/labels.jsonl"))
     assert [finding.label for finding in labels.values()] == [*["known"] * 4, "unknown"]
     status, output = command("run", "audit/cost.yaml", "--dry-run")
     assert (status, "as_is" in output) == (0, True)
+
+
+def test_a_stored_teaching_file_and_check_are_made_again_without_a_model(release, monkeypatch):
+    if not Path("taught").exists():
+        pytest.skip("this release had neither command")
+    monkeypatch.setattr("transformers.PreTrainedModel.from_pretrained", lambda *_, **__: pytest.fail("it loaded one"))
+    shared = {"holdout": "holdout.jsonl", "overrides": {"probe": {"sets": 1}, "precision": "float32"}}
+    factgap.teach(BASE, "towns.jsonl", "taught", **shared)
+    assert Path("taught/teach.jsonl").read_bytes() == (release / "taught/teach.jsonl").read_bytes()
+
+    tuned = f"{BASE}-Instruct"
+    factgap.check(tuned, "towns.jsonl", "checked", base=BASE, labels="taught", general="common", sample=4, **shared)
+    then, now = (json.loads((folder / "checked/check.json").read_bytes())["measures"] for folder in (release, Path()))
+    assert [(row["name"], row["n"], row["base"], row["tuned"]) for row in now] == [
+        (row["name"], row["n"], row["base"], row["tuned"]) for row in then
+    ]
