@@ -8,16 +8,16 @@ read as if it lay at that path, so the files that it includes follow the same ru
 from os.path import lexists
 from pathlib import Path
 
+from factgap.shipped_files import shipped_folder
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 
-_IN_A_WHEEL = Path(__file__).resolve().parent / "studies"
-FOLDER = _IN_A_WHEEL if _IN_A_WHEEL.is_dir() else Path(__file__).resolve().parents[1] / "studies"
+STUDY_FILES = "*/*.yaml"
 
 
 def shipped_studies() -> dict[str, Path]:
     """Each shipped file by its short name, such as `paper/qa`."""
-    return {f"{file.parent.name}/{file.stem}": file for file in sorted(FOLDER.glob("*/*.yaml"))}
+    return {f"{file.parent.name}/{file.stem}": file for file in sorted(shipped_folder("studies").glob(STUDY_FILES))}
 
 
 def short_name(name: str | Path) -> str:

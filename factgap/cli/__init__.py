@@ -16,6 +16,7 @@ from factgap.cli import (
     data,
     demo,
     eval,
+    examples,
     export,
     factscore,
     graph,
@@ -48,6 +49,7 @@ app.command()(graph.graph)
 app.command()(export.export)
 app.command()(tasks.tasks)
 app.command()(studies.studies)
+app.command()(examples.examples)
 app.add_typer(data.app, name="data")
 app.add_typer(factscore.app, name="factscore")
 

@@ -1,6 +1,5 @@
 """`factgap studies`: list, print or copy the study files that come with factgap."""
 
-from os.path import lexists
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +16,8 @@ def studies(
     ] = None,
 ) -> None:
     """List the study files that come with factgap. `factgap run` takes their names."""
-    from factgap.shipped_studies import shipped_studies, short_name
+    from factgap.shipped_files import copy_out
+    from factgap.shipped_studies import STUDY_FILES, shipped_studies, short_name
 
     shipped = shipped_studies()
     if name is not None and copy is not None:
@@ -29,21 +29,9 @@ def studies(
             raise FactgapError(f"factgap ships no study named {name}.", f"Choose from {', '.join(shipped)}.")
         typer.echo(shipped[short_name(name)].read_text(encoding="utf-8"), nl=False)
     elif copy is not None:
-        _copy(shipped, copy)
+        for written in copy_out("studies", STUDY_FILES, copy):
+            typer.echo(written)
     else:
         for short, file in shipped.items():
             opening_comment = file.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
             typer.echo(f"{short:<22}{opening_comment}")
-
-
-def _copy(shipped: dict[str, Path], folder: Path) -> None:
-    from factgap_core.progress import log
-    from factgap_core.storage import write_text
-
-    for short, file in shipped.items():
-        target = folder / f"{short}.yaml"
-        if lexists(target):
-            log.warning("%s is there already, and is left as it is.", target)
-        else:
-            write_text(target, file.read_text(encoding="utf-8"))
-            typer.echo(target)

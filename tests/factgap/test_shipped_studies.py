@@ -1,4 +1,4 @@
-"""The study files that come with factgap, used from a folder that is no clone."""
+"""The study files and examples that come with factgap, used from a folder that is no clone."""
 
 import re
 import shlex
@@ -95,6 +95,16 @@ def test_they_can_be_listed_printed_and_copied_without_replacing_a_file(command)
     assert copied == files | {Path("studies/paper/qa.yaml"): MINE}
 
 
-def test_the_wheel_puts_them_where_they_are_looked_for():
+def test_the_manuals_examples_are_copied_without_replacing_a_file(command):
+    files = {file.relative_to(ROOT): file.read_bytes() for file in ROOT.glob("examples/*.jsonl")}
+    write_text(Path("examples/pages.jsonl"), "mine")
+    status, output = command("examples")
+    assert (status, "mixed.jsonl" in output, "pages.jsonl" in output) == (0, True, False)
+    copied = {file: file.read_bytes() for file in Path().rglob("*") if file.is_file()}
+    assert copied == files | {Path("examples/pages.jsonl"): b"mine"}
+
+
+@pytest.mark.parametrize("folder", ["studies", "examples"])
+def test_the_wheel_puts_them_where_they_are_looked_for(folder):
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
-    assert wheel["force-include"]["studies"] == "factgap/studies"
+    assert wheel["force-include"][folder] == f"factgap/{folder}"
