@@ -20,6 +20,17 @@ PAPER_PROTOCOL = (
 )
 
 
+def attributed(by_cell: Mapping[str, Sequence[str]]) -> list[str]:
+    """Several cells' sentences as one list. One that does not hold for every cell opens with its cell's name."""
+    return list(
+        dict.fromkeys(
+            sentence if all(sentence in others for others in by_cell.values()) else f"{name}: {sentence}"
+            for name, sentences in by_cell.items()
+            for sentence in sentences
+        )
+    )
+
+
 def about_study(cell: Cell) -> Iterator[str]:
     """What bears on every figure of a cell."""
     if cell.split.caveat:

@@ -46,11 +46,14 @@ def build_report(folder: Path) -> Report:
     unbegun = [f"{w.root.relative_to(folder)} has not been split yet." for w in workspaces if w not in begun]
     tables = {cell.name: list(answer.gap_tables(cell)) for cell in cells}
     others = {cell.name: list(forgetting.other_task_tables(cell)) for cell in cells}
+    general = {cell.name: list(cautions.about_study(cell)) for cell in cells}
+    of_tables = {name: [one for table in (*tables[name], *others[name]) for one in table.cautions] for name in general}
     report = Report(
         summary=[answer.sentence(cell) for cell in cells],
         gaps=[gap for cell in cells for gap in measure_gaps(cell)],
         claims=judge(cells),
-        cautions=list(dict.fromkeys(caution for cell in cells for caution in cautions.about_study(cell))),
+        cautions=cautions.attributed(general),
+        doubts=cautions.attributed({name: general[name] + of_tables[name] for name in general}),
         holes=[*unbegun, *(hole for cell in cells for hole in reproduce.holes(cell))],
         tables=list(chain(*tables.values(), *others.values())),
         page=folder / "report.html",
@@ -71,7 +74,7 @@ def build_report(folder: Path) -> Report:
             report=report,
             under_prompts=opening.under_prompts(cells[0]) if len(cells) == 1 else "",
             how_sure=opening.how_sure(cells[0]) if len(cells) == 1 else "",
-            next_steps=list(dict.fromkeys(step for cell in cells for step in opening.next_steps(cell))),
+            next_steps=cautions.attributed({cell.name: list(opening.next_steps(cell)) for cell in cells}),
             what_it_would_take=what_it_would_take,
             sections=sections,
             files=FILES,
@@ -158,8 +161,7 @@ def show(report: Report, as_json: bool = False) -> None:
     remarks = [f"Not finished: {hole}" for hole in report.holes[:HOLES_SHOWN]]
     if len(report.holes) > HOLES_SHOWN:
         remarks.append(f"The report names {len(report.holes) - HOLES_SHOWN} more holes.")
-    doubts = dict.fromkeys([*report.cautions, *(caution for table in report.tables for caution in table.cautions)])
-    for remark in [*(f"Warning: {doubt}" for doubt in doubts), *remarks]:
+    for remark in [*(f"Warning: {doubt}" for doubt in report.doubts), *remarks]:
         console(stderr=True).print(plain(remark, "yellow"), soft_wrap=True)
     more = f", with {len(report.tables) - len(tables)} more tables" * (len(tables) < len(report.tables))
     console(stderr=True).print(plain(f"Report{more}: {report.page}"), soft_wrap=True)

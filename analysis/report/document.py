@@ -29,6 +29,8 @@ class Report:
     claims: list[Claim]
     cautions: list[str]
     """What bears on every figure."""
+    doubts: list[str]
+    """Those, and what bears on any one table."""
     holes: list[str]
     tables: list[Table]
     """The gaps by prompt and checkpoint, and the scores on other tasks, as the terminal shows them."""
@@ -102,4 +104,4 @@ def _warnings(report: Report) -> list[str]:
         for row, mark in zip(table.rows, table.marks, strict=True)
         if mark
     )
-    return list(dict.fromkeys([*report.cautions, *(c for table in report.tables for c in table.cautions), *marks]))
+    return list(dict.fromkeys([*report.doubts, *marks]))

@@ -168,6 +168,20 @@ def test_table_4_has_both_arms_on_both_and_the_diagonal_as_its_gap(tmp_path):
     assert [row[-1].text for row in table.rows] == ["40.0", "70.0", "10.0", "90.0", "50.0"]
 
 
+def test_a_grids_warning_names_its_model_unless_it_holds_for_all(tmp_path, capsys):
+    for model in ("one", "two"):
+        workspace = make_workspace(
+            tmp_path / model / "towns", model=model, n=20, tasks=["custom_id"], caveat="Not real."
+        )
+    run = next(run for run in Cell.read(workspace).runs if run.arm == "unknown")
+    ending = run.summary.model_copy(update={"converged": False, "train_accuracy": 0.6})
+    write_json(workspace.run_folder("unknown", 0) / "summary.json", ending)
+    show(build_report(tmp_path))
+    own = "two on towns: The unknown arm has not converged: it ends with 60% of its training facts right."
+    assert json.loads((tmp_path / "report.json").read_bytes())["warnings"][:2] == ["Not real.", own]
+    assert f"Warning: {own}" in capsys.readouterr().err
+
+
 def test_a_partly_finished_grid_is_reported_with_its_holes_and_without_torch(tmp_path):
     make_workspace(tmp_path / "one/towns", model="one", n=20, tasks=["custom_id"], seeds=(0, 1))
     unscored = make_workspace(tmp_path / "two/towns", model="two", n=20, tasks=["custom_id"])
