@@ -5,12 +5,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from docs.kept_verdicts import FIRST_VERSION, judged_today
+from docs.kept_verdicts import judged_today
 from docs.teaching_results import on_test, on_validation
 from factgap.analysis.conditions import Condition
 from factgap.analysis.published import published
 from factgap.analysis.verdicts import label_of
-from factgap.analysis.versions import flaw
 
 PAGE = Path(__file__).with_name("results.md")
 STUDIES = Path(__file__).parents[1] / "studies" / "small"
@@ -50,7 +49,7 @@ NARROWING = gap("eq_id") - gap("eq_id_fewshot", "known")
 SOURCE = (sum(paper("eq_id_fewshot", "known")) - sum(paper("eq_id_fewshot", "unknown"))) / 2
 WIDENING = gap("eq_id") - gap("eq_id", None, "early_stop")
 ROWS = [
-    Headline("Observation 1", "eq", 0, "eq_id", "the gap's growth after the early stop", WIDENING),
+    Headline("Observation 1", "eq_instruct", 0, "eq_id", "the gap's growth after the early stop", WIDENING),
     Headline("Observation 2", "eq", 0, "eq_ood, convergence", "the gap on other relations", gap("eq_ood")),
     Headline("Observation 3", "eq", 0, "eq_id_fewshot, convergence", "how far few-shot narrows the gap", NARROWING),
     Headline(
@@ -64,7 +63,7 @@ ROWS = [
         "Section 6.2", "eq", 0, "known − unknown, convergence", "what few-shot hides of a real difference", NARROWING
     ),
 ]
-ELSEWHERE = {("Observation 1", 1): "eq_instruct"}
+ELSEWHERE = {("Observation 4", 2): "eq"}
 """Statements that another study than their claim's is there to test."""
 
 
@@ -117,34 +116,27 @@ def details() -> str:
         for study, one in statements(row)
         if study in REPORTS
     ]
-    return "Statement by statement:\n\n" + table(["claim", "statement", "study", "verdict"], rows) if rows else ""
-
-
-def version(report: dict, row: dict) -> str:
-    """Of the task behind a gap, with † if today's version measures something else."""
-    scored = [one for one in report.get("versions", []) if (one["model"], one["task"]) == (row["model"], row["task"])]
-    versions = [one["version"] for one in scored] or [FIRST_VERSION]
-    return ", ".join(one + " †" * bool(flaw(row["task"], one)) for one in versions)
+    return table(["claim", "statement", "study", "verdict"], rows)
 
 
 def gaps() -> str:
     rows = {}  # a gap that several studies share stands once
     for study, report in REPORTS.items():
+        seeds = {row["seed"] for row in report["gaps"]} - {None}
         for row in report["gaps"]:
-            if row["metric"] == Condition(row["task"]).metric and row["checkpoint"] == "convergence":
+            overall = row["seed"] is None or len(seeds) == 1
+            if overall and row["metric"] == Condition(row["task"]).metric and row["checkpoint"] == "convergence":
                 shown = ", Unknown examples" * (row["demo_source"] == "unknown")
-                seed = {None: ", mean of the seeds", 0: ""}.get(row["seed"], f", seed {row['seed']}")
-                cells = [row["model"].rpartition("SmolLM2-")[2] + seed, f"`{row['task']}`{shown}"]
-                cells += [version(report, row), str(row["n"])]
-                cells += [f"{row[f'arm_{side}']} {points(row[side])}" for side in "ab"] + [interval(row["gap"], row)]
-                rows.setdefault(tuple(cells), f"`{study}`")
-    heads = ["study", "model", "task", "its version", "questions", "first arm", "second arm", "gap"]
+                cells = [row["model"].rpartition("SmolLM2-")[2], f"`{row['task']}`{shown}", str(len(seeds))]
+                cells += [f"{row['n']:,}", *(f"{row[f'arm_{side}']} {points(row[side])}" for side in "ab")]
+                rows.setdefault((*cells, interval(row["gap"], row)), f"`{study}`")
+    heads = ["study", "model", "task", "seeds", "questions", "first arm", "second arm", "gap"]
     return table(heads, [[study, *cells] for cells, study in rows.items()])
 
 
 def not_run() -> str:
     missing = [f"`{file.stem}`" for file in sorted(STUDIES.glob("*.yaml")) if file.stem not in REPORTS]
-    return f"**Not run yet:** {', '.join(missing)}." if missing else "Every file has been run."
+    return f"These files have no kept report: {', '.join(missing)}." if missing else "Every file has a kept report."
 
 
 def page() -> str:

@@ -1,9 +1,9 @@
-# Observation 1: the gap on EntityQuestions in a base model and in its instruct twin.
-model: [HuggingFaceTB/SmolLM2-135M, HuggingFaceTB/SmolLM2-135M-Instruct]
+# Observation 1: the gap on EntityQuestions at both checkpoints, in an instruct model and its base, on all 2,000 questions.
+model: [HuggingFaceTB/SmolLM2-135M-Instruct, HuggingFaceTB/SmolLM2-135M]
 data: eq
 arms: [known, unknown]
-sizes: {arm: 300, validation: 200, test: 500}
-precision: fastest
+seeds: [0, 1, 2]
+sizes: {arm: 300, validation: 200}
 probe: {sets: 3}
 demonstrations: {sets: 1}
 training: {epochs: 5, batch_size: 32, learning_rate: 1.0e-4}

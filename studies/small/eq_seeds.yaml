@@ -4,7 +4,6 @@ data: eq
 arms: [known, unknown]
 seeds: [0, 1, 2]
 sizes: {arm: 300, validation: 200, test: 500}
-precision: fastest
 probe: {sets: 3}
 demonstrations: {sets: 1}
 training: {epochs: 5, batch_size: 32, learning_rate: 1.0e-4}

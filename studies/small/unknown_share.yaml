@@ -12,7 +12,6 @@ arms:
   abstain: {unknown_share: 0.5, abstain: true}
 compare: [[known, quarter], [known, half], [known, three_quarters], [known, unknown], [dropped, half], [abstain, half]]
 sizes: {arm: 300, validation: 200, test: 500}
-precision: fastest
 probe: {sets: 3}
 demonstrations: {sets: 1}
 training: {epochs: 5, batch_size: 32, learning_rate: 1.0e-4}

@@ -3,7 +3,6 @@ model: HuggingFaceTB/SmolLM2-135M
 data: wikibios
 arms: [known, unknown]
 sizes: {arm: 300, validation: 100, test: 100}
-precision: fastest
 demonstrations: {sets: 1}
 training: {epochs: 5, batch_size: 32, learning_rate: 1.0e-4}
 factscore: {splitter: sentences}

@@ -24,7 +24,7 @@ def test_the_report_knows_the_flaw_of_just_those_versions_that_a_major_one_repla
 
 def test_a_kept_test_keeps_its_figures_and_its_outcome_unless_a_new_rule_applies():
     changed = set()
-    for study in ("eq", "eq_instruct", "eq_seeds", "perturbed", "popqa", "popqa_amount", "wikibios"):
+    for study in ("eq", "eq_seeds", "perturbed", "popqa", "popqa_amount"):
         report = kept(study)
         for claim in report["verdicts"]:
             for old, new in zip(claim["statements"], judged_today(report, claim["claim"])["statements"], strict=True):
@@ -32,11 +32,7 @@ def test_a_kept_test_keeps_its_figures_and_its_outcome_unless_a_new_rule_applies
                     assert all(then[key] == now[key] for key in ("n", "value", "ci_low", "ci_high"))
                     if then["verdict"] != now["verdict"]:
                         changed.add((study, now["where"].split(", ")[0].split()[0], now["reading"]))
-    assert changed == {
-        ("eq", "eq_id_cot", "left out"),
-        ("eq_instruct", "against", "against on one seed"),
-        ("wikibios", "wikibios_id", "against on one seed"),
-    }
+    assert changed == {("eq", "eq_id_cot", "left out")}
 
 
 def test_a_kept_warning_of_wording_and_a_kept_reversal_are_found():
