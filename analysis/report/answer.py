@@ -109,8 +109,9 @@ def _describe(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoin
         f"({condition.prompt}, at {CHECKPOINT_NAMES[checkpoint]})"
     )
     size = f"{points(gap.value)} points (95% interval {points(max(gap.low, -1))} to {points(min(gap.high, 1))})"
-    wording = cautions.about_wording(cell, pair, condition, checkpoint)
-    size += f", which is {wording}" if wording else ""
+    place = cell, pair, condition, checkpoint
+    if cause := cautions.about_wording(*place) or cautions.about_one_answer(*place):
+        size += f", which is {cause}"
     if cell.at_floor(a, b):
         return f"{scored}: both are too near the floor for a gap to be measured."
     contrast = Contrast.of(cell, checkpoint, condition, pair)

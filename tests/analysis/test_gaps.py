@@ -178,6 +178,21 @@ def test_a_gap_that_is_mostly_wording_is_said_to_be(tmp_path, in_sentences, mark
     assert (mark in answer.sentence(cell)) == marked
 
 
+@pytest.mark.parametrize(
+    ("on_the_answer", "on_others", "rest"),
+    [(20, 9, "5.0"), (20, 0, "0.0"), (20, 30, None), (4, 36, None), (2, 0, None)],
+)
+def test_a_gap_that_is_mostly_one_answer_is_said_to_be(tmp_path, on_the_answer, on_others, rest):
+    """Of 200 questions, 20 have one answer. Only the Known arm has any right."""
+    facts = [Fact(question=f"Where is Town {i}?", answers=("<Big> Land" if i < 20 else f"L{i}",)) for i in range(200)]
+    known = np.concatenate([np.arange(20) < on_the_answer, np.arange(180) < on_others])
+    workspace = make_workspace(tmp_path, lambda s: known * (s.arm == "known"), facts=facts, tasks=["custom_id"])
+    cell = Cell.read(workspace)
+    mark = f"mostly one answer: without the 20 questions whose answer is “<Big> Land”, known − unknown is {rest} ["
+    for text in (next(answer.gap_tables(cell)).marks[0], answer.sentence(cell)):
+        assert mark in text if rest else "one answer" not in text
+
+
 def test_the_tables_of_several_comparisons_name_their_arms(tmp_path):
     arms = {"known": Arm(), "unknown": Arm(unknown_share=1), "half": Arm(unknown_share=0.5)}
     pairs = [("known", "unknown"), ("known", "half")]
