@@ -6,7 +6,6 @@ arms:
   five_percent: {facts: all, fraction: 0.05}
 compare: [[all, five_percent]]
 sizes: {arm: 300, train: 6400, validation: 200, test: 500}
-precision: fastest
 probe: {sets: 3}
 demonstrations: {sets: 1}
 training: {epochs: 5, batch_size: 32, learning_rate: 1.0e-4}
