@@ -6,13 +6,17 @@ BIN := .venv/bin
 READY := .venv/ready
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
-.PHONY: demo test test-lowest model-check gpu-check lint reference bench-setup server-check
+.PHONY: demo test test-slow test-lowest model-check gpu-check lint reference bench-setup server-check
 
 demo: .venv/installed
 	$(BIN)/factgap demo --out runs/demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
+
+# Ray's workers, training in several processes, and runs that are killed at random moments.
+test-slow: $(READY)
+	$(BIN)/pytest --numprocesses 2 -m slow
 
 # The quick tests, on the lowest Python and the lowest version of each dependency that pyproject.toml allows, in .lowest.
 # That torch comes from conda-forge, whose CPU build is small. TRL is there only for its copies of chat templates.

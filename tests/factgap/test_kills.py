@@ -5,6 +5,7 @@ import os
 import random
 import time
 
+import pytest
 import yaml
 
 import factgap
@@ -35,6 +36,7 @@ def results(out):
     }
 
 
+@pytest.mark.slow
 def test_a_killed_study_ends_with_the_results_of_an_unbroken_one(tmp_path, town_model, towns):
     study, evaluation = (
         tmp_path / "study.yaml",

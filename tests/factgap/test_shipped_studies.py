@@ -66,7 +66,7 @@ def test_a_users_own_file_wins(own):
 
 
 def test_includes_follow_the_same_rule():
-    write_text(Path("own/study.yaml"), "include: [paper/perturbed, studies/small/eq.yaml]")
+    write_text(Path("own/study.yaml"), "include: [paper/perturbed, studies/small/popqa.yaml]")
     assert models("own/study.yaml") == {"meta-llama/Llama-3.3-70B-Instruct", "HuggingFaceTB/SmolLM2-135M"}
     write_text(Path("studies/paper/perturbed.yaml"), MINE)
     assert "mine" in models("paper/all") and "meta-llama/Llama-3.3-70B-Instruct" not in models("paper/all")

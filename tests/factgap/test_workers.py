@@ -41,6 +41,7 @@ def everything(model, other, out):
     return found, labels.better, taught.teach, checked.measures
 
 
+@pytest.mark.slow
 def test_workers_change_no_result_and_a_killed_one_loses_nothing(town_model, tiny_llama, tmp_path, monkeypatch, warned):
     def dying_once(marker, items, advance):
         if 5 in items and not marker.exists():

@@ -8,6 +8,7 @@ from tests.training.processes import run_ranks
 from tests.training.runs import assert_same_run, column, harness_answers, small_job
 
 
+@pytest.mark.slow
 def test_one_process_data_parallel_and_fsdp_agree(tmp_path, tiny_llama, monkeypatch):
     alone = small_job(tmp_path, tiny_llama, out="alone", epochs=6)
     train(alone)

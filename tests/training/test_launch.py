@@ -35,6 +35,7 @@ def install(tmp_path, monkeypatch):
     return write
 
 
+@pytest.mark.slow
 def test_two_nodes_through_accelerate_launch_agree_with_one_process(
     tmp_path, tiny_llama, unbroken, monkeypatch, install
 ):

@@ -209,7 +209,6 @@ def test_the_script_trains_on_a_csv_file_as_the_runner_would(tmp_path, tiny_llam
         ("--lora-rank", "-1"),
         ("--tracker", "mlflow"),
         ("--encoding", "polish"),
-        ("--column", "query=1"),
     ],
     ids=str,
 )
@@ -217,6 +216,12 @@ def test_the_script_names_a_bad_flag(tmp_path, flag):
     result = run_script("--model", "m", "--train", "t", "--validation", "v", "--out", tmp_path, *flag)
     assert result.exit_code == 1
     assert result.stderr.startswith(f"{flag[0]} cannot be {flag[1]}.")
+
+
+def test_the_script_names_a_column_without_a_role(tmp_path):
+    result = run_script("--model", "m", "--train", "t", "--validation", "v", "--out", tmp_path, "--column", "query=1")
+    assert result.exit_code == 1
+    assert result.stderr.startswith("--column query=1 does not say which column plays which role.")
 
 
 def test_the_script_reads_both_files_as_its_flags_say(tmp_path, tiny_llama, monkeypatch):

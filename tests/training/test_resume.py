@@ -64,6 +64,7 @@ def start(job):
     return process
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_random_moments_ends_as_the_unbroken_one(tmp_path, with_dropout):
     unbroken = small_job(tmp_path, with_dropout, resources=EVERY_STEP, out="unbroken")
     process, began = start(unbroken), time.monotonic()
