@@ -63,7 +63,7 @@ ROWS = [
         "Section 6.2", "eq", 0, "known − unknown, convergence", "what few-shot hides of a real difference", NARROWING
     ),
 ]
-ELSEWHERE = {("Observation 4", 2): "eq"}
+ELSEWHERE = {("Observation 4", 2): "eq_rephrased"}
 """Statements that another study than their claim's is there to test."""
 
 

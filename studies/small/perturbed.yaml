@@ -1,14 +1,13 @@
-# Observation 5, with LoRA at ten times the full rate.
-# Only facts that the model answers until they are perturbed are used, so the pools are large, and the prompt is one
-# that this model answers before it is tuned.
-model: HuggingFaceTB/SmolLM2-135M
+# Observation 5, on an instruct model, with LoRA at ten times the full rate.
+# Only facts that the model answers until they are perturbed are used. It replies in sentences, so it gets room for one.
+model: HuggingFaceTB/SmolLM2-135M-Instruct
 data: eq
 arms: [clean, perturbed]
-sizes: {arm: 300, validation: 2000}
-precision: fastest
+seeds: [0, 1, 2]
+sizes: {arm: 200, validation: 200}
 probe: {sets: 1}
 demonstrations: {sets: 1, search: 32}
-templates: {zero_shot: "Question: {question}\nAnswer:"}
+decoding: {answer_tokens: 24}
 training: {epochs: 5, batch_size: 32, learning_rate: 1.0e-3, lora: {rank: 16}}
 evaluation:
   tasks: [eq_clean, eq_perturbed, eq_clean_cot, eq_perturbed_cot]
