@@ -1,8 +1,8 @@
 """Today's verdict on Section 6.1 from a `report.json` of release 0.1 whose answers are gone, for results.py.
 
-Such a report holds each test's estimate and interval, and each arm's share of unparsed replies. They go through the same
-`obstacles.py` and `verdicts.py` as a live study's. A test's standard error is not stored, so it is taken back from the
-interval, with n − 1 degrees of freedom.
+Such a report holds each test's estimate and interval, and each arm's share of unparsed replies. They go through the
+same `obstacles.py` and `verdicts.py` as a live study's. A test's standard error is not stored, so it is taken back from
+the interval, with n − 1 degrees of freedom.
 """
 
 from dataclasses import replace
