@@ -14,9 +14,9 @@ demo: .venv/installed
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
 
-# Ray's workers, training in several processes, and runs that are killed at random moments.
+# Whole studies and checks, the tutorial, Ray's workers, several processes, and runs that are killed at random moments.
 test-slow: $(READY)
-	$(BIN)/pytest --numprocesses 2 -m slow
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 # The quick tests, on the lowest Python and the lowest version of each dependency that pyproject.toml allows, in .lowest.
 # That torch comes from conda-forge, whose CPU build is small. TRL is there only for its copies of chat templates.

@@ -1,4 +1,4 @@
-"""What results are shown as: tables, figures and sections, and the wording of their numbers."""
+"""What results are shown as: lines, tables, figures and sections, and the wording of their numbers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,6 +44,26 @@ class Table:
     """A caution for each row, or the empty string."""
     folded: bool = False
     """Whether the page opens with only its title showing."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """Of a command's result, on standard output. With no text, it is a blank one."""
+
+    text: str = ""
+    style: str = ""
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A line on standard error: a warning, or a word about the result."""
+
+    text: str
+    style: str = "yellow"
+
+
+Shown = Line | Remark | Table
+"""What a command shows in the terminal."""
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from factgap.analysis.blocks import interval
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
 from factgap.analysis.confounds import favoured_letter
-from factgap.analysis.obstacles import FLOOR, MOSTLY, WORDING
 from factgap.analysis.scores import Scores
+from factgap.analysis.verdicts import FLOOR, MOSTLY, WORDING
 from factgap.analysis.versions import RESCORE, flaw, listed, measures_format
 from factgap_core.intervals import ALPHA
 from factgap_core.protocol import CHECKPOINTS, UNTUNED

@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 
 from factgap.analysis.conditions import Condition, prompted
 from factgap.analysis.other_tasks import Measurement, OtherScoring, is_our_task, measurements
-from factgap.analysis.scores import Mask, Scores, Values
+from factgap.analysis.scores import FRACTION, UNBOUNDED, Mask, Scores, Values
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Label
-from factgap_core.guessing import AnswerCounts
 from factgap_core.harness_logs import Log, Results, Sample, find_logs
 from factgap_core.protocol import UNTUNED, Arm, PromptStyle
 from factgap_core.storage import read_json, read_jsonl
+from factgap_core.text.guessing import AnswerCounts
 from factgap_core.workspace import Design, Epoch, Scoring, Split, TrainingSummary, Workspace
+
+COUNTS = frozenset({"facts_per_response", "judge_errors"})
+"""Metrics of factgap's tasks that are not fractions."""
 
 FLOOR = 0.05
 """Two arms that are both within this of chance cannot be told apart."""
@@ -275,7 +278,8 @@ class Cell:
 
     def _of_set(self, arm: str, checkpoint: str, condition: Condition, metric: str) -> Scores:
         scored = (s for s in self.scorings(arm, checkpoint, condition) if metric in self.answers[s].metrics)
-        scores = Scores({scoring.seed: self.row(scoring, metric) for scoring in scored}, self.subjects)
+        bounds = UNBOUNDED if metric in COUNTS else FRACTION
+        scores = Scores({scoring.seed: self.row(scoring, metric) for scoring in scored}, self.subjects, bounds)
         return scores.for_each_seed(self.seeds) if arm == UNTUNED else scores
 
     def row(self, scoring: Scoring, metric: str) -> Values:

@@ -21,10 +21,18 @@ from factgap.analysis.conditions import (
     prompted,
 )
 from factgap.analysis.contrasts import Contrast, difference, evidence, floor_or_no_gap
-from factgap.analysis.obstacles import FLOOR, NO_GAP, narrows_by_reversing, widens_by_reversing
 from factgap.analysis.scores import Scores
 from factgap.analysis.selection import audit
-from factgap.analysis.verdicts import Claim, Evidence, Expectation, Statement
+from factgap.analysis.verdicts import (
+    FLOOR,
+    NO_GAP,
+    Claim,
+    Evidence,
+    Expectation,
+    Statement,
+    narrows_by_reversing,
+    widens_by_reversing,
+)
 from factgap_core.protocol import CHECKPOINTS, Arm, PromptStyle
 
 NO_GAIN = "The Unknown arm gains nothing from the prompt in at least one test: there the Known arm loses instead."
@@ -128,8 +136,9 @@ def _smaller_when_instructed(base: Cell, tuned: Cell) -> Iterator[Evidence]:
     places = [tuned.columns.get(fact.id, -1) for fact in base.facts]
 
     def aligned(twin: Contrast, metric: str | None) -> Scores:
-        rows = {seed: np.append(row, np.nan)[places] for seed, row in twin.gap(metric).by_seed.items()}
-        return Scores(rows, base.subjects)
+        gap = twin.gap(metric)
+        rows = {seed: np.append(row, np.nan)[places] for seed, row in gap.by_seed.items()}
+        return Scores(rows, base.subjects, gap.bounds)
 
     for checkpoint in CHECKPOINTS:
         ours, theirs = (Contrast.of(cell, checkpoint, Condition(cell.test_pool)) for cell in (base, tuned))

@@ -1,15 +1,13 @@
 """A paired comparison of two `lm_eval --log_samples` folders, on any task."""
 
-import math
 from os import PathLike
 from pathlib import Path
-from statistics import fmean
 
 from factgap.analysis.blocks import STAR_NOTE, Table, TableRow, number, starred
-from factgap.analysis.mismatches import Mismatch, find_mismatches
 from factgap.analysis.runs import Metric, Run, check_same_questions, logs_by_task, metric_name, read_run, why_not_paired
+from factgap.analysis.versions import Mismatch, find_mismatches
 from factgap_core.errors import FactgapError
-from factgap_core.intervals import Difference, paired_interval
+from factgap_core.intervals import Difference
 from factgap_core.progress import log
 from factgap_core.storage import Record
 
@@ -82,25 +80,19 @@ def _compare(a: Path, b: Path) -> list[tuple[Comparison, Difference, list[Mismat
 
 
 def _row(name: str, a: Run, b: Run, metric: Metric, warnings: tuple[str, ...]) -> tuple[Comparison, Difference] | None:
-    pairs = {
-        document: (ours, theirs)
-        for document, ours in a.values[metric].items()
-        if ours is not None and (theirs := b.values[metric].get(document)) is not None
-    }
-    if len(pairs) < 2:
+    ours, theirs = a.scores(metric, like=a), b.scores(metric, like=a)
+    if not (gap := ours - theirs):
         return None
-    clusters = [a.subjects.get(document, str(document)) for document in pairs]
-    difference = paired_interval([ours - theirs for ours, theirs in pairs.values()], clusters)
-    limit = 1 if all(0 <= value <= 1 for pair in pairs.values() for value in pair) else math.inf
+    difference = gap.difference()
     row = Comparison(
         task=a.task,
         metric=name,
         n=difference.n,
-        a=fmean(ours for ours, _ in pairs.values()),
-        b=fmean(theirs for _, theirs in pairs.values()),
+        a=ours.shared_with(theirs).mean(),
+        b=theirs.shared_with(ours).mean(),
         difference=difference.value,
-        ci_low=max(difference.low, -limit),
-        ci_high=min(difference.high, limit),
+        ci_low=difference.low,
+        ci_high=difference.high,
         warnings=warnings,
     )
     return row, difference

@@ -7,11 +7,11 @@ from statistics import fmean
 
 import scipy  # which loads `special` when it is first used
 
-from factgap_core.abstention import abstains
 from factgap_core.facts import LETTERS, Fact
-from factgap_core.guessing import AnswerCounts
 from factgap_core.intervals import ALPHA
-from factgap_core.matching import is_copy, normal_forms
+from factgap_core.text.abstention import abstains
+from factgap_core.text.guessing import AnswerCounts
+from factgap_core.text.matching import is_copy, normal_forms
 
 NOTABLE_EXCESS = 0.1
 

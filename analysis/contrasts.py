@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from factgap.analysis.cautions import is_mostly_wording
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import Condition
-from factgap.analysis.obstacles import FLOOR, NO_GAP, Basis, find_obstacle
 from factgap.analysis.scores import Scores
-from factgap.analysis.verdicts import Evidence
+from factgap.analysis.verdicts import FLOOR, NO_GAP, Basis, Evidence, find_obstacle
 from factgap_core.intervals import Difference
 
 Quantity = Callable[[str | None], Scores]

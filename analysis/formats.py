@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from factgap.analysis.blocks import ABSENT, Table
+from factgap_core.inert import printable
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[−-]?\d+(\.\d+)?(e[-+]?\d+)?")
@@ -60,6 +61,7 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 
 
 def _inert(text: str) -> str:
+    text = printable(text)
     if _NUMBER.fullmatch(text):
         return text.replace("−", "-")
     return f"'{text}" if _FORMULA.match(text) else text
@@ -69,8 +71,10 @@ def _inert(text: str) -> str:
 def spreadsheet_text(text: str) -> str:
     """With an apostrophe before it, if a spreadsheet would run it, or show `007` as 7 and `3/4` as a date.
 
-    A text that opens with an apostrophe gets another, so dropping one always gives the text back.
+    A text that opens with an apostrophe gets another, so dropping one gives the text back, but for any
+    control characters, which are spaces.
     """
+    text = printable(text)
     if _SHOWN_UNCHANGED.fullmatch(text):
         return text
     return f"'{text}" if _FORMULA.match(text) or _READ_AS_A_VALUE.fullmatch(text) or text[:1] == "'" else text

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from itertools import product
 
+from factgap.analysis.blocks import points
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import Condition
 from factgap.analysis.scores import Scores
 from factgap_core.protocol import CHECKPOINTS, UNTUNED, Checkpoint, DemoSource
 from factgap_core.storage import Record
-
-COUNTS = frozenset({"facts_per_response", "judge_errors"})
-"""Metrics of factgap's tasks that are not fractions."""
 
 
 class Gap(Record):
@@ -53,7 +51,7 @@ def measure_gaps(cell: Cell) -> Iterator[Gap]:
         logged = {m: None for s in cell.scorings(pair[0], checkpoint, condition) for m in cell.answers[s].metrics}
         for metric in sorted(logged, key=lambda metric: metric != condition.metric):
             scores = [cell.scores(arm, checkpoint, condition, metric) for arm in pair]
-            yield from _rows(cell, pair, checkpoint, condition, metric, scores, is_fraction=metric not in COUNTS)
+            yield from _rows(cell, pair, checkpoint, condition, metric, scores)
     yield from dict.fromkeys(_on_other_tasks(cell))  # a task may be named both alone and in a group
 
 
@@ -63,17 +61,11 @@ def _on_other_tasks(cell: Cell) -> Iterator[Gap]:
     pairs += [(arm, UNTUNED) for arm in cell.design.arms if (arm, UNTUNED) not in pairs and (UNTUNED, arm) not in pairs]
     for pair, measured, checkpoint in product(pairs, cell.measurements, CHECKPOINTS):
         scores = [measured.scores(arm, checkpoint) for arm in pair]
-        yield from _rows(cell, pair, checkpoint, Condition(measured.task), measured.name, scores, measured.is_fraction)
+        yield from _rows(cell, pair, checkpoint, Condition(measured.task), measured.name, scores)
 
 
 def _rows(
-    cell: Cell,
-    pair: tuple[str, str],
-    checkpoint: Checkpoint,
-    condition: Condition,
-    metric: str,
-    scores: list[Scores],
-    is_fraction: bool,
+    cell: Cell, pair: tuple[str, str], checkpoint: Checkpoint, condition: Condition, metric: str, scores: list[Scores]
 ) -> Iterator[Gap]:
     """One for each seed that both arms have, and one for the mean of several."""
     a, b = scores
@@ -99,8 +91,8 @@ def _rows(
             a=first.shared_with(second).mean(),
             b=second.shared_with(first).mean(),
             gap=gap.value,
-            ci_low=max(gap.low, -1) if is_fraction else gap.low,
-            ci_high=min(gap.high, 1) if is_fraction else gap.high,
+            ci_low=gap.low,
+            ci_high=gap.high,
         )
 
 
@@ -120,3 +112,16 @@ def unpaired_figures(cell: Cell) -> Iterator[Unpaired]:
                 value=value,
                 reason=measured.unpaired_because,
             )
+
+
+def first_gap(cell: Cell, zero_shot_task: str) -> str:
+    """Of the first pair of arms at convergence, by the deciding metric, and over the seeds if there are several."""
+    gaps = [gap for gap in measure_gaps(cell) if (gap.task, gap.checkpoint) == (zero_shot_task, "convergence")]
+    if not gaps:
+        return "Training is done. The other scorings follow."
+    gap = next((gap for gap in gaps if gap.seed is None), gaps[0])
+    return (
+        f"Zero-shot, the arm {gap.arm_a} gets {points(gap.a)}% of {gap.n:,} held-out questions right, and the arm "
+        f"{gap.arm_b} {points(gap.b)}%. That is a gap of {points(gap.gap)} points (95% interval: {points(gap.ci_low)} "
+        f"to {points(gap.ci_high)}). The other scorings follow."
+    )

@@ -10,10 +10,22 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
+from numpy.typing import NDArray
 
-from factgap.analysis.mismatches import find_mismatches
-from factgap.analysis.runs import NOT_A_MEAN, OUR_FIELDS, Metric, Run, is_close, metric_name, read_run, why_not_paired
-from factgap.analysis.scores import Scores, Values
+from factgap.analysis.runs import (
+    NOT_A_MEAN,
+    OUR_FIELDS,
+    Metric,
+    Run,
+    are_fractions,
+    clusters_of,
+    is_close,
+    metric_name,
+    read_run,
+    why_not_paired,
+)
+from factgap.analysis.scores import FRACTION, UNBOUNDED, Scores, Values
+from factgap.analysis.versions import find_mismatches
 from factgap_core.harness_logs import Log, Results
 from factgap_core.intervals import Estimate
 from factgap_core.protocol import UNTUNED
@@ -75,6 +87,7 @@ class Measurement:
     documents: dict[Scoring, int]
     rows: dict[Scoring, Values]
     """A value for each document, whose mean is the figure. Empty if the metric cannot be paired."""
+    clusters: NDArray[np.int64]
     is_mean: bool
     """Whether each document's logged value is its score."""
     is_fraction: bool
@@ -86,12 +99,14 @@ class Measurement:
 
     def scores(self, arm: str, checkpoint: str) -> Scores:
         rows = {s.seed: row for s, row in self.rows.items() if s.arm == arm and s.checkpoint in (checkpoint, UNTUNED)}
-        scores = Scores(rows, np.arange(len(next(iter(self.rows.values()), ()))))
-        return scores.for_each_seed(sorted({scoring.seed for scoring in self.rows if scoring.seed is not None}))
+        seeds = sorted({scoring.seed for scoring in self.rows if scoring.seed is not None})
+        return self._scores(rows).for_each_seed(seeds)
 
     def of_scoring(self, scoring: Scoring) -> Scores:
-        row = self.rows.get(scoring)
-        return Scores({}, np.arange(0)) if row is None else Scores({None: row}, np.arange(len(row)))
+        return self._scores({None: self.rows[scoring]} if scoring in self.rows else {})
+
+    def _scores(self, by_seed: dict[int | None, Values]) -> Scores:
+        return Scores(by_seed, self.clusters, FRACTION if self.is_fraction else UNBOUNDED)
 
     def figure(self, arm: str, checkpoint: str) -> float | None:
         """The mean over seeds."""
@@ -139,8 +154,11 @@ def _measure(
     rows: dict[Scoring, Values] = {}
     is_fraction = False
     if not fault:
-        by_task = {scoring: _values(own, first, metric) for scoring, own in runs.items()}
-        is_fraction = not any(np.any((part < 0) | (part > 1)) for parts in by_task.values() for part in parts)
+        by_task = {
+            scoring: [run.row(metric, like) for run, like in zip(own, first, strict=True)]
+            for scoring, own in runs.items()
+        }
+        is_fraction = all(are_fractions(part) for parts in by_task.values() for part in parts)
         rows = _rows_that_give(figures, by_task)
         fault = None if rows else NOT_A_MEAN
     documents = {scoring: sum(len(run.values[metric]) for run in own) for scoring, own in runs.items()}
@@ -155,19 +173,12 @@ def _measure(
         documents=documents,
         unanswered={s: sum(run.unanswered[metric[1]] for run in own) / documents[s] for s, own in runs.items()},
         rows=rows,
+        clusters=clusters_of(first),
         is_mean=is_mean,
         is_fraction=is_fraction and not fault,
         unpaired_because=fault,
         marks=marks,
     )
-
-
-def _values(runs: Sequence[Run], order: Sequence[Run], metric: Metric) -> list[Values]:
-    """Each task's values, with the documents as `order` has them. One without a value is NaN."""
-    return [
-        np.array([run.values[metric].get(document) for document in like.targets], dtype=float)
-        for run, like in zip(runs, order, strict=True)
-    ]
 
 
 def _rows_that_give(figures: Mapping[Scoring, float], by_task: Mapping[Scoring, list[Values]]) -> dict[Scoring, Values]:

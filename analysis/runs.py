@@ -3,12 +3,16 @@
 import math
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from factgap.analysis.scores import FRACTION, UNBOUNDED, Scores, Values
 from factgap_core.errors import FactgapError
 from factgap_core.harness_logs import Log, Results, Sample, find_logs
 from factgap_core.progress import log
@@ -18,6 +22,7 @@ OUR_FIELDS = frozenset({"id", "question", "answers", "relation", "subject"})
 NO_ANSWER = ("", "[invalid]")
 """The second is what the harness's filters give when their pattern does not match."""
 NOT_A_MEAN = "it is not a mean over documents"
+_NAMES_OF_WEIGHTS = ("pretrained", "model", "revision", "subfolder", "gguf_file", "peft", "delta", "lora_local_path")
 
 Document = tuple[str, int]
 """A digest of its content, and which copy of that content it is."""
@@ -38,6 +43,24 @@ class Run:
     unanswered: Counter[str]
     """By filter, the replies that were empty or in which it found no answer."""
 
+    def row(self, metric: Metric, like: "Run") -> Values:
+        """With the documents as `like` has them. One without a value is NaN."""
+        return np.array([self.values[metric].get(document) for document in like.targets], dtype=float)
+
+    def scores(self, metric: Metric, like: "Run") -> Scores:
+        row = self.row(metric, like)
+        return Scores({None: row}, clusters_of([like]), FRACTION if are_fractions(row) else UNBOUNDED)
+
+
+def clusters_of(runs: Sequence[Run]) -> NDArray[np.int64]:
+    """A number for each document of each run. Those about one subject share theirs."""
+    names = [run.subjects.get(document, f"{run.task} {document}") for run in runs for document in run.targets]
+    return np.unique(names, return_inverse=True)[1]
+
+
+def are_fractions(row: Values) -> bool:
+    return not np.any((row < 0) | (row > 1))
+
 
 def logs_by_task(folder: Path) -> dict[str, list[Log]]:
     if not folder.is_dir():
@@ -57,10 +80,23 @@ def _newest(logs: list[Log]) -> Log:
             f"Name one of them: {', '.join(folders)}.",
         )
     if len(logs) > 1:
+        if len(models := list(dict.fromkeys(filter(None, map(_model_of, logs))))) > 1:
+            raise FactgapError(
+                f"{folders[0]} holds runs of {logs[0].task} on {len(models)} models: {'; '.join(models)}.",
+                "Move each run's results and samples, whose names end in its date, to a folder of their own.",
+            )
         log.warning(
             "%s holds %d runs of %s. Using the newest, of %s.", folders[0], len(logs), logs[0].task, logs[-1].date
         )
     return logs[-1]
+
+
+def _model_of(found: Log) -> str:
+    """The harness names a folder after the base model, so its adapters' and revisions' runs all land there."""
+    arguments = (found.results() or Results()).config.get("model_args") or {}
+    if isinstance(arguments, str):
+        arguments = dict(pair.strip().partition("=")[::2] for pair in arguments.split(","))
+    return ", ".join(f"{key}={arguments[key]}" for key in _NAMES_OF_WEIGHTS if key in arguments)
 
 
 def documents_of(found: Log) -> Iterator[tuple[Document, Sample]]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import inf
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ from factgap_core.intervals import Difference, Estimate, mean_interval, paired_i
 
 Values = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+
+FRACTION, UNBOUNDED = (0.0, 1.0), (-inf, inf)
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Scores:
 
     by_seed: dict[int | None, Values]
     clusters: NDArray[np.int64]
+    bounds: tuple[float, float] = FRACTION
+    """Between which the mean must lie."""
 
     def __bool__(self) -> bool:
         """Whether there is enough for an interval."""
@@ -29,7 +34,8 @@ class Scores:
 
     def __sub__(self, other: "Scores") -> "Scores":
         shared = [seed for seed in self.by_seed if seed in other.by_seed]
-        return replace(self, by_seed={seed: self.by_seed[seed] - other.by_seed[seed] for seed in shared})
+        bounds = self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0]
+        return Scores({seed: self.by_seed[seed] - other.by_seed[seed] for seed in shared}, self.clusters, bounds)
 
     @staticmethod
     def average(parts: Sequence["Scores"]) -> "Scores":
@@ -78,7 +84,7 @@ class Scores:
     def difference(self) -> Difference:
         """The mean of differences. The interval allows for the choice of questions, given these checkpoints."""
         present = self.present
-        return paired_interval(self.values[present], self.clusters[present])
+        return paired_interval(self.values[present], self.clusters[present], limit=self.bounds[1])
 
     def difference_over_seeds(self) -> Difference:
         """The same, also allowing for the luck of training, as far as several seeds show it."""

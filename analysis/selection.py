@@ -1,13 +1,22 @@
-"""The audit that section 6.2 proposes: which real differences between data selections does a prompt hide?"""
+"""The audit that section 6.2 proposes: which real differences between data selections does a prompt hide?
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+The selections are a study's arms, or checkpoints that were trained elsewhere and are read from their lm-eval folders.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
+from pathlib import Path
 from typing import Literal
 
 from factgap.analysis.blocks import ABSENT, Table, TableRow, interval, points
+from factgap.analysis.conditions import Condition
+from factgap.analysis.runs import Run, check_same_questions, logs_by_task, read_run
 from factgap.analysis.scores import Scores
+from factgap.analysis.versions import find_mismatches
+from factgap_core.errors import FactgapError
 from factgap_core.intervals import ALPHA, Difference, holm
+from factgap_core.progress import log
 
 Fate = Literal["kept", "narrowed", "hidden", "reversed", "unclear", "only with the prompt", "no difference shown"]
 
@@ -85,3 +94,50 @@ def pairs_table(pairs: list[SelectionPair], prompt: str, title: str) -> Table:
     ]
     header = ["Difference", "With the prompt it is", "zero-shot", prompt, "Shrinkage"]
     return Table(f"selection-{prompt}", title, header, rows, labels=2, note=FATE_NOTE)
+
+
+def selection_tables(folders: Sequence[Path]) -> Iterator[Table]:
+    """For each test set that every folder has both zero-shot and with a prompt: the ranks, and each pair's fate."""
+    logs = {str(folder): logs_by_task(folder) for folder in folders}
+    shared = set.intersection(*map(set, logs.values()))
+    conditions = sorted(map(Condition, shared), key=lambda condition: condition.order)
+    prompted = [condition for condition in conditions if not condition.is_zero_shot and condition.test_set in shared]
+    if not prompted:
+        raise FactgapError(
+            "These runs share no task that was scored both zero-shot and with a prompt.",
+            "Score each checkpoint on such a pair, as with --tasks eq_id,eq_id_fewshot --log_samples.",
+        )
+    for test_set in dict.fromkeys(condition.test_set for condition in prompted):
+        plain, *others = asked = [Condition(test_set), *(c for c in prompted if c.test_set == test_set)]
+        runs = {(condition, name): read_run(own[condition.task]) for condition in asked for name, own in logs.items()}
+        scores = _paired_scores(runs)
+        marks = {condition: _warn([runs[condition, name] for name in logs]) for condition in asked}
+        ranks = ranking_table({c.prompt: scores[c] for c in asked}, f"The runs ranked on {test_set}")
+        yield _marked(ranks, list(marks.values()))
+        for condition in others:
+            title = f"What {condition.prompt} does to each difference on {test_set} (points)"
+            table = pairs_table(audit(scores[plain], scores[condition]), condition.prompt, title)
+            yield _marked(table, [marks[plain], marks[condition]])
+
+
+def _warn(runs: Sequence[Run]) -> str:
+    """Log how these runs of one task differ besides their models, and give it in a few words."""
+    mismatches = [mismatch for other in runs[1:] for mismatch in find_mismatches(runs[0], other)]
+    for warning in dict.fromkeys(mismatch.warning for mismatch in mismatches):
+        log.warning("%s", warning)
+    return "; ".join(dict.fromkeys(f"{runs[0].task}: {mismatch.mark}" for mismatch in mismatches))
+
+
+def _marked(table: Table, marks: Sequence[str]) -> Table:
+    return replace(table, marks=["; ".join(filter(None, marks))] * len(table.rows))
+
+
+def _paired_scores(runs: Mapping[tuple[Condition, str], Run]) -> dict[Condition, dict[str, Scores]]:
+    first = next(iter(runs.values()))
+    scores: dict[Condition, dict[str, Scores]] = {condition: {} for condition, _ in runs}
+    for (condition, name), run in runs.items():
+        check_same_questions(condition.test_set, first, run)
+        if (condition.metric, "none") not in run.values:
+            raise FactgapError(f"{run.path} has no {condition.metric}.", "The audit reads factgap's own tasks.")
+        scores[condition][name] = run.scores((condition.metric, "none"), like=first)
+    return scores

@@ -1,15 +1,19 @@
 """The rule by which evidence becomes a verdict (docs/analysis.md). It knows nothing of any one claim.
 
 Each test gets a reading, a statement gets a verdict from its tests' readings, and a claim from its statements.
+For a statement that stays inconclusive, `what_it_would_take` says what another study would need.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
+from statistics import median_high
 from typing import Literal
 
-from factgap_core.intervals import ALPHA, Difference, holm
+from factgap.analysis.versions import major, measures_format
+from factgap_core.intervals import ALPHA, Difference, Estimate, holm, questions_needed
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "not tested"]
 """Programs read these four from `report.json`. Anything finer is a `Label` or a `Reading`."""
@@ -22,6 +26,29 @@ _DECISIVE: dict[Reading, Verdict] = {"in favour": "supported", "against": "contr
 _EXPLANATIONS: dict[Reading, str] = {
     "against on one seed": "Training runs on one seed each may differ by luck, so it takes more seeds to contradict.",
     "with a reversed gap": "A gap that reverses has neither narrowed nor widened.",
+}
+FLOOR = "floor: not measurable"
+NO_GAP = "no gap was shown to begin with"
+OFF_FORMAT = "most of an arm's replies ignore the prompt's format"
+WORDING = "mostly wording"
+FIRST_COT = "version 1 of the CoT task measures format"
+TWO_VERSIONS = "different major versions of the task scored it"
+MOSTLY = 0.5
+_SMALLEST_OF_INTEREST = 0.01
+_TO_SHOW_IT_VANISHES = 4 / 3
+"""Both ends of the interval must lie within the margin, which takes a third more questions than one end does."""
+_FOR_OBSTACLES = {
+    FLOOR: "a model that scores above chance on these questions",
+    NO_GAP: "arms that clearly differ zero-shot",
+    OFF_FORMAT: "a model that follows the prompt's format",
+    WORDING: "arms that word their answers alike",
+    FIRST_COT: "scoring again with today's CoT task",
+    TWO_VERSIONS: "scoring again with one version of the task",
+}
+_FOR_READINGS = {
+    "against on one seed": "three seeds",
+    "against": "finding why its tests disagree",
+    "with a reversed gap": "arms whose gap keeps its sign",
 }
 
 
@@ -134,3 +161,67 @@ def _p_against(expectation: Expectation, piece: Evidence) -> float:
     if expectation == "gap" and piece.estimate.low <= 0:
         return piece.estimate.p_below(piece.margin)
     return piece.estimate.p_below()
+
+
+@dataclass(frozen=True)
+class Basis:
+    """One arm's answers to one task, among those from which a test is computed."""
+
+    task: str
+    versions: frozenset[str]
+    unparsed: float
+    """The share of replies from which no answer could be read."""
+
+
+def find_obstacle(bases: Sequence[Basis], mostly_wording: bool, in_scores: str | None) -> str | None:
+    """The first reason that applies. `in_scores` is one that the claim has found itself: `FLOOR` or `NO_GAP`."""
+    scored_by = {(basis.task, version) for basis in bases for version in basis.versions}
+    if any(measures_format(task, version) for task, version in scored_by):
+        return FIRST_COT
+    if len({(task, major(version)) for task, version in scored_by}) > len({task for task, _ in scored_by}):
+        return TWO_VERSIONS
+    if in_scores:
+        return in_scores
+    if any(basis.unparsed > MOSTLY for basis in bases):
+        return OFF_FORMAT
+    return WORDING if mostly_wording else None
+
+
+def narrows_by_reversing(wide: Estimate, narrow: Estimate) -> bool:
+    """Whether `wide − narrow` is no measure of narrowing: either gap is shown to be reversed, or the second is
+    below zero and may be as large as the first."""
+    return wide.high < 0 or narrow.high < 0 or (narrow.value < 0 and -narrow.low >= wide.value)
+
+
+def widens_by_reversing(narrow: Estimate, wide: Estimate) -> bool:
+    """Whether `wide − narrow` is positive only because the first gap is reversed, and is no smaller than the second."""
+    return narrow.value < 0 and -narrow.value >= abs(wide.value)
+
+
+def what_it_would_take(statement: Statement) -> str:
+    """A sentence, or nothing unless the statement is inconclusive."""
+    if statement.verdict != "inconclusive":
+        return ""
+    tests = list(zip(statement.evidence, statement.readings, strict=True))
+    needs = [_FOR_OBSTACLES[test.obstacle] for test, _ in tests if test.obstacle]
+    needs += [_FOR_READINGS[reading] for _, reading in tests if reading in _FOR_READINGS]
+    uncertain = [test for test, reading in tests if reading == "too uncertain"]
+    if uncertain:
+        needs.append(_more_questions(uncertain, statement.expectation == "vanishes"))
+    return f"It would take {', and '.join(dict.fromkeys(needs))}."
+
+
+def _more_questions(tests: list[Evidence], vanishes: bool) -> str:
+    """Enough for half of the tests, four times in five. Luck of training that is in their errors needs seeds too."""
+
+    def needed(test: Evidence) -> float:
+        if vanishes:
+            return _TO_SHOW_IT_VANISHES * questions_needed(test.margin, test.estimate)
+        return questions_needed(max(abs(test.estimate.value), _SMALLEST_OF_INTEREST), test.estimate)
+
+    count = 100 * ceil(median_high(map(needed, tests)) / 100)
+    more_seeds = " and more seeds" if any(test.seeds > 1 for test in tests) else ""
+    if count <= max(test.estimate.n for test in tests):
+        return f"more test questions{more_seeds}"
+    truth = "there is no difference" if vanishes else "the difference is as measured, and at least a point"
+    return f"about {count:,} test questions{more_seeds}, if {truth}"

@@ -1,81 +1,125 @@
-"""Exact match, the rules for other words and `--lenient`'s judge, against the people who judged NQ301's answers
-for Kamalloo et al. (2023).
+"""The grader against the people who judged the replies of EVOUNA (Wang et al. 2023) and NQ301 (Kamalloo et al. 2023).
 
-Questions are divided by a hash: a third for development, which chose the judge's rule and threshold, and the rest for
-test.
+Questions are divided by a hash, in the same way for both sets: a third for development, which chose the grader's
+thresholds, and the rest for test. `--release` names a checkout of release 0.2, whose rules are run on the same replies.
 """
 
 import argparse
 import csv
 import json
 import os
+import subprocess
+import sys
+import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
-from factgap.splitting.turns.rewording import THRESHOLD, agreement
-from factgap_core.facts import Fact
-from factgap_core.matching import contains, is_correct
-from factgap_core.other_words import part_of_answer, same_answer
+import factgap
 from factgap_core.storage import digest, to_json
-from factscore_ext.scorer import FactScorer
+from factgap_core.text.matching import contains, exact_match
+
+SYSTEMS = ("fid", "gpt35", "chatgpt", "gpt4", "newbing")
+RULES_OF_0_2 = """
+import json, sys
+from factgap_core.facts import Fact
+from factgap_core.grading import verdict_of
+rows = json.load(sys.stdin)
+print(json.dumps([verdict_of(r["reply"], Fact(question=r["question"], answers=r["answers"])) for r in rows]))
+"""
 
 
-def judged_answers(data: Path, part: str) -> tuple[list[Fact], list[str], np.ndarray]:
+def is_in(part: str, question: str) -> bool:
+    return (int(digest(question.rstrip("?")), 16) % 3 == 0) == (part == "development")
+
+
+def row(question: str, answers: list[str], reply: str, is_right: bool) -> dict:
+    """The questions were typed into a search box, and most have no question mark."""
+    return {"question": f"{question.rstrip('?')}?", "answers": answers, "reply": reply, "is_right": is_right}
+
+
+def evouna(data: Path, part: str, questions: int) -> list[dict]:
+    given = map(json.loads, (data / "evouna/nq.jsonl").read_bytes().splitlines())
+    proper = [one for one in given if not one["improper"] and is_in(part, one["question"])]
+    proper.sort(key=lambda one: digest("order", one["question"]))
+    return [
+        row(one["question"], answers, one[f"answer_{name}"] or "", bool(one[f"judge_{name}"]))
+        for one in proper[:questions]
+        for answers in [[answer for answer in one["golden_answer"].split("/") if answer.strip()]]
+        for name in SYSTEMS
+        if one[f"judge_{name}"] in (True, False)
+    ]
+
+
+def nq301(data: Path, part: str) -> list[dict]:
     folder = data / "nq301/data"
     lines = (folder / "model_outputs/NQ301_text-davinci-003_zeroshot.jsonl").read_bytes().splitlines()
-    gold = {row["question"]: row["answer"] for row in map(json.loads, lines)}
+    gold = {one["question"]: one["answer"] for one in map(json.loads, lines)}
     with (folder / "NQ301_human.tsv").open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file, delimiter="\t"))
-    rows = [row for row in rows if (int(digest(row["Question"]), 16) % 3 == 0) == (part == "development")]
-    # The questions were typed into a search box, and have no question marks.
-    facts = [Fact(question=f"{row['Question']}?", answers=gold[row["Question"]]) for row in rows]
-    return facts, [row["Model answer"] for row in rows], np.array([row["Acceptable?"] == "Yes" for row in rows])
+        judged = [one for one in csv.DictReader(file, delimiter="\t") if is_in(part, one["Question"])]
+    return [
+        row(one["Question"], gold[one["Question"]], one["Model answer"], one["Acceptable?"] == "Yes") for one in judged
+    ]
 
 
-def same_or_part(reply: str, answer: str, question: str) -> bool:
-    """Whether the row is kept, as Known or as unsure."""
-    return same_answer(reply, answer, question) or part_of_answer(reply, answer, question)
+def by_release(folder: Path, rows: list[dict]) -> list[bool]:
+    """In a process of its own, since its packages have the names of ours."""
+    environment = os.environ | {"PYTHONPATH": str(folder.resolve())}
+    command = [sys.executable, "-c", RULES_OF_0_2]
+    said = subprocess.check_output(command, input=json.dumps(rows), text=True, cwd=folder, env=environment)
+    return [verdict == "right" for verdict in json.loads(said)]
 
 
-def measure(said: np.ndarray, truth: np.ndarray, facts: list[Fact]) -> dict:
-    """The 95% interval is a bootstrap over questions, since a question's answers are not independent."""
-    questions, place = np.unique([fact.question for fact in facts], return_inverse=True)
+def measure(rows: list[dict], accepted: dict[str, list[bool]]) -> dict:
+    """Each 95% interval is a bootstrap over questions, since a question's replies are not independent."""
+    truth = np.array([one["is_right"] for one in rows])
+    questions, place = np.unique([one["question"] for one in rows], return_inverse=True)
     count = len(questions)
     weights = np.random.default_rng(0).multinomial(count, np.ones(count) / count, 2000)[:, place]
-    return {
-        "accuracy": round((said == truth).mean(), 3),
-        "interval": np.percentile(weights @ (said == truth) / weights.sum(axis=1), [2.5, 97.5]).round(3).tolist(),
-        "right_accepted": round(said[truth].mean(), 3),
-        "wrong_accepted": round(said[~truth].mean(), 3),
-    }
+
+    def share(values: np.ndarray, among: np.ndarray | slice = slice(None)) -> str:
+        low, high = np.percentile(weights[:, among] @ values[among] / weights[:, among].sum(axis=1), [2.5, 97.5])
+        return f"{values[among].mean():.1%} [{100 * low:.1f}, {100 * high:.1f}]"
+
+    found: dict = {"replies": len(rows), "questions": count}
+    agrees = {name: (np.array(said) == truth).astype(float) for name, said in accepted.items()}
+    for name, said in accepted.items():
+        right, wrong = (share(np.array(said, dtype=float), among) for among in (truth, ~truth))
+        found[name] = {"agrees": share(agrees[name]), "right_accepted": right, "wrong_accepted": wrong}
+    if "release 0.2" in agrees:
+        found["gain"] = share(agrees["grader"] - agrees["release 0.2"])
+    return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=os.environ.get("FACTGAP_DATA"), help="default: FACTGAP_DATA")
     parser.add_argument("--part", choices=["development", "test"], default="test")
+    parser.add_argument("--questions", type=int, default=300, help="how many of EVOUNA's, each with five replies")
+    parser.add_argument("--release", type=Path)
     parser.add_argument("--judge")
-    parser.add_argument("--no-judge", action="store_true", help="measure only the rules, which need no model")
+    parser.add_argument("--judge-url")
+    parser.add_argument("--cache", type=Path)
     options = parser.parse_args()
     if options.data is None:
-        parser.error("name the folder that holds nq301/, with --data or FACTGAP_DATA")
+        parser.error("name the folder that holds evouna/ and nq301/, with --data or FACTGAP_DATA")
 
-    facts, replies, truth = judged_answers(options.data, options.part)
-    scorer = FactScorer(**({"judge": options.judge} if options.judge else {}))
-    pairs = list(zip(facts, replies, strict=True))
-    verdicts = {
-        "exact match": np.array([is_correct(reply, fact) for fact, reply in pairs]),
-        "containment": np.array([contains(reply, fact.answers) for fact, reply in pairs]),
-    }
-    thresholds = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9) if options.part == "development" else (THRESHOLD,)
-    for name, rule in (("other words", same_answer), ("other words or a part", same_or_part)):
-        verdicts[name] = np.array([any(rule(reply, one, f.question) for one in f.answers) for f, reply in pairs])
-    if not options.no_judge:
-        scores = np.array(agreement(facts, replies, scorer.judge))
-        verdicts |= {f"judge at {threshold}": scores >= threshold for threshold in thresholds}
-    sizes = {"judge": scorer.settings.judge, "answers": len(facts), "questions": len({f.question for f in facts})}
-    print(to_json(sizes | {name: measure(said, truth, facts) for name, said in verdicts.items()}, indent=2))
+    judge = {"url": options.judge_url, "model": options.judge} if options.judge_url else options.judge
+    sets = {"NQ301": nq301(options.data, options.part), "EVOUNA": evouna(options.data, options.part, options.questions)}
+    for name, rows in sets.items():
+        accepted = {
+            "exact match": [exact_match(one["reply"], one["answers"]) for one in rows],
+            "containment": [contains(one["reply"], one["answers"]) for one in rows],
+        }
+        if options.release:
+            accepted["release 0.2"] = by_release(options.release, rows)
+        start = time.process_time()
+        grades = factgap.grade(rows, judge=judge, cache=options.cache)
+        cost = {"cpu_seconds_a_reply": round((time.process_time() - start) / len(rows), 3)}
+        accepted["grader"] = [grade.verdict == "right" for grade in grades]
+        steps = Counter(f"{grade.step}: {grade.verdict}" for grade in grades)
+        print(to_json({name: measure(rows, accepted) | cost | {"steps": steps}}, indent=2), flush=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
+from scipy import stats
 
 from factgap.analysis.cell import Answers, Cell
 from factgap.analysis.claims import judge
@@ -44,13 +45,13 @@ def gap(rng: Generator, n: int, a: float, b: float) -> tuple[Estimate, float]:
     return paired_interval(differences(rng, n, a, b)), a - b
 
 
-def factscore_gap(rng: Generator) -> tuple[Estimate, float]:
-    return paired_interval(rng.beta(3, 2, 500) - rng.beta(2, 2, 500)), 0.1
+def factscore_gap(rng: Generator, n: int) -> tuple[Estimate, float]:
+    return paired_interval(rng.beta(3, 2, n) - rng.beta(2, 2, n)), 0.1
 
 
-def change(rng: Generator) -> tuple[Estimate, float]:
-    a, b, c, d = (answers(rng, *pair) for pair in product([rng.random(400)], (0.22, 0.13, 0.25, 0.22)))
-    return paired_interval(a - b - (c - d)), 0.06
+def change(rng: Generator, n: int) -> tuple[Estimate, float]:
+    a, b, c, d = (answers(rng, *pair) for pair in product([rng.random(n)], (0.22, 0.13, 0.25, 0.22)))
+    return paired_interval(a - b - (c - d), limit=2), 0.06
 
 
 def change_elsewhere(rng: Generator) -> tuple[Estimate, float]:
@@ -69,25 +70,41 @@ def clustered(rng: Generator, by_relation: bool, spread: float, told: bool = Tru
     return paired_interval(differences(rng, len(clusters), 0.5 + own, 0.4 - own), clusters if told else None), 0.1
 
 
+def few_subjects(rng: Generator, sizes: list[int], up: float, down: float, alike: float) -> tuple[Estimate, float]:
+    """With the chance `alike`, a question goes the way of its subject, which is drawn anew for each study."""
+    clusters = np.repeat(np.arange(len(sizes)), sizes)
+    follows = rng.random(len(clusters)) < alike
+    draws = np.where(follows, rng.random(len(sizes))[clusters], rng.random(len(clusters)))
+    return paired_interval(1.0 * (draws < up) - (draws > 1 - down), clusters), up - down
+
+
+def given_subjects(rng: Generator, sizes: list[int], gains: list[float]) -> tuple[Estimate, float]:
+    """The subjects are the same in every study, each with its own chance of a gain. The questions are drawn anew."""
+    chances = np.repeat(gains, sizes)
+    clusters = np.repeat(np.arange(len(sizes)), sizes)
+    return paired_interval(1.0 * (rng.random(len(chances)) < chances), clusters), float(chances.mean())
+
+
 def accuracy(rng: Generator, in_clusters: bool) -> tuple[Estimate, float]:
     clusters = subjects(rng) if in_clusters else np.arange(400)
     chance = rng.beta(0.6, 2.4, clusters.max() + 1)[clusters]
     return mean_interval(rng.random(len(clusters)) < chance, clusters), 0.2
 
 
-def over_seeds(rng: Generator, seeds: int, luck: float) -> tuple[Estimate, float]:
+def over_seeds(rng: Generator, seeds: int, luck: float, n: int = 400) -> tuple[Estimate, float]:
     """Each training run moves its arm's accuracy by its own luck."""
-    difficulty = rng.random(400)
+    difficulty = rng.random(n)
     a, b = ([answers(rng, difficulty, rng.normal(level, luck)) for _ in range(seeds)] for level in (0.4, 0.3))
-    return Scores({seed: a[seed] - b[seed] for seed in range(seeds)}, np.arange(400)).difference_over_seeds(), 0.1
+    first, second = (Scores(dict(enumerate(arm)), np.arange(n)) for arm in (a, b))
+    return (first - second).difference_over_seeds(), 0.1
 
 
 TRIALS: dict[str, Trial] = {
     "gap, 100 questions": partial(gap, n=100, a=0.22, b=0.13),
     "gap, 400 questions": partial(gap, n=400, a=0.22, b=0.13),
     "no gap, 2,000 questions": partial(gap, n=2000, a=0.4, b=0.4),
-    "gap in FActScore": factscore_gap,
-    "change under a prompt": change,
+    "gap in FActScore": partial(factscore_gap, n=500),
+    "change under a prompt": partial(change, n=400),
     "change on other questions": change_elsewhere,
     "gap, 150 subjects": partial(clustered, by_relation=False, spread=0.35),
     "gap, 12 unequal relations": partial(clustered, by_relation=True, spread=0.08),
@@ -96,7 +113,21 @@ TRIALS: dict[str, Trial] = {
     "gap over 3 seeds, luck of 2 points": partial(over_seeds, seeds=3, luck=0.02),
     "gap over 5 seeds, luck of 2 points": partial(over_seeds, seeds=5, luck=0.02),
 }
+SMALL: dict[str, Trial] = {
+    "FActScore, 8 subjects": partial(factscore_gap, n=8),
+    "change under a prompt, 20 questions": partial(change, n=20),
+    "3 seeds, 20 questions": partial(over_seeds, seeds=3, luck=0.02, n=20),
+    "5 subjects of 4": partial(few_subjects, sizes=[4] * 5, up=0.3, down=0.2, alike=0.5),
+    "6 subjects of 10": partial(few_subjects, sizes=[10] * 6, up=0.3, down=0.2, alike=0.5),
+    "6 subjects of 10, nearly all lost": partial(few_subjects, sizes=[10] * 6, up=0, down=0.85, alike=1),
+    "a subject of 40 among 160 others": partial(few_subjects, sizes=[40] + [1] * 160, up=0.3, down=0.2, alike=0.5),
+    "1 given subject of 20": partial(given_subjects, sizes=[20], gains=[0.45]),
+    "2 given subjects of 17 and 3": partial(given_subjects, sizes=[17, 3], gains=[0.5, 0.1]),
+    "3 given subjects of 30": partial(given_subjects, sizes=[30] * 3, gains=[0.3, 0.5, 0.6]),
+}
 LIMITS: dict[str, Trial] = {
+    "2 subjects of 10, against all subjects": partial(few_subjects, sizes=[10] * 2, up=0.3, down=0.2, alike=0.5),
+    "8 subjects of 50, where 1 in 10 gains": partial(few_subjects, sizes=[50] * 8, up=0.1, down=0, alike=1),
     "gap over 2 seeds, luck of 2 points": partial(over_seeds, seeds=2, luck=0.02),
     "gap over 3 seeds, no luck": partial(over_seeds, seeds=3, luck=0),
     "gap from 1 seed, luck of 2 points": partial(over_seeds, seeds=1, luck=0.02),
@@ -109,6 +140,22 @@ LIMITS: dict[str, Trial] = {
 def coverage(trial: Trial, repeats: int) -> float:
     rng = np.random.default_rng(0)
     return sum(found.low <= truth <= found.high for found, truth in (trial(rng) for _ in range(repeats))) / repeats
+
+
+def exact_coverage(n: int) -> NDArray[np.float64]:
+    """For n right or wrong answers, at each pair of chances that one goes up and down, in steps of 0.02.
+
+    Nothing is drawn: each possible outcome counts by its probability.
+    """
+
+    def ways_to_share(total: int) -> NDArray[np.int64]:
+        return np.array([(up, down, total - up - down) for up in range(total + 1) for down in range(total + 1 - up)])
+
+    outcomes, chances = ways_to_share(n), ways_to_share(50) / 50
+    found = [paired_interval(np.repeat([1, -1, 0], outcome)) for outcome in outcomes]
+    low, high = np.array([(one.low, one.high) for one in found]).T
+    truth = chances[:, :1] - chances[:, 1:2]
+    return np.sum(stats.multinomial.pmf(outcomes, n, chances[:, None]) * ((low <= truth) & (truth <= high)), axis=1)
 
 
 def false_support(repeats: int, seeds: int, luck: float) -> dict[str, float]:
@@ -139,7 +186,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true")
     as_json = parser.parse_args().json
+    exact = {f"{n} questions": exact_coverage(n) for n in (5, 10, 20, 50, 100)}
     results = {
+        "exact coverage, on average": {name: float(shares.mean()) for name, shares in exact.items()},
+        "exact coverage, at worst": {name: float(shares.min()) for name, shares in exact.items()},
+        "coverage in small samples": {name: coverage(trial, 5000) for name, trial in SMALL.items()},
         "coverage": {name: coverage(trial, 5000) for name, trial in TRIALS.items()},
         "coverage at the limits": {name: coverage(trial, 5000) for name, trial in LIMITS.items()},
         "supported by chance, 1 seed": false_support(1000, seeds=1, luck=0),

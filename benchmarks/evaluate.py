@@ -10,7 +10,7 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 from measuring import Work, fastest, measured, options, show, speed_up
 
-from factgap_core.engines.loading import load_model, load_tokenizer
+from factgap_core.engines.models.loading import load_model, load_tokenizer
 from lm_eval_tasks import TASKS
 from lm_eval_tasks.backend import FactgapLM
 

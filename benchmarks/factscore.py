@@ -13,7 +13,7 @@ import torch
 from measuring import Work, fastest, measured, options, show, speed_up
 from transformers import pipeline
 
-from factgap_core.engines.loading import best_device
+from factgap_core.engines.models.loading import best_device
 from factgap_core.storage import digest
 from factscore_ext.cache import Cache
 from factscore_ext.entailment import EntailmentJudge, doubted
@@ -76,7 +76,10 @@ def main() -> None:
         sizes = (8, 64) if torch.cuda.is_available() else (1, 4, 16)
         size, tried = fastest(sizes, lambda size: peer.supported(claims[: max(sizes)], size))
         sides = {
-            "factgap": (judge.classifier.model, lambda part: [verdict.supported for verdict in judge.judge(part)]),
+            "factgap": (
+                judge.model.classifier.model,
+                lambda part: [verdict.supported for verdict in judge.judge(part)],
+            ),
             "pipeline": (peer.classify.model, lambda part: peer.supported(part, size)),
         }
         work, verdicts = {side: Work() for side in sides}, {side: [] for side in sides}

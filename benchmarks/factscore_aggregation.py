@@ -5,8 +5,8 @@ import json
 import os
 from pathlib import Path
 
-from factgap_core.abstention import abstains
 from factgap_core.storage import to_json
+from factgap_core.text.abstention import abstains
 from factscore_ext.results import JudgedFact, Method, aggregate, score_response
 
 HUMAN = Method(splitter="annotators", retriever="annotators", judge="annotators", knowledge=None, passages=0, gamma=0)

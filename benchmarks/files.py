@@ -22,7 +22,7 @@ import openpyxl
 import pyarrow as pa
 from pyarrow import parquet
 
-from factgap_core.data.files import FactFile
+from factgap_core.files import FactFile
 
 HEADER = ("question", "answer", "relation")
 

@@ -26,13 +26,13 @@ from factgap.training.estimate import memory_bytes, shape_of_config
 from factgap.training.learner import Learner
 from factgap.training.settings import Job, Lora, Resources, Training
 from factgap_core.data import entity_questions
-from factgap_core.engines.answer_tree import AnswerTree, TreeQuestion
 from factgap_core.engines.interface import Outcome, Sampling, TreeSettings
-from factgap_core.engines.loading import load_tokenizer
-from factgap_core.engines.local import LocalEngine
-from factgap_core.engines.prefix_cache import Pass, PrefixCache
+from factgap_core.engines.local.answer_tree import AnswerTree, TreeQuestion
+from factgap_core.engines.local.engine import LocalEngine
+from factgap_core.engines.local.prefix_cache import Pass, PrefixCache
+from factgap_core.engines.models.loading import load_tokenizer
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.engines.specs import ModelSpec
-from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact
 from factgap_core.prompts import limits
 from factgap_core.protocol import DataOptions, Probe, Prompting

@@ -15,7 +15,8 @@ from pathlib import Path
 from probed_facts import in_a_sentence, probed_facts
 
 from factgap.splitting.turns.answer_chances import ChanceProber
-from factgap_core.engines.specs import ModelSpec, open_engine
+from factgap_core.engines.opening import open_engine
+from factgap_core.engines.specs import ModelSpec
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
 from factgap_core.intervals import mean_interval

@@ -16,7 +16,7 @@ from scipy import stats
 from torch import nn
 
 from factgap_core.engines.allocator import keep_freed_memory
-from factgap_core.engines.cpu import packed_linears, replaced
+from factgap_core.engines.local.cpu import packed_linears, replaced
 
 T = TypeVar("T")
 

@@ -21,8 +21,8 @@ from factgap_core.data import SOURCES
 from factgap_core.engines.private_apis import cpu_has_fast_bfloat16
 from factgap_core.facts import ABSTENTION
 from factgap_core.protocol import DataOptions
-from factgap_core.sentences import sentences_of
 from factgap_core.storage import write_jsonl
+from factgap_core.text.sentences import sentences_of
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOPICS = ("basalt", "a sonnet", "insulin", "a glacier", "an abacus", "a fjord", "a comet", "a sloop")

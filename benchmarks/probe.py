@@ -23,12 +23,13 @@ from factgap.splitting.probe import Prober
 from factgap.splitting.prompt_sets import PromptSets
 from factgap_core.data import entity_questions
 from factgap_core.engines.interface import Request, Sampling, Verbatim
-from factgap_core.engines.local import LocalEngine
-from factgap_core.engines.specs import ModelSpec, has_vllm, open_engine
+from factgap_core.engines.local.engine import LocalEngine
+from factgap_core.engines.opening import open_engine
+from factgap_core.engines.specs import ModelSpec, has_vllm
 from factgap_core.facts import by_relation
-from factgap_core.matching import shows_knowledge
 from factgap_core.prompts import limits
 from factgap_core.protocol import DataOptions, Probe, Prompting
+from factgap_core.text.matching import shows_knowledge
 
 RELATIONS = ("P17", "P69")  # one that small models often know, and one that they seldom do
 PROBE, PROMPTING = Probe(), Prompting()

@@ -7,7 +7,7 @@ import math
 from factgap.splitting.probe import Prober
 from factgap.splitting.prompt_sets import PromptSets
 from factgap_core.data import entity_questions
-from factgap_core.engines.local import LocalEngine
+from factgap_core.engines.local.engine import LocalEngine
 from factgap_core.engines.specs import ModelSpec
 from factgap_core.protocol import DataOptions, Probe, Prompting
 

@@ -24,8 +24,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 from factgap.splitting.probe import Prober
 from factgap.splitting.prompt_sets import PromptSets
 from factgap_core.engines.allocator import keep_freed_memory
-from factgap_core.engines.local import LocalEngine
-from factgap_core.engines.tokens import Tokens
+from factgap_core.engines.local.engine import LocalEngine
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.facts import Fact, Finding, shuffled
 from factgap_core.protocol import Decoding, Probe, Prompting
 

@@ -14,7 +14,7 @@ from measuring import measured, options, peak_memory_gib
 from factgap.splitting.probe import Prober, stored_probe
 from factgap.splitting.prompt_sets import PromptSets
 from factgap_core.data import entity_questions
-from factgap_core.engines.local import LocalEngine
+from factgap_core.engines.local.engine import LocalEngine
 from factgap_core.engines.specs import ModelSpec
 from factgap_core.engines.store import Store
 from factgap_core.facts import by_relation

@@ -13,10 +13,10 @@ from factgap.splitting.prompt_sets import PromptSets
 from factgap_core.data import entity_questions
 from factgap_core.engines.interface import Engine, TreeSettings, Trial
 from factgap_core.facts import Fact, by_relation, interleaved, shuffled
-from factgap_core.matching import is_copy
 from factgap_core.progress import log
 from factgap_core.protocol import Probe, Prompting
 from factgap_core.storage import read_jsonl, write_jsonl
+from factgap_core.text.matching import is_copy
 from lm_eval_tasks.reference import shipped_reference
 
 EACH_SIDE = 100

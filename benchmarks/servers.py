@@ -21,7 +21,7 @@ from peers import llama_cpp, real_servers
 
 from factgap import load_facts
 from factgap.splitting.no_evidence import TOO_LONG
-from factgap_core.engines.loading import load_model, load_tokenizer
+from factgap_core.engines.models.loading import load_model, load_tokenizer
 from factgap_core.engines.specs import has_vllm
 from factgap_core.facts import Finding, shuffled
 from factgap_core.protocol import Probe

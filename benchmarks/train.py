@@ -23,8 +23,8 @@ from factgap.training.learner import Learner
 from factgap.training.settings import Job, Training
 from factgap_core.data import entity_questions
 from factgap_core.engines.allocator import release_memory
-from factgap_core.engines.loading import best_device, load_model, load_tokenizer, resolve_dtype
-from factgap_core.engines.tokens import Tokens
+from factgap_core.engines.models.loading import best_device, load_model, load_tokenizer, resolve_dtype
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.protocol import DataOptions, Prompting
 
 RATE = Training().learning_rate

@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from factgap_core.data import SOURCES
-from factgap_core.engines.ray_cluster import PRIVATE
+from factgap_core.engines.ray.cluster import PRIVATE
 from factgap_core.engines.store import Store
 from factgap_core.facts import Finding
 from factgap_core.protocol import DataOptions

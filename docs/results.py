@@ -5,10 +5,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from docs.kept_verdicts import judged_today
 from docs.teaching_results import on_test, on_validation
 from factgap.analysis.conditions import Condition
-from factgap.analysis.published import published
+from factgap.analysis.report.paper_tables import published
 from factgap.analysis.verdicts import label_of
 
 PAGE = Path(__file__).with_name("results.md")
@@ -71,7 +70,7 @@ def statements(row: Headline) -> list[tuple[str, dict]]:
     """Each statement of the claim as its own study judged it. One whose study has no report is not tested."""
 
     def of(study: str) -> list[dict]:
-        return judged_today(REPORTS[study], row.claim)["statements"]
+        return next(claim for claim in REPORTS[study]["verdicts"] if claim["claim"] == row.claim)["statements"]
 
     found = []
     for place, wording in enumerate(of(next(iter(REPORTS)))):
@@ -109,9 +108,13 @@ def claims() -> str:
     return table(["claim", "one measure of it", "the paper", "ours", "verdict on the whole claim"], rows)
 
 
+def verdict_of(statement: dict) -> str:
+    return f"*{statement['verdict']}*: {statement['reason']} {statement.get('would_take', '')}".strip()
+
+
 def details() -> str:
     rows = [
-        [row.claim, one["statement"], f"`{study}`", f"*{one['verdict']}*: {one['reason']} {one['would_take']}".strip()]
+        [row.claim, one["statement"], f"`{study}`", verdict_of(one)]
         for row in ROWS
         for study, one in statements(row)
         if study in REPORTS

@@ -7,7 +7,7 @@ from typing import get_args
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from factgap.study import Study, StudyArm
+from factgap.study.schema import Study, StudyArm
 from factgap.training.settings import Lora
 from factgap_core.protocol import TeachingArm
 

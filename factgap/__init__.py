@@ -11,25 +11,37 @@ from factgap_core.errors import FactgapError
 
 if TYPE_CHECKING:
     from factgap.analysis.compare import compare
-    from factgap.audit.split import split
+    from factgap.api import split, teach
     from factgap.checking.check import check
-    from factgap.runner import run
-    from factgap.teaching.teach import teach
+    from factgap.grading import grade
+    from factgap.study.runner import run
     from factgap_core.data import load_facts
-    from factgap_core.matching import exact_match
+    from factgap_core.text.matching import exact_match
     from factscore_ext.scorer import FactScorer
 
-__all__ = ["FactScorer", "FactgapError", "check", "compare", "exact_match", "load_facts", "run", "split", "teach"]
+__all__ = [
+    "FactScorer",
+    "FactgapError",
+    "check",
+    "compare",
+    "exact_match",
+    "grade",
+    "load_facts",
+    "run",
+    "split",
+    "teach",
+]
 
 _MODULES = {
     "FactScorer": "factscore_ext.scorer",
     "check": "factgap.checking.check",
     "compare": "factgap.analysis.compare",
-    "exact_match": "factgap_core.matching",
+    "exact_match": "factgap_core.text.matching",
+    "grade": "factgap.grading",
     "load_facts": "factgap_core.data",
-    "run": "factgap.runner",
-    "split": "factgap.audit.split",
-    "teach": "factgap.teaching.teach",
+    "run": "factgap.study.runner",
+    "split": "factgap.api",
+    "teach": "factgap.api",
 }
 
 # Users have modules of their own called `analysis`, `splitting` and `training`, so ours are always imported as

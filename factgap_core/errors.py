@@ -1,5 +1,7 @@
 """The one error that users are meant to see."""
 
+from factgap_core.inert import printable
+
 
 class FactgapError(Exception):
     """A fault that the user can mend. The command line prints it without a traceback."""
@@ -10,4 +12,4 @@ class FactgapError(Exception):
         self.remedy = remedy
 
     def __str__(self) -> str:
-        return f"{self.cause}\n{self.remedy}"
+        return printable(f"{self.cause}\n{self.remedy}")  # it may quote a server or a file

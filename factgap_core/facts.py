@@ -136,6 +136,8 @@ class Finding(Record):
     """One sentence that says what decided the label."""
     reworded: bool | None = _where_set()
     """True if the reply was right only in other words."""
+    lucky: bool | None = _where_set()
+    """For a Known turn that was asked once, as a user would ask it: True if that reply, `reply`, was not right."""
     guessable: str | None = _where_set()
     """Why a model might give this answer without knowing it."""
     line: int | None = _where_set()
@@ -156,3 +158,8 @@ class Demonstration(Record):
     fact: Fact
     analysis: str | None = None
     """The reasoning that a chain-of-thought prompt shows before the answer."""
+
+
+def digest_of_facts(facts: Iterable[Fact]) -> str:
+    """It covers every field of each, and not their order."""
+    return digest(sorted(map(digest, facts)))

@@ -57,7 +57,7 @@ class FileOptions(Record):
     subset: str | None = Field(None, exclude_if=not_)
     """The subset (configuration) of a Hub data set that has several."""
     encoding: str | None = Field(None, exclude_if=not_, coerce_numbers_to_str=True)
-    """The encoding of a text file that is neither UTF-8, UTF-16 nor Windows-1252, such as `cp1250`."""
+    """The encoding of a text file that is not UTF-8 and has no byte-order mark, such as `cp1252`."""
     header: bool = Field(True, exclude_if=bool)
     """False if a CSV file or a sheet has no header. Its columns then go by their numbers, from 1."""
     skip_malformed: bool = Field(False, exclude_if=not_)

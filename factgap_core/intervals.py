@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil, hypot, sqrt
+from math import ceil, hypot, inf, sqrt
 
 import numpy as np
 import scipy  # which loads `special` when it is first used
@@ -10,7 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 ALPHA = 0.05
 POWER = 0.8
-FEW_DISAGREEMENTS = 10
+FEW_EXCEPTIONS = 10
+"""Unless this many questions depart from the commonest difference, a sample does not show its own spread."""
+FEWEST_CLUSTERS = 5
+"""A cluster that leaves no room for this many of its size is no draw from a population of clusters."""
+
+Values = NDArray[np.float64]
+Groups = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -28,20 +34,27 @@ class Difference(Estimate):
 
     error: float
     freedom: float
+    shift: float = 0.0
+    """From the value to the interval's centre, which in a small sample lies nearer to zero."""
+    limit: float = inf
+    """The largest size that the difference can have. The interval ends there."""
 
     @classmethod
-    def of(cls, value: float, error: float, freedom: float, n: int) -> "Difference":
-        half = float(scipy.special.stdtrit(freedom, 1 - ALPHA / 2)) * error
-        return cls(value, value - half, value + half, n, error, freedom)
+    def of(
+        cls, value: float, error: float, freedom: float, n: int, shift: float = 0.0, limit: float = inf
+    ) -> "Difference":
+        centre, half = value + shift, float(scipy.special.stdtrit(freedom, 1 - ALPHA / 2)) * error
+        return cls(value, max(centre - half, -limit), min(centre + half, limit), n, error, freedom, shift, limit)
 
     def __neg__(self) -> "Difference":
-        return Difference.of(-self.value, self.error, self.freedom, self.n)
+        return Difference.of(-self.value, self.error, self.freedom, self.n, -self.shift, self.limit)
 
     def p_above(self, bound: float = 0.0) -> float:
         """Small when the truth is shown to lie above the bound."""
+        distance = self.value + self.shift - bound
         if not self.error:
-            return float(self.value <= bound)
-        return min(1.0, 2 * float(scipy.special.stdtr(self.freedom, (bound - self.value) / self.error)))
+            return float(distance <= 0)
+        return min(1.0, 2 * float(scipy.special.stdtr(self.freedom, -distance / self.error)))
 
     def p_below(self, bound: float = 0.0) -> float:
         return (-self).p_above(-bound)
@@ -58,12 +71,14 @@ class Difference(Estimate):
         """Add an independent source of error, with Satterthwaite's degrees of freedom."""
         error = hypot(self.error, sqrt(variance))
         spread = self.error**4 / self.freedom + variance**2 / freedom
-        return Difference.of(self.value, error, error**4 / spread if spread else self.freedom, self.n)
+        combined = error**4 / spread if spread else self.freedom
+        return Difference.of(self.value, error, combined, self.n, self.shift, self.limit)
 
     def minus_independent(self, other: "Difference") -> "Difference":
         """Welch's difference, for two estimates from different questions."""
         both = self.with_variance(other.error**2, other.freedom)
-        return Difference.of(self.value - other.value, both.error, both.freedom, self.n + other.n)
+        value, shift = self.value - other.value, self.shift - other.shift
+        return Difference.of(value, both.error, both.freedom, self.n + other.n, shift, self.limit + other.limit)
 
 
 def mean_interval(scores: ArrayLike, clusters: ArrayLike | None = None) -> Estimate:
@@ -72,7 +87,7 @@ def mean_interval(scores: ArrayLike, clusters: ArrayLike | None = None) -> Estim
     mean, n = float(values.mean()), len(values)
     if n < 2:
         return Estimate(mean, 0.0, 1.0, n)
-    variance, freedom = _variance_of_mean(values, clusters)
+    variance, freedom = _variance_of_mean(values, _sampled_clusters(clusters, n))
     if not np.isin(values, (0, 1)).all():
         student = Difference.of(mean, sqrt(variance), freedom, n)
         return Estimate(mean, max(student.low, 0.0), min(student.high, 1.0), n)
@@ -84,29 +99,62 @@ def mean_interval(scores: ArrayLike, clusters: ArrayLike | None = None) -> Estim
     return Estimate(mean, max(min(centre - half, mean), 0.0), min(max(centre + half, mean), 1.0), n)
 
 
-def paired_interval(differences: ArrayLike, clusters: ArrayLike | None = None) -> Difference:
-    """The mean of two or more per-question differences. Questions with the same cluster label may be dependent."""
+def paired_interval(differences: ArrayLike, clusters: ArrayLike | None = None, limit: float = 1.0) -> Difference:
+    """The mean of per-question differences, which is how any two models are compared.
+
+    Questions with the same cluster label may be dependent. `limit` is the largest size that the mean can have: 1 for
+    a difference of two fractions.
+    """
     values = np.asarray(differences, dtype=float)
-    variance, freedom = _variance_of_mean(values, clusters)
-    if np.count_nonzero(values) < FEW_DISAGREEMENTS and np.isin(values, (-2, -1, 0, 1, 2)).all():
-        # Two models that agree on twenty questions are not thereby known to be equal: count one more disagreement
-        # each way, as Bonett and Price do.
-        variance += 2 / len(values) ** 2
-    return Difference.of(float(values.mean()), sqrt(variance), freedom, len(values))
+    mean, n = float(values.mean()), len(values)
+    if n < 2:
+        return Difference.of(mean, inf, 1, n, limit=limit)
+    values, groups = _with_a_win_and_a_loss(values, _sampled_clusters(clusters, n))
+    variance, freedom = _variance_of_mean(values, groups)
+    return Difference.of(mean, sqrt(variance), freedom, n, float(values.mean()) - mean, limit)
 
 
-def _variance_of_mean(values: NDArray[np.float64], clusters: ArrayLike | None) -> tuple[float, float]:
-    """The bias-reduced cluster variance (CR2) and Bell and McCaffrey's degrees of freedom. With one question in
-    each cluster these are Student's. One cluster is no sample of clusters, so its questions count singly."""
-    n = len(values)
-    groups = np.zeros(n, dtype=int) if clusters is None else np.unique(np.asarray(clusters), return_inverse=True)[1]
-    sizes = np.bincount(groups).astype(float)
-    if len(sizes) in (1, n):
-        return float(values.var(ddof=1) / n), n - 1
-    inflation = 1 / (1 - sizes / n)
-    variance = np.sum(inflation * np.bincount(groups, values - values.mean()) ** 2) / n**2
-    weights = inflation * sizes**2 / n
-    return float(variance), float(n**2 / (np.sum(sizes**2) + weights.sum() ** 2 - np.sum(weights**2)))
+def dominant(clusters: ArrayLike) -> NDArray[np.bool_]:
+    """For each question, whether its cluster holds more than a fifth of them all."""
+    _, groups, sizes = np.unique(np.asarray(clusters), return_inverse=True, return_counts=True)
+    return FEWEST_CLUSTERS * sizes[groups] > len(groups)
+
+
+def _sampled_clusters(clusters: ArrayLike | None, n: int) -> Groups:
+    """Numbered from zero. A dominant subject is what the test is about, and so its questions are the sample."""
+    if clusters is None:
+        return np.arange(n)
+    groups = np.unique(np.asarray(clusters), return_inverse=True)[1]
+    return np.unique(np.where(dominant(groups), n + np.arange(n), groups), return_inverse=True)[1]
+
+
+def _with_a_win_and_a_loss(values: Values, groups: Groups) -> tuple[Values, Groups]:
+    """That twenty questions all went one way, or all stayed, does not show that every question would.
+
+    So where exceptions are few, one more question counts as won and one as lost, as in Bonett and Price's interval.
+    Among clusters each is a cluster of the usual size, but of no more questions than the exceptions that are lacking.
+    """
+    alike = int(np.unique(values.round(9), return_counts=True)[1].max())
+    lacking = FEW_EXCEPTIONS - (len(values) - alike)
+    if lacking <= 0 or alike == 1:  # scores without ties show their spread, however few they are
+        return values, groups
+    size = min(round(np.bincount(groups)[groups].mean()), lacking)
+    win, last = max(1.0, np.abs(values).max()), groups.max()
+    return np.append(values, np.repeat([win, -win], size)), np.append(groups, np.repeat([last + 1, last + 2], size))
+
+
+def _variance_of_mean(values: Values, groups: Groups) -> tuple[float, float]:
+    """The jackknife over clusters, and Bell and McCaffrey's degrees of freedom. With one question in each cluster
+    these are Student's."""
+    n, sizes = len(values), np.bincount(groups).astype(float)
+    if_independent = float(values.var(ddof=1) / n)
+    if len(sizes) == n:
+        return if_independent, n - 1
+    moves_without_each = np.bincount(groups, values - values.mean()) / (n - sizes)
+    jackknife = float(np.sum(moves_without_each**2)) * (1 - 1 / len(sizes))
+    weights = sizes**2 / (n - sizes)
+    freedom = float(n**2 / (np.sum(sizes**2) + weights.sum() ** 2 - np.sum(weights**2)))
+    return max(jackknife, if_independent), freedom  # a few clusters may agree by luck
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

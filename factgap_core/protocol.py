@@ -6,12 +6,12 @@ A data set's own departures from them stand in its file under `factgap_core/data
 from operator import not_
 from string import Formatter
 from typing import Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from factgap_core.file_options import FileOptions
 from factgap_core.storage import Record
+from factgap_core.urls import hide_secrets
 
 Precision = Literal["auto", "fastest", "float32", "bfloat16", "float16"]
 Pool = Literal["train", "validation", "test"]
@@ -28,7 +28,9 @@ UNTUNED = "untuned"
 
 
 TEMPLATE_METHOD = 2
-"""How a chat template is read. Release 0.1, which misread some, recorded nothing."""
+"""The version of how a chat template is read. What was made through a template by another is stale."""
+SWITCHED_OFF, AS_TRAINERS_RENDER = "switched off", "as trainers render"
+"""Values of `Prompting.thoughts`."""
 
 
 class Templates(Record):
@@ -84,10 +86,15 @@ class Prompting(Record):
     decoding: Decoding = Decoding()
     chat_template: bool = False
     """Whether prompts go through the tokenizer's chat template."""
+    thoughts: str = Field(SWITCHED_OFF, exclude_if=lambda thoughts: thoughts == SWITCHED_OFF)
+    """How the template is made to give a reply with no thought: by its own switch, or as it renders such a reply for
+    a trainer. For a model that thinks even so, it is the mark that opens its thought, which the prompt closes."""
 
 
 class Endpoint(Record):
     """A model behind an OpenAI-compatible server."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     url: str
     """The base URL, such as `http://localhost:8000/v1`."""
@@ -104,11 +111,8 @@ class Endpoint(Record):
 
     @field_validator("url")
     @classmethod
-    def _is_a_plain_url(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or parts.username or parts.query:
-            raise ValueError("the URL starts with http:// or https://, and holds neither a login nor a query")
-        return url
+    def _without_secrets(cls, url: str) -> str:
+        return hide_secrets(url)
 
 
 class Sizes(Record):
@@ -167,9 +171,9 @@ class Labelling(Record):
     """How the turns of a user's file are labelled, beyond the probe."""
 
     other_words: bool = Field(True, exclude_if=bool)
-    """Accept a short answer in other words, by rule: within a sentence, say, or as a list in another order."""
+    """Accept a short answer in other words, if the grader finds it right. Its judge is `factscore.judge`."""
     lenient: bool = False
-    """Also accept a greedy short answer that `factscore.judge` finds right in other words."""
+    """Let the grader see the greedy short answer, as it does by default, even if `other_words` is false."""
     long_method: Literal["auto", "probabilities", "sampling"] = Field("auto", exclude_if=lambda name: name == "auto")
     """`auto` reads the probabilities of a long answer's names, numbers and terms. It samples and judges replies instead
     if a server gives no probabilities, or if `long_samples` or `long_threshold` is changed."""

@@ -13,12 +13,13 @@ from pydantic import Field
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding
 from factgap_core.families import FAMILIES, Family, Traits
-from factgap_core.ownership import RECORD_FOLDER, Owned
 from factgap_core.protocol import Arm, DataOptions, DemoSource, Labelling, Level, Pool, Probe, Prompting, Sizes
 from factgap_core.storage import Record, read_json, read_jsonl, write_json, write_jsonl
+from factgap_core.storage.ownership import RECORD_FOLDER, Owned
 
 _LOCK = "workspace.lock"
-FORMAT = 1
+FORMAT = 2
+"""`migrate.py` brings a folder up to it."""
 _NAMES = {
     *("study", "design", "stages", "report", "report-files"),
     *("split", "pools", "labels", "journal", "demonstrations", "analyses", "rephrasings", "similarity", "embeddings"),
@@ -56,6 +57,8 @@ class Split(Record):
     """What the server that was probed could not do as the protocol asks."""
     template_method: int | None = Field(None, exclude_if=not_)
     """`TEMPLATE_METHOD`, if the questions go through a chat template."""
+    weights: tuple[str, ...] = Field((), exclude_if=not_)
+    """What tells the reference model from any other of its name: its commit, its files' dates, or a server's mark."""
 
     @property
     def traits(self) -> Traits:
@@ -78,6 +81,13 @@ class DemonstrationList(Record):
     facts: tuple[Fact, ...]
 
 
+class Written(Record):
+    """Digests that show whether a row has been edited since, and whether its writer has other weights now."""
+
+    text: str
+    weights: str
+
+
 class Analysis(Record):
     """One row of `analyses.jsonl`, which users may edit."""
 
@@ -88,6 +98,7 @@ class Analysis(Record):
     writer: str
     stand_in: bool = False
     """The writer's text failed its check, and this is a template's."""
+    written: Written | None = Field(None, exclude_if=not_)
 
 
 class Rephrasing(Record):
@@ -99,6 +110,7 @@ class Rephrasing(Record):
     writer: str
     stand_in: bool = False
     """The writer's text failed its check, and this is the shipped template's."""
+    written: Written | None = Field(None, exclude_if=not_)
 
 
 class Similarity(Record):
@@ -170,6 +182,25 @@ class Design(Record):
     """Scorings that are missing or may be stale. A report leaves them out, and names them."""
 
 
+class Served(Record):
+    """The model that a server had when a stage finished."""
+
+    url: str
+    mark: str
+
+
+class Entry(Record):
+    """`stages/<name>.json`."""
+
+    inputs: dict[str, Any]
+    finished: bool
+    weights: dict[str, tuple[str, ...]] = Field({}, exclude_if=not_)
+    """For each of the stage's models, what `weights_of` gave."""
+    served: dict[str, Served] = Field({}, exclude_if=not_)
+    excused: dict[str, str] = Field({}, exclude_if=not_)
+    """Inputs that the stage is not held to, each with what a run says of that, if anything."""
+
+
 class _Marker(Record, extra="ignore"):
     format: int
 
@@ -182,14 +213,17 @@ class Workspace:
 
     @classmethod
     def open(cls, root: Path) -> "Workspace":
-        marker = root / "workspace.json"
-        if not marker.is_file():
+        opened = cls(root)
+        if not opened.marker_file.is_file():
             inner = [str(workspace.root) for workspace in cls.within(root)]
             remedy = f"Name one of: {', '.join(inner)}." if inner else "`factgap run` and `factgap split` make one."
             raise FactgapError(f"{root} is not a factgap workspace.", remedy)
-        if (found := read_json(marker, _Marker).format) > FORMAT:
-            raise FactgapError(f"{root} has format {found}, and this factgap reads up to {FORMAT}.", "Upgrade factgap.")
-        return cls(root)
+        if opened.format > FORMAT:
+            raise FactgapError(
+                f"{root} has format {opened.format}, and this factgap reads up to {FORMAT}.",
+                "Upgrade factgap, or name another folder.",
+            )
+        return opened
 
     @classmethod
     def create(cls, root: Path) -> "Workspace":
@@ -202,7 +236,7 @@ class Workspace:
                     "Choose a new or empty folder for --out.",
                 )
             Owned(root).begin()
-            write_json(root / "workspace.json", _Marker(format=FORMAT))
+            cls(root).write_marker()
         return cls.open(root)
 
     @classmethod
@@ -215,11 +249,26 @@ class Workspace:
     def carried_by(cls, checkpoint: Path) -> "Workspace | None":
         return cls.open(checkpoint / "factgap") if (checkpoint / "factgap" / "workspace.json").is_file() else None
 
+    @property
+    def format(self) -> int:
+        return read_json(self.marker_file, _Marker).format
+
+    def write_marker(self) -> None:
+        write_json(self.marker_file, _Marker(format=FORMAT))
+
     def check_unlocked(self) -> None:
         """Before slow checks: fail as `locked` would now. It makes no folder."""
         if (self.root / RECORD_FOLDER / _LOCK).exists():
             with self._lock():
                 pass
+
+    @property
+    def is_locked(self) -> bool:
+        try:
+            self.check_unlocked()
+        except FactgapError:
+            return True
+        return False
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -241,6 +290,10 @@ class Workspace:
     def owned(self) -> Owned:
         """Writes and deletes the files below. A training run's folder has a record of its own."""
         return Owned(self.root)
+
+    @property
+    def marker_file(self) -> Path:
+        return self.root / "workspace.json"
 
     @property
     def study_file(self) -> Path:
@@ -279,6 +332,9 @@ class Workspace:
     def journal_folder(self) -> Path:
         """Findings kept for reuse. Deleting it costs only time."""
         return self.root / "journal"
+
+    def entry_file(self, stage: str) -> Path:
+        return self.root / "stages" / f"{stage}.json"
 
     def pool_file(self, pool: str) -> Path:
         return self.root / "pools" / f"{pool}.jsonl"
@@ -332,7 +388,7 @@ class Workspace:
     def write_carried(self, folder: Path) -> None:
         """Write the small workspace with which a checkpoint can be scored anywhere."""
         test, findings, carried = self.pool("test"), self.findings(), Workspace(folder)
-        write_json(folder / "workspace.json", _Marker(format=FORMAT))
+        carried.write_marker()
         write_jsonl(carried.labels_file, (findings[fact.id] for fact in test if fact.id in findings))
         pools = [self.pool_file(pool) for pool in ("test", "perturbed_test")]
         for file in (self.split_file, self.demonstrations_file, self.analyses_file, self.rephrasings_file, *pools):

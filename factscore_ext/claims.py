@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from factgap_core.prompts import without_reasoning
+from factgap_core.text.words import plain_words
 from factscore_ext.clauses import parts
 from factscore_ext.sentences import sentences
 from factscore_ext.splitters import Splitter
@@ -123,7 +124,7 @@ def _left_out(facts: Sequence[str], sentence: str, name: str) -> set[str]:
 
 def _marked(text: str) -> set[str]:
     """Names and numbers. A first word has a capital whatever it is, so that is no sign of a name."""
-    tokens = re.findall(r"[^\W_]+", text)
+    tokens = plain_words(text)
     return content(" ".join(t for i, t in enumerate(tokens) if not t.isalpha() or (i and not t.islower())))
 
 

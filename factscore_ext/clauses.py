@@ -8,7 +8,7 @@ sentence's own words, and a sentence that none of them fits stays whole.
 import re
 from collections.abc import Callable, Sequence
 
-from factgap_core.sentences import QUOTATION
+from factgap_core.text.sentences import QUOTATION
 from factscore_ext import phrases
 from factscore_ext.phrases import DATE, GLUED_COMMA, GLUED_SPACE, NAME, Clause, clause_of
 from factscore_ext.verbs import ADVERBS, PASSIVE, VERB, past_of

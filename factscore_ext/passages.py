@@ -1,20 +1,19 @@
 """Cutting a page into passages without losing a word, and gathering from several what bears on one claim."""
 
-import re
 from collections.abc import Sequence
 
+from factgap_core.text.sentences import sentences_in
 from factscore_ext.words import content
 
 PASSAGE_WORDS = 180
 """About the original's 256 tokens."""
-_SENTENCE_BREAK = re.compile(r"(?<=[^A-Z][.!?])\s+(?![a-z])|\n")
 _MOST_GATHERED = 4
 
 
 def cut(text: str, limit: int = PASSAGE_WORDS) -> list[str]:
     """Runs of whole sentences, of at most `limit` words. Only a sentence longer than that is itself divided."""
     passages: list[list[str]] = []
-    for sentence in _SENTENCE_BREAK.split(text):
+    for sentence in sentences_in(text):
         words = sentence.split()
         for start in range(0, len(words), limit):
             part = words[start : start + limit]
@@ -32,7 +31,7 @@ def gathered(claim: str, passages: Sequence[str], name: str) -> str:
     """
     passages = [piece for passage in passages for piece in cut(passage)]
     wanted = content(claim, name)
-    sentences = [sentence for passage in passages for sentence in _SENTENCE_BREAK.split(passage)]
+    sentences = [sentence for passage in passages for sentence in sentences_in(passage)]
     held = [content(sentence) & wanted for sentence in sentences]
     chosen: list[int] = []
     covered: set[str] = set()

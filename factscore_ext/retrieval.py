@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from factgap_core.storage import model_identity
+from factgap_core.engines.bare_names import identity_in
 from factscore_ext.cache import Cache
 from factscore_ext.knowledge.pages import Page
 from factscore_ext.settings import BM25
 from factscore_ext.words import content, stems
 
 if TYPE_CHECKING:
-    from factgap_core.engines.encoders import Embedder
+    from factgap_core.engines.local.encoders import Embedder
 
 
 class Retriever(Protocol):
@@ -52,19 +52,18 @@ class EmbeddingRetriever:
     def __init__(self, name: str, cache: Cache) -> None:
         self.name = name
         self._cache = cache
-        self._context = ["embedding", model_identity(name)]
 
     def retrieve(self, page: Page, facts: Sequence[str], count: int) -> list[tuple[str, ...]]:
         if len(page.passages) == 1 or not facts:
             return [page.passages for _ in facts]
         texts = [f"{page.title} {text}" for text in (*facts, *page.passages)]
-        found = self._cache.through(self._context, texts, self._embed)
+        found = self._cache.through(["embedding", identity_in(self._cache, self.name)], texts, self._embed)
         vectors = np.array([found[text] for text in texts])
         return _best(page, vectors[: len(facts)] @ vectors[len(facts) :].T, count)
 
     @cached_property
     def _embedder(self) -> "Embedder":
-        from factgap_core.engines.encoders import Embedder
+        from factgap_core.engines.local.encoders import Embedder
 
         return Embedder(self.name)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from factgap_core.data.files.json_cursor import JsonCursor
-from factgap_core.data.files.textfile import TextFile
-from factgap_core.data.files.values import as_json
 from factgap_core.errors import FactgapError
+from factgap_core.files.json_documents import JsonCursor
+from factgap_core.files.textfile import TextFile
+from factgap_core.files.values import as_json
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,7 @@ class InputRow:
 
 
 def read_rows(path: Path, encoding: str | None = None) -> Iterator[InputRow]:
-    file = TextFile(path, str(path), encoding)
-    file.show_how_it_reads()
-    cursor = JsonCursor(file)
+    cursor = JsonCursor(TextFile(path, str(path), encoding))
     empty = True
     while cursor.peek():
         listed = cursor.peek() == "["

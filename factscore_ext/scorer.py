@@ -9,15 +9,17 @@ from pydantic import ValidationError
 
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
+from factgap_core.protocol import Endpoint
 from factscore_ext.cache import Cache
 from factscore_ext.claims import AtomicFact, atomic_facts
+from factscore_ext.entailment import EntailmentJudge
 from factscore_ext.knowledge.pages import Knowledge, Missing, Page, page_of
 from factscore_ext.knowledge.sources import open_knowledge
 from factscore_ext.results import FactScore, JudgedFact, Method, ResponseScore, aggregate, score_response
 from factscore_ext.retrieval import Retriever, open_retriever
 from factscore_ext.settings import METHOD_VERSION, FactScoreSettings
 from factscore_ext.splitters import Splitter, open_splitter
-from factscore_ext.verify import Claim, Judge, Verdict, open_judge
+from factscore_ext.verify import Claim, Judge, ServerJudge, Verdict
 from factscore_ext.words import name_of
 
 
@@ -54,7 +56,9 @@ class FactScorer:
             self.settings = settings = FactScoreSettings(**dict(settings or ()) | changes)
         except ValidationError as error:
             first = error.errors()[0]
-            raise FactgapError(f"`{first['loc'][0]}` cannot be {first['input']}.", f"{first['msg']}.") from None
+            key = first["loc"][0]
+            value = "used" if key in ("splitter", "judge", "knowledge") else first["input"]  # a URL may hold a secret
+            raise FactgapError(f"`{key}` cannot be {value}.", f"{first['msg']}.") from None
         store = Cache(cache)
         self.splitter: Splitter = open_splitter(settings.splitter, store, settings.precision)
         self.retriever: Retriever = open_retriever(settings.retriever, store)
@@ -151,3 +155,9 @@ class FactScorer:
                 errors.most_common(1)[0][0],
             )
         return verdicts
+
+
+def open_judge(choice: Endpoint | str, cache: Cache, threshold: float | None = None) -> Judge:
+    if isinstance(choice, Endpoint):
+        return ServerJudge(choice, cache)
+    return EntailmentJudge(choice, cache, threshold)

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, pairwise
 
-from factgap_core.abstention import abstains, statements
 from factgap_core.prompts import without_reasoning
-from factgap_core.sentences import CLOSED, QUOTATION, Line, lines_of, sentences_of
+from factgap_core.text.abstention import abstains, statements
+from factgap_core.text.sentences import CLOSED, QUOTATION, Line, lines_of, sentences_of
 from factscore_ext.verbs import PASSIVE, VERB, has_verb
 from factscore_ext.words import LINKS, content, subject_pronoun, with_name
 

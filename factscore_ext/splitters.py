@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Protocol
 
+from factgap_core.engines.bare_names import identity_in
 from factgap_core.engines.interface import Engine, Request
-from factgap_core.engines.specs import ModelSpec, engine_in_this_process, open_engine, spec_of_choice
+from factgap_core.engines.specs import ModelSpec
 from factgap_core.prompts import Limits, Prompt, without_reasoning
 from factgap_core.protocol import Endpoint, Precision
-from factgap_core.storage import model_identity
 from factscore_ext.cache import Cache
 from factscore_ext.clauses import looks_atomic, parts
 from factscore_ext.settings import SENTENCES
+
+if TYPE_CHECKING:
+    from factgap_core.engines.local.tokenising import TokenisingEngine
 
 _INSTRUCTION = (
     "Rewrite each sentence as a list of short facts, one piece of information in each. Use the sentence's own words. "
@@ -100,15 +103,20 @@ class LocalSplitter:
     def split(self, sentences: Sequence[str]) -> list[list[str]]:
         facts = {sentence: parts(sentence) for sentence in sentences}
         asked = [sentence for sentence, found in facts.items() if not looks_atomic(found, sentence)]
-        context = ["split", model_identity(self.name), self._precision, _REPLY_TOKENS, _prompt("").text()]
+        if not asked:
+            return [facts[sentence] for sentence in sentences]
+        context = ["split", identity_in(self._cache, self.name), self._precision, _REPLY_TOKENS, _prompt("").text()]
+        context += self.engine.unusual_way
         for sentence, reply in self._cache.through(context, asked, self._replies, "Splitting sentences").items():
             facts[sentence] = list(dict.fromkeys(part for fact in read_facts(reply) for part in parts(fact)))
         return [facts[sentence] for sentence in sentences]
 
     @cached_property
-    def engine(self) -> Engine:
+    def engine(self) -> "TokenisingEngine":
         """It runs beside whatever asks it, which may be on a worker already."""
-        return engine_in_this_process(ModelSpec(model=self.name, precision=self._precision))
+        from factgap_core.engines.local.vllm_engine import engine_in_this_process  # brings torch
+
+        return engine_in_this_process(ModelSpec(model=self.name, precision=self._precision), self._cache)
 
     def _replies(self, sentences: list[str]) -> Iterator[tuple[str, str]]:
         lengths = {sentence: self.engine.count_tokens(sentence) for sentence in sentences}
@@ -124,12 +132,15 @@ class ServerSplitter:
         self._cache = cache
 
     def split(self, sentences: Sequence[str]) -> list[list[str]]:
-        context = ["split", self.name, _SERVER_REPLY_TOKENS, _prompt("").text()]
-        replies = self._cache.through(context, sentences, self._replies, "Splitting sentences")
+        if not sentences:
+            return []
+        engine = self._cache.tested_server(self._endpoint)
+        context = ["split", engine.identity, _SERVER_REPLY_TOKENS, _prompt("").text()]
+        replies = self._cache.through(context, sentences, partial(self._replies, engine), "Splitting sentences")
         return [read_facts(replies.get(sentence, "")) for sentence in sentences]
 
-    def _replies(self, sentences: list[str]) -> Iterator[tuple[str, str]]:
-        replies = _listed_facts(open_engine(spec_of_choice(self._endpoint)), sentences, Limits(_SERVER_REPLY_TOKENS))
+    def _replies(self, engine: Engine, sentences: list[str]) -> Iterator[tuple[str, str]]:
+        replies = _listed_facts(engine, sentences, Limits(_SERVER_REPLY_TOKENS))
         return ((sentence, reply) for sentence, reply in replies if reply.strip())
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from factgap_core.abstention import abstains
 from factgap_core.facts import Fact
+from factgap_core.text.abstention import abstains
 from factscore_ext.claims import atomic_facts
 from factscore_ext.passages import cut
 from factscore_ext.scorer import FactScorer

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from factgap_core.engines.interface import Request
-from factgap_core.engines.specs import open_engine, spec_of_choice
+from factgap_core.engines.interface import Engine, Request
 from factgap_core.prompts import Limits, Prompt
 from factgap_core.protocol import Endpoint
 from factscore_ext.cache import Cache
@@ -50,14 +49,6 @@ class Judge(Protocol):
     def judge(self, claims: Sequence[Claim]) -> list[Verdict]: ...
 
 
-def open_judge(choice: Endpoint | str, cache: Cache, threshold: float | None = None) -> Judge:
-    if isinstance(choice, Endpoint):
-        return ServerJudge(choice, cache)
-    from factscore_ext.entailment import EntailmentJudge
-
-    return EntailmentJudge(choice, cache, threshold)
-
-
 class ServerJudge:
     """A chat model that reads the passages together and answers True or False, as in the original."""
 
@@ -69,12 +60,11 @@ class ServerJudge:
     def judge(self, claims: Sequence[Claim]) -> list[Verdict]:
         questions = {claim: _questions(claim) for claim in claims if claim.text.strip()}
         errors: dict[str, str] = {}
-        answers = self._cache.through(
-            ["judge", self.name],
-            (question for asked in questions.values() for question in asked),
-            lambda wanted: self._ask(wanted, errors),
-            "Judging claims",
-        )
+        answers: dict[str, bool] = {}
+        if every := [question for asked in questions.values() for question in asked]:
+            engine = self._cache.tested_server(self._endpoint)
+            context = ["judge", engine.identity]
+            answers = self._cache.through(context, every, lambda new: self._ask(engine, new, errors), "Judging claims")
 
         def verdict(asked: list[str]) -> Verdict:
             if any(answers.get(question) for question in asked):
@@ -84,9 +74,8 @@ class ServerJudge:
 
         return [verdict(questions[claim]) if claim in questions else EMPTY_CLAIM for claim in claims]
 
-    def _ask(self, questions: list[str], errors: dict[str, str]) -> Iterator[tuple[str, bool]]:
+    def _ask(self, engine: Engine, questions: list[str], errors: dict[str, str]) -> Iterator[tuple[str, bool]]:
         """Yield the answers that can be read, and put the reason for each other one in `errors`."""
-        engine = open_engine(spec_of_choice(self._endpoint))
         for index, (reply,) in engine.generate([Request(Prompt(text), Limits(_REPLY_TOKENS)) for text in questions]):
             question, answer = questions[index], read_verdict(reply.text)
             if reply.error:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 
+from factgap_core.text.words import plain_words, stem
+
 _PRONOUNS = {"he": ("he", "him", "his"), "she": ("she", "her"), "it": ("it", "its"), "they": ("they", "their")}
 _FILLERS = frozenset(re.findall(r"\w+", "a an the s also again indeed too additionally moreover furthermore however"))
 LINKS = frozenset(
@@ -26,14 +28,7 @@ def words(text: str, name: str = "") -> list[str]:
 
 
 def _tokens(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"n['’]t\b", " not", unicodedata.normalize("NFKC", text)))
-
-
-def stem(word: str) -> str:
-    """Enough to make `plays`, `played` and `playing` one word. Numbers stay whole."""
-    if any(map(str.isdigit, word)):
-        return word
-    return re.sub(r"(?<=\w{3})(ing|ed|es|e|(?<!s)s)$", "", word)
+    return plain_words(re.sub(r"n['’]t\b", " not", unicodedata.normalize("NFKC", text)))
 
 
 def stems(text: str, name: str = "") -> list[str]:

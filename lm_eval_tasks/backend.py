@@ -1,9 +1,16 @@
-"""`--model factgap`: the `hf` back end, with a shared prompt prefix run once and finished replies dropped at once.
+"""The two back ends for local weights.
 
+`TrainedHFLM` is the harness's `hf`, loading a model as the rest of factgap does. By itself `hf` knows neither
+`NAME@REVISION` nor an adapter as `pretrained`, and only warns of weights that fit no layer.
+
+`FactgapLM` is `--model factgap`: the same, with a shared prompt prefix run once and finished replies dropped at once.
 It takes the arguments of `hf`, gives the same answers, and hands to `hf` whatever it has no faster way to do.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from importlib.util import find_spec
+from types import SimpleNamespace
 from typing import Any
 
 from lm_eval.api.instance import Instance
@@ -11,14 +18,19 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.models.utils import handle_stop_sequences, normalize_gen_kwargs
 
 from factgap_core.engines.interface import Request, Verbatim
-from factgap_core.engines.loading import best_device, explain_load_errors
-from factgap_core.engines.local import LocalEngine
-from factgap_core.engines.next_token import NextTokens
-from factgap_core.engines.tokens import Tokens
+from factgap_core.engines.local.engine import LocalEngine
+from factgap_core.engines.local.likelihood import NextTokens
+from factgap_core.engines.models.adapters import Adapter
+from factgap_core.engines.models.load_errors import explain_load_errors
+from factgap_core.engines.models.loading import best_device, find_model, load_config, load_tokenizer
+from factgap_core.engines.models.memory import explain_out_of_memory, results_in_batches_that_fit
+from factgap_core.engines.models.model_source import model_file, on_base
+from factgap_core.engines.models.tokens import Tokens
+from factgap_core.engines.models.weights import language_model_class, whole_model
 from factgap_core.facts import LETTERS
+from factgap_core.model_names import at_revision, remote_code_is_trusted, trusting_remote_code
 from factgap_core.prompts import Limits
 from lm_eval_tasks import adapter
-from lm_eval_tasks.model_arguments import for_hf_back_end
 
 # Settings that leave a greedy reply alone, whatever their value, and those that do so at this value.
 _IDLE = {"do_sample", "temperature", "top_k", "top_p", "min_p", "max_length", "max_new_tokens", "use_cache"}
@@ -29,13 +41,64 @@ _NEUTRAL = {"repetition_penalty": 1.0, "num_beams": 1}
 Scored = tuple[Any, list[int], list[int]]  # the request's strings, its context's ids, its continuation's ids
 
 
-class FactgapLM(HFLM):
+class TrainedHFLM(HFLM):
+    AUTO_MODEL_CLASS: Any
+
+    def __init__(self, pretrained: Any, **arguments: Any) -> None:
+        if not isinstance(pretrained, str):
+            super().__init__(pretrained, **arguments)
+            return
+        name = at_revision(pretrained, arguments.pop("revision", None))
+        with trusting_remote_code(arguments.get("trust_remote_code") is True), explain_load_errors(name):
+            peft = arguments.pop("peft", None)
+            source = find_model(on_base(peft, name) if peft else name)
+            self._adapter = Adapter(peft or name, source.adapter) if source.adapter else None
+            if remote_code_is_trusted():
+                arguments["trust_remote_code"] = True
+            if not arguments.keys() & {"gguf_file", "subfolder"}:  # which only the back end knows how to read
+                load_config(name)  # for its refusals
+            # The back end would take the base's tokenizer, or mistral-common's, which has no chat template.
+            if source.adapter or (find_spec("mistral_common") and model_file(name, "tekken.json")):
+                arguments["tokenizer"] = arguments.get("tokenizer") or load_tokenizer(name)
+            with explain_out_of_memory(f"while {name} was loading"):
+                super().__init__(source.weights, revision=source.revision or "main", **arguments)
+
+    def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
+        return self._in_batches_that_fit(partial(super().generate_until, disable_tqdm=disable_tqdm), requests)
+
+    def _loglikelihood_tokens(
+        self, requests: list[Any], disable_tqdm: bool = False, override_bs: int | None = None
+    ) -> list[tuple[float, bool]]:
+        ask = partial(super()._loglikelihood_tokens, disable_tqdm=disable_tqdm, override_bs=override_bs)
+        return self._in_batches_that_fit(ask, requests)
+
+    def _in_batches_that_fit(self, ask: Callable[[list[Any]], list[Any]], requests: list[Any]) -> list[Any]:
+        if self.batch_size == "auto" or self.world_size > 1:  # the harness finds a size, or its processes keep in step
+            with explain_out_of_memory("in the harness"):
+                return ask(requests)
+        return results_in_batches_that_fit(
+            lambda indexes: ask([requests[index] for index in indexes]), len(requests), self.batch_size
+        )
+
+    def _create_model(self, *given: Any, **options: Any) -> None:
+        usual = self.AUTO_MODEL_CLASS
+        if self.backend == "causal":
+            kind = language_model_class(self.config, bool(self._adapter and self._adapter.was_tuned_with_towers))
+            self.AUTO_MODEL_CLASS = SimpleNamespace(from_pretrained=partial(whole_model, kind))
+        try:
+            super()._create_model(*given, **options)
+        finally:
+            self.AUTO_MODEL_CLASS = usual
+        if self._adapter:
+            self._model: Any = self._adapter.to_answer_on(self._model)
+            self._adapter = None  # its weights are in the model now
+
+
+class FactgapLM(TrainedHFLM):
     def __init__(self, pretrained: Any, device: str | None = None, **arguments: Any) -> None:
         if best_device().type != "cuda" and (device is None or device.startswith("cuda")):  # the harness's default
             device = best_device().type
-        given = for_hf_back_end({"pretrained": pretrained, "device": device or "cuda"} | arguments)
-        with explain_load_errors(pretrained if isinstance(pretrained, str) else "the model"):
-            super().__init__(**given)
+        super().__init__(pretrained, device=device or "cuda", **arguments)
         self._owns_weights = isinstance(pretrained, str)  # a caller's model may be trained between two requests
 
     @cached_property

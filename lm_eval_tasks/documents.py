@@ -14,9 +14,9 @@ from factgap_core.data.rephrasing import rephrased_template
 from factgap_core.data.source import without_questions
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Demonstration, Fact
-from factgap_core.leaks import discreet
 from factgap_core.prompts import stand_in_analysis
 from factgap_core.protocol import LEVELS, DataOptions, DemoSource, Pool
+from factgap_core.text.leaks import discreet
 from factscore_ext.settings import FactScoreSettings
 from lm_eval_tasks.catalogue import Spec
 from lm_eval_tasks.reference import Reference, find_reference, needs_workspace, shipped_analyses, shipped_reference
@@ -29,6 +29,8 @@ class Options(BaseModel):
     """One folder or several, as a list or joined as in PATH. A task takes the one of its own data set."""
     carried_split: bool = True
     """False passes over the split that a checkpoint carries, so that every model gets the same one."""
+    as_trained: bool = True
+    """False leaves the chat template to `--apply_chat_template`, even if the model was trained with it."""
     pool: Pool = "test"
     demo_source: DemoSource = "known"
     demo_set: Literal[1, 2, 3] = 1

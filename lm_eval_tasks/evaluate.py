@@ -5,30 +5,30 @@
 
 import errno
 import logging
+import os
 import re
+import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from factgap_core.engines.allocator import keep_freed_memory
+from factgap_core.engines.allocator import keep_freed_memory, release_memory
 from factgap_core.errors import FactgapError
-from factgap_core.ownership import Owned
 from factgap_core.protocol import Endpoint, Precision
 from factgap_core.storage import Record, to_json
+from factgap_core.storage.ownership import Owned
 from lm_eval_tasks import TASKS, foreign
 
 Backend = Literal["factgap", "hf", "vllm"]
 
 # A study takes its chat template from the model, where the harness guesses from "inst" in a path. Our tasks form no
-# groups, which alone suffer when only the long answers have some metric. An adapter is handed over loaded.
-_BESIDE_THE_POINT = re.compile(
-    r"Recommend\s+setting\s+`apply_chat_template`|Metrics were not scored on the same"
-    r"|is not of type `str`|Passed an already-initialized model"
-)
+# groups, which alone suffer when only the long answers have some metric.
+_BESIDE_THE_POINT = re.compile(r"Recommend\s+setting\s+`apply_chat_template`|Metrics were not scored on the same")
 
 
 class Assignment(Record):
@@ -55,12 +55,41 @@ class Job(Record):
     """Ask this server, and load nothing."""
 
 
+def run_job(job: Job) -> None:
+    """vLLM gives its memory back only when its process ends."""
+    import torch
+
+    if job.backend == "vllm" or (torch.cuda.device_count() > 1 and not job.server):
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(torch.cuda.device_count()))))
+        score_in_processes(job, visible.split(",") if job.gpus == 1 else [visible])
+    else:
+        evaluate(job)
+        release_memory()
+
+
+def score_in_processes(job: Job, devices: Sequence[str]) -> None:
+    """Deal the tasks out to one process for each value of CUDA_VISIBLE_DEVICES."""
+
+    def run(place: int) -> int:
+        share = job.model_copy(update={"assignments": job.assignments[place :: len(devices)]})
+        return subprocess.run(
+            [sys.executable, "-m", "lm_eval_tasks.evaluate"],
+            input=share.model_dump_json().encode(),
+            stdout=2,  # the engines print, and standard output is for results
+            env=os.environ | {"PYTHONSAFEPATH": "1", "CUDA_VISIBLE_DEVICES": devices[place]},
+        ).returncode
+
+    with ThreadPoolExecutor(len(devices)) as threads:
+        if any(list(threads.map(run, range(min(len(devices), len(job.assignments)))))):
+            raise FactgapError(f"lm-eval failed on {job.model}; its message is above.", "Mend that, and run again.")
+
+
 @contextmanager
 def _relevant_warnings() -> Iterator[None]:
     def is_relevant(record: logging.LogRecord) -> bool:
         return not _BESIDE_THE_POINT.search(record.getMessage())
 
-    loggers = [logging.getLogger(f"lm_eval.{name}") for name in ("evaluator", "evaluator_utils", "models.huggingface")]
+    loggers = [logging.getLogger(f"lm_eval.{name}") for name in ("evaluator", "evaluator_utils")]
     for logger in loggers:
         logger.addFilter(is_relevant)
     try:
@@ -76,7 +105,7 @@ def evaluate(job: Job) -> None:
     from lm_eval.loggers import EvaluationTracker
     from lm_eval.tasks import TaskManager
 
-    from factgap_core.engines.private_apis import replacing_functions
+    from factgap_core.engines.private_apis import replacing_names
 
     arguments = _model_arguments(job)
     model = _open_back_end(job, arguments)
@@ -90,10 +119,10 @@ def evaluate(job: Job) -> None:
         tracker = EvaluationTracker()
         if foreign.is_foreign(assignments[0].task):
             manager = foreign.manager(job.include_path, metadata)
-        else:
-            manager = TaskManager(include_path=TASKS, include_defaults=False, metadata=metadata)
+        else:  # the job, and not the split, says whether the chat template is used
+            manager = TaskManager(include_path=TASKS, include_defaults=False, metadata=metadata | {"as_trained": False})
         # The harness would record the working directory's commit, for which git prints "fatal" outside a repository.
-        with replacing_functions(evaluator, get_git_commit_hash=lambda: None, add_env_info=_add_environment):
+        with replacing_names(evaluator, get_git_commit_hash=lambda: None, add_env_info=_add_environment):
             results = evaluator.simple_evaluate(
                 model=model,
                 model_args=arguments,
@@ -123,8 +152,14 @@ def _environment() -> dict[str, Any]:
 
 
 def _model_arguments(job: Job) -> dict[str, Any]:
-    from factgap_core.engines.loading import best_device, context_length, find_model, load_config, settled_precision
-    from factgap_core.engines.vllm_engine import vllm_arguments
+    from factgap_core.engines.local.vllm_engine import vllm_arguments
+    from factgap_core.engines.models.loading import (
+        best_device,
+        context_length,
+        find_model,
+        load_config,
+        settled_precision,
+    )
 
     if job.server:
         return job.server.model_dump(exclude_defaults=True)
@@ -141,19 +176,20 @@ def _model_arguments(job: Job) -> dict[str, Any]:
 def _open_back_end(job: Job, arguments: dict[str, Any]) -> Any:
     from lm_eval.api.registry import get_model
 
-    from factgap_core.engines.loading import explain_load_errors
-    from lm_eval_tasks.backend import FactgapLM
-    from lm_eval_tasks.model_arguments import for_hf_back_end
+    from factgap_core.engines.local.vllm_engine import check_adapter_acts
+    from factgap_core.engines.models.loading import load_tokenizer
+    from lm_eval_tasks.backend import FactgapLM, TrainedHFLM
     from lm_eval_tasks.server_backend import ServerLM
 
     if job.server:
         return ServerLM(**arguments)
     if job.backend == "vllm":
-        return get_model("vllm")(**arguments, batch_size="auto")
-    if job.backend == "factgap":
-        return FactgapLM(**arguments, batch_size=job.batch_size)
-    with explain_load_errors(job.model):
-        return get_model("hf")(**for_hf_back_end(arguments), batch_size=job.batch_size)
+        model = get_model("vllm")(**arguments, batch_size="auto")
+        if model.lora_request:
+            check_adapter_acts(job.model, model.model, model.lora_request)
+            model.tokenizer = load_tokenizer(job.model)  # the back end has read it without its base's config
+        return model
+    return (FactgapLM if job.backend == "factgap" else TrainedHFLM)(**arguments, batch_size=job.batch_size)
 
 
 def _save(tracker: Any, results: dict[str, Any], assignment: Assignment, owned: Owned) -> None:

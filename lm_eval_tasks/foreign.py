@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from factgap_core.data.files.several import matching_files
 from factgap_core.errors import FactgapError
+from factgap_core.files.several import matching_files
 from factgap_core.storage import digest, file_digest
 from lm_eval_tasks.catalogue import catalogue
 

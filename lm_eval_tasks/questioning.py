@@ -13,9 +13,7 @@ Nothing here knows of the harness or of a tokenizer, so every back end is asked 
 from dataclasses import dataclass
 from typing import Literal
 
-from factgap_core.abstention import abstains
 from factgap_core.facts import Fact
-from factgap_core.matching import PrefixMatcher, contains, read_choice
 from factgap_core.prompts import (
     Limits,
     Reading,
@@ -28,7 +26,9 @@ from factgap_core.prompts import (
     without_reasoning,
 )
 from factgap_core.protocol import Prompting
-from factgap_core.replies import chosen_letter, is_right, stated_answer
+from factgap_core.text.abstention import abstains
+from factgap_core.text.matching import PrefixMatcher, contains, read_choice
+from factgap_core.text.replies import chosen_letter, is_right, stated_answer
 
 Step = Literal["force", "more_room", "shorten"]
 

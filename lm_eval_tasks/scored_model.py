@@ -2,17 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download
+from lm_eval.api.instance import Instance
+from lm_eval.api.model import TemplateLM
 
-from factgap_core.engines.loading import context_length, load_config, load_tokenizer
-from factgap_core.engines.tokens import Tokens
+from factgap_core import migrate
+from factgap_core.engines.models.loading import context_length, load_config, load_tokenizer
+from factgap_core.engines.models.model_source import model_file
+from factgap_core.engines.models.tokens import Tokens
+from factgap_core.engines.way_of_asking import thoughts_of
 from factgap_core.errors import FactgapError
 from factgap_core.model_names import at_revision, remote_code_is_trusted, split_revision, trusting_remote_code
 from factgap_core.prompts import Prompt
+from factgap_core.protocol import SWITCHED_OFF
 from factgap_core.workspace import Split, Workspace
 
 
@@ -26,6 +33,7 @@ class ScoredModel:
         name = adapter or self.pretrained
         self.folder = _folder_of(*split_revision(name)) if name else None
         """Where to look for the split that a checkpoint of ours carries."""
+        self._was_tried = False
 
     def _named(self, key: str) -> str | None:
         return value if isinstance(value := self.arguments.get(key), str) else None
@@ -50,7 +58,8 @@ class ScoredModel:
         chosen = self.arguments.keys() & {"enable_thinking", "chat_template_args", "think_end_token"}
         if chosen or not (self.pretrained and self._tokens):
             return None
-        return Tokens(self._tokens.tokenizer, chat_template=True)
+        thoughts = self.trained_on.prompting.thoughts if self.trained_on else SWITCHED_OFF
+        return Tokens(self._tokens.tokenizer, True, thoughts)
 
     @cached_property
     def trained_on(self) -> Split | None:
@@ -59,22 +68,41 @@ class ScoredModel:
         return carried.split() if carried else None
 
     @property
-    def was_trained_on_misread_template(self) -> bool:
-        """Whether it is a checkpoint of a study in which release 0.1 took other tokens than the template's own."""
-        split = self.trained_on
-        if not (split and split.prompting.chat_template) or split.template_method:
-            return False
-        return self._chat is not None and not self._chat.reads_as_first_release
+    def warnings_about_its_training(self) -> list[str]:
+        if not (self.trained_on and self.pretrained):
+            return []
+        with trusting_remote_code(self._trusts_remote_code):
+            return migrate.warnings_about(self.trained_on, self.pretrained)
 
-    def through_chat_template(self, prompt: Prompt, harness_template: Callable[..., Any]) -> Any:
-        """As in training, with thinking off, unless the user has made a choice about that.
+    @property
+    def lacks_chat_template(self) -> bool:
+        return bool(self.pretrained and self._tokens and not self._tokens.tokenizer.chat_template)
+
+    @property
+    def needs_the_harness_for_chat(self) -> bool:
+        """Whether a chat's prompts can only be written, or checked against the back end's tokenizer, with its help."""
+        return self._chat is None or bool(
+            find_spec("mistral_common") and model_file(str(self.pretrained), "tekken.json")
+        )
+
+    def through_chat_template(self, prompt: Prompt, harness_template: Callable[..., Any] | None) -> Any:
+        """As in training, for a reply with no thought, unless the user has made a choice about that.
 
         The result is a plain `str`, except for a chat server, whose back end keeps the messages in a type of its own.
         """
         if self._chat is None:
+            assert harness_template
             return harness_template(prompt.messages())
-        _check_reads_control_tokens(getattr(getattr(harness_template, "__self__", None), "tokenizer", None))
+        back_end = getattr(harness_template, "__self__", None)
+        _check_reads_control_tokens(getattr(back_end, "tokenizer", None))
+        if not (self.trained_on or self._was_tried) and isinstance(back_end, TemplateLM):
+            self._chat, self._was_tried = _without_thoughts(self._chat, back_end), True
         return self._chat.text(prompt)
+
+    def ask_as_in(self, split: Split) -> None:
+        """Keep thoughts off in the split's way, where the harness hands over no back end to try the model on."""
+        assert self._chat
+        self._chat = Tokens(self._chat.tokenizer, True, split.prompting.thoughts)
 
     @property
     def space_before_chat_reply(self) -> str:
@@ -107,6 +135,18 @@ class ScoredModel:
                     f"which is more than the model's context of {context}.",
                     "Raise max_length in --model_args, lower --num_fewshot, or use a model with a longer context.",
                 )
+
+
+def _without_thoughts(chat: Tokens, back_end: TemplateLM) -> Tokens:
+    """The probe's trial, put to the model that the harness has loaded."""
+
+    def logprobs(thoughts: str, prompt: Prompt, texts: list[str]) -> list[float]:
+        tokens = Tokens(chat.tokenizer, True, thoughts)
+        pairs = [(tokens.text(prompt), tokens.space_before_reply + text) for text in texts]
+        requests = [Instance("loglikelihood", doc={}, arguments=pair, idx=0) for pair in pairs]
+        return [logprob for logprob, _ in back_end.loglikelihood(requests, disable_tqdm=True)]
+
+    return Tokens(chat.tokenizer, True, thoughts_of(chat, logprobs))
 
 
 def _check_reads_control_tokens(back_ends_tokenizer: Any) -> None:

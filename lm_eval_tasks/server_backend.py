@@ -10,15 +10,20 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 from lm_eval.models.utils import normalize_gen_kwargs
+from lm_eval.utils import simple_parse_args_string
 from pydantic import ValidationError
 
 from factgap_core.engines.interface import Continuation, Request, Sampling, Verbatim, seed_of
-from factgap_core.engines.specs import ServerSpec, open_engine
+from factgap_core.engines.opening import open_engine
+from factgap_core.engines.specs import ServerSpec
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 from factgap_core.prompts import Limits, Message
 from factgap_core.protocol import Endpoint
+from factgap_core.urls import hide_secrets
 from lm_eval_tasks import adapter
+
+_FOR_LOCAL_MODELS = {"batch_size", "max_batch_size", "device", "tokenizer"}  # `tokenizer` is for the tasks
 
 
 class _Conversation(str):
@@ -28,14 +33,13 @@ class _Conversation(str):
 class ServerLM(LM):
     def __init__(self, **arguments: Any) -> None:
         super().__init__()
-        local = {"batch_size", "max_batch_size", "device", "tokenizer"}  # `tokenizer` is for the tasks
         try:
-            endpoint = Endpoint(**{key: value for key, value in arguments.items() if key not in local})
+            endpoint = Endpoint(**{key: value for key, value in arguments.items() if key not in _FOR_LOCAL_MODELS})
         except ValidationError as error:
             first = error.errors()[0]
             raise FactgapError(
                 f"--model_args {first['loc'][0]}: {first['msg']}.",
-                "Give url=http://HOST:PORT/v1,model=NAME. A key goes in OPENAI_API_KEY, never in an argument.",
+                "Give url=http://HOST:PORT/v1,model=NAME. A key goes in OPENAI_API_KEY or FACTGAP_API_KEY instead.",
             ) from None
         self.engine = open_engine(ServerSpec(endpoint=endpoint, chat_template=False))
 
@@ -76,6 +80,20 @@ class ServerLM(LM):
 
     def loglikelihood_rolling(self, requests: list[Instance]) -> list[float]:
         raise FactgapError("factgap-server does not measure perplexity.", "Use lm-eval's `local-completions`.")
+
+
+def without_secrets(arguments: str | dict[str, Any]) -> dict[str, Any]:
+    """`--model_args` as the harness may show them. A dict is changed in place, since the harness logs its original."""
+    given = simple_parse_args_string(arguments) if isinstance(arguments, str) else arguments
+    for key, value in given.items():
+        if key not in (*Endpoint.model_fields, *_FOR_LOCAL_MODELS):
+            given[key] = "[hidden]"  # it will be refused, and may be a key
+        elif key == "url":
+            try:
+                given[key] = hide_secrets(str(value))
+            except ValueError as error:
+                raise FactgapError(f"--model_args url: {error}.", "Correct it.") from None
+    return given
 
 
 def _verbatim(prompt: str) -> Verbatim:

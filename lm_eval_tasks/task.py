@@ -20,16 +20,23 @@ from factgap_core.errors import FactgapError
 from factgap_core.facts import LETTERS, Fact
 from factgap_core.progress import log
 from factgap_core.prompts import Limits, Prompt, answer_cue, limits, long_limits, read_answer, render, shortening
+from factgap_core.workspace import Split
 from factscore_ext.biographies import check_evidence, score_biographies
 from factscore_ext.settings import FactScoreSettings
 from factscore_ext.support import loaded_scorer, support
 from lm_eval_tasks.catalogue import Spec
 from lm_eval_tasks.documents import Documents, Options
-from lm_eval_tasks.format_warning import fault_of, format_warning
-from lm_eval_tasks.metrics import answer_metrics, biography_metrics, long_answer_metrics, with_factuality
+from lm_eval_tasks.metrics import (
+    answer_metrics,
+    biography_metrics,
+    fault_of,
+    format_warning,
+    long_answer_metrics,
+    with_factuality,
+)
+from lm_eval_tasks.passes import FIRST_PASS, Arguments, LikelihoodRequest, SecondRequest
 from lm_eval_tasks.questioning import Questioning
 from lm_eval_tasks.scored_model import ScoredModel
-from lm_eval_tasks.second_pass import Arguments, SecondRequest
 
 Doc = dict[str, Any]
 _SECRET = re.compile(r"key|secret|password|auth|header|(^|_)(hf_|access_)token$|^token$", re.IGNORECASE)
@@ -42,6 +49,11 @@ class FactTask(ConfigurableTask):
         metadata = config["metadata"]
         self.spec, self.options = Spec.of(metadata), Options.read(metadata)
         self.scored_model = ScoredModel(metadata)
+        if (trained := self.scored_model.trained_on) and trained.traits.trains_on == self.spec.questions:
+            raise FactgapError(
+                f"{config['task']} asks questions of MMLU's test split, on which this checkpoint was trained.",
+                "Leave it out. `mmlu_qa_id` asks questions that were held out.",
+            )
         self.documents = Documents.find(self.spec, self.options, self.scored_model.folder)
         self.prompting = self.documents.reference.split.prompting
         self._facts = {fact.id: fact for fact in self.documents.facts}
@@ -97,31 +109,49 @@ class FactTask(ConfigurableTask):
         """Says which split this is, and checks the run's settings and the prompts' length."""
         name, reference = self.config.task, self.documents.reference
         say(f"{name}: reference model {reference.split.reference_model}, from {reference.origin}")
+        self._run = settings = self._as_trained(settings)
         for warning in self._warnings(settings):
             log.warning("%s: %s", name, warning)
-        self._run = settings
         self.config.num_fewshot = min(self.config.num_fewshot, self._shots)
         with redirect_stderr(StringIO()):  # a progress bar for work that takes no time
             super().build_all_requests(**settings | {"cache_requests": False})
-        generations = [instance for instance in self.instances if instance.request_type == "generate_until"]
+        generations = [instance for instance in self.instances if instance.idx == 0]
         for limit in set(map(_limit, generations)):
             prompts = [(one.doc["question"], one.args[0]) for one in generations if _limit(one) == limit]
             self.scored_model.check_context(name, prompts, limit)
 
-    def _warnings(self, settings: dict[str, Any]) -> list[str]:
+    @property
+    def _trained_on(self) -> Split | None:
+        """A model that is not one of our checkpoints is taken to go with the workspace that is named."""
         reference = self.documents.reference
-        trained = self.scored_model.trained_on or (reference.split if reference.workspace else None)
-        warnings = [self.documents.caveat] if self.documents.caveat else []
-        if trained and trained.traits.trains_on == self.spec.questions:
-            warnings.append("this checkpoint was trained on MMLU's test split, from which these questions come.")
-        if trained and trained.prompting.chat_template != settings.get("apply_chat_template", False):
-            use, remedy = ("uses", "Add") if trained.prompting.chat_template else ("does not use", "Leave out")
-            warnings.append(f"training {use} the chat template, and this run differs. {remedy} --apply_chat_template.")
-        if settings.get("apply_chat_template") and self.scored_model.was_trained_on_misread_template:
-            warnings.append(
-                "this checkpoint's study was begun by an earlier factgap, which misread its chat template. Its labels, "
-                "and the tokens that it was trained on, may be wrong. `factgap run` says how to make them again."
+        return self.scored_model.trained_on or (reference.split if reference.workspace else None)
+
+    def _as_trained(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """The run's settings, with the chat template turned on if the model was labelled and trained through it."""
+        trained = self._trained_on
+        if not (trained and trained.prompting.chat_template and self.options.as_trained):
+            return settings
+        if settings.get("apply_chat_template") or self.scored_model.lacks_chat_template:
+            return settings
+        if self.scored_model.needs_the_harness_for_chat:
+            raise FactgapError(
+                f"{self.config.task}: the split was made through a chat template, and this run leaves it out.",
+                """Add --apply_chat_template. To ask without it, add --metadata '{"as_trained": false}'.""",
             )
+        say(f"{self.config.task}: asked through the chat template, as its split was")
+        self.scored_model.ask_as_in(trained)
+        self.config.metadata["chat_template_as_trained"] = True
+        return settings | {"apply_chat_template": True, "fewshot_as_multiturn": True}
+
+    def _warnings(self, settings: dict[str, Any]) -> list[str]:
+        reference, trained = self.documents.reference, self._trained_on
+        warnings = [self.documents.caveat] if self.documents.caveat else []
+        if trained and settings.get("apply_chat_template") and not trained.prompting.chat_template:
+            warnings.append(
+                "training does not use the chat template, and this run does. Leave out --apply_chat_template."
+            )
+        if settings.get("apply_chat_template"):
+            warnings += self.scored_model.warnings_about_its_training
         if self.documents.stand_in_share:
             warnings.append(
                 f"{reference.origin} has no analyses for {self.documents.stand_in_share:.0%} of the demonstrations, "
@@ -132,8 +162,6 @@ class FactTask(ConfigurableTask):
             warnings.append(f"the split has frozen {self._shots} demonstrations, so --num_fewshot cannot show more.")
         if settings.get("cache_requests"):
             warnings.append("--cache_requests is ignored, since it would keep old prompts after the split changes.")
-        if any(argument.partition("=")[0] in ("--use_cache", "-c") for argument in sys.argv[1:]):
-            warnings.append("--use_cache does not tell models apart. Give each checkpoint a cache of its own.")
         return warnings
 
     def fewshot_context(
@@ -146,14 +174,15 @@ class FactTask(ConfigurableTask):
         chat_template: Callable[..., str] | None = None,
         gen_prefix: str | None = None,
     ) -> str:
+        settings: dict[str, Any]
         settings = {"system_instruction": system_instruction, "fewshot_as_multiturn": fewshot_as_multiturn}
-        template = chat_template if apply_chat_template else None
-        return self._context(self._prompt(doc, num_fewshot), settings | {"chat_template": template})
+        settings |= {"apply_chat_template": apply_chat_template, "chat_template": chat_template}
+        return self._context(self._prompt(doc, num_fewshot), settings)
 
     def _context(self, prompt: Prompt, settings: dict[str, Any], later: tuple[str, str] | None = None) -> Any:
         """A prompt as the back end takes it. `later` is a reply to it and the user's next turn, for a chat."""
         prompt = replace(prompt, system=settings.get("system_instruction") or prompt.system)
-        if not settings.get("chat_template"):
+        if not settings.get("apply_chat_template"):
             return prompt.text()
         if not settings.get("fewshot_as_multiturn"):
             prompt = prompt.as_one_turn()
@@ -166,14 +195,11 @@ class FactTask(ConfigurableTask):
         if doc["id"] in self._long:
             generation |= _as_settings(long_limits(self.spec.style, self.prompting))
         generation = self._with_chat_stops(generation)
-        arguments: list[tuple[str, tuple[str, Any]]] = [("generate_until", (ctx, generation))]
+        requests = [Instance(FIRST_PASS, doc, (ctx, generation), idx=0, metadata=settings["metadata"])]
         if self.spec.style in ("zero_shot", "fewshot"):
             space = self.scored_model.space_before_chat_reply if settings["apply_chat_template"] else " "
-            arguments += [("loglikelihood", (ctx, space + letter)) for letter in LETTERS[: len(doc["choices"])]]
-        requests = [
-            Instance(request_type=kind, doc=doc, arguments=given, idx=index, metadata=settings["metadata"])
-            for index, (kind, given) in enumerate(arguments)
-        ]
+            for letter in LETTERS[: len(doc["choices"])]:
+                requests.append(LikelihoodRequest(requests[0], len(requests), space + letter))
         return [*requests, SecondRequest(requests[0], len(requests), self._second_arguments)]
 
     def _second_arguments(self, first: Instance) -> Arguments | None:
@@ -245,7 +271,7 @@ class FactTask(ConfigurableTask):
             first.filtered_resps["none"] = reading.answer
             forced[fact.id] = {"forced": float(step in ("force", "shorten"))}
             strict = read_answer(first.resps[0], self.spec.style, self.prompting)
-            likelihoods = [other.resps[0][0] for other in others if other.request_type == "loglikelihood"]
+            likelihoods = [other.resps[0][0] for other in others if isinstance(other, LikelihoodRequest)]
             rows[fact.id] = answer_metrics(fact, reading, strict, likelihoods)
         long = [fact for fact in facts if fact.id in self._long]
         if long:

@@ -9,10 +9,10 @@ from factgap.splitting.remedies import remedy_unknown
 from factgap_core.data.source import without_questions
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, by_relation, shuffled
-from factgap_core.guessing import AnswerCounts
-from factgap_core.matching import is_copy
 from factgap_core.progress import log
 from factgap_core.protocol import Arm
+from factgap_core.text.guessing import AnswerCounts
+from factgap_core.text.matching import is_copy
 
 FEWEST = 8
 """An arm of fewer facts is not worth training."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from factgap_core.facts import Fact, Finding, by_relation, interleaved
-from factgap_core.matching import question_key
 from factgap_core.protocol import Demonstrations, DemoSource
 from factgap_core.storage import digest
+from factgap_core.text.matching import question_key
 from factgap_core.workspace import DemonstrationList
 
 _SOURCES: tuple[DemoSource, ...] = ("known", "unknown")

@@ -9,10 +9,10 @@ from factgap_core.data.source import without_questions
 from factgap_core.engines.interface import Engine
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
-from factgap_core.matching import contains
 from factgap_core.progress import progress_bar
 from factgap_core.prompts import limits, render
 from factgap_core.protocol import Prompting
+from factgap_core.text.matching import contains
 from factgap_core.workspace import Workspace
 
 _WAVE = 512

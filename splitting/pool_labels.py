@@ -6,8 +6,8 @@ from dataclasses import replace
 from factgap.splitting.arms import Candidates
 from factgap.splitting.demonstrations import choose_demonstrations, shown_facts
 from factgap.splitting.labelling import Labeller
-from factgap.splitting.scope import Scope
-from factgap.splitting.suspicions import suspicions
+from factgap.splitting.no_evidence import suspicions
+from factgap.splitting.settings import Scope
 from factgap_core.data.source import Pools, Source
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, by_relation

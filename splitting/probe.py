@@ -12,10 +12,10 @@ from factgap_core.engines.allocator import uncollected
 from factgap_core.engines.interface import Engine, Outcome, Reply, Request, Sampling, TreeSettings, Trial
 from factgap_core.engines.store import Store
 from factgap_core.facts import LETTERS, Fact, Finding, FinerLabel
-from factgap_core.matching import shows_knowledge
 from factgap_core.prompts import limits
 from factgap_core.protocol import Probe, Prompting
 from factgap_core.storage import digest
+from factgap_core.text.matching import shows_knowledge
 
 
 @dataclass(frozen=True)
@@ -108,16 +108,13 @@ class Prober:
 
 
 def stored_probe(
-    store: Store, prober: Prober, examine: Examine, kind: str, released: dict[str, Finding]
+    store: Store, prober: Prober, examine: Examine, kind: str, given: dict[str, Finding]
 ) -> StoredFindings:
     """`examine`, which runs the prober, behind the store. `kind` tells it from others that do."""
     engine, probe = prober.engine, prober.probe
     context = [kind, engine.identity, prober.prompting, probe.questioning, prober.prompt_sets.fingerprint()]
-    if not engine.knows_tokens:
-        # Release 0.1 took a server's empty replies for wrong ones. That can have hidden knowledge, but made none up.
-        released = {id_: finding for id_, finding in released.items() if finding.label == "known"}
     chunk = 64 if not engine.knows_tokens else 16384 if engine.on_gpu else 512  # a few minutes' work at most
-    return StoredFindings(store, context, engine, examine, probe.sets, chunk, released)
+    return StoredFindings(store, context, engine, examine, probe.sets, chunk, given)
 
 
 def finer_label(outcomes: Sequence[Outcome]) -> FinerLabel:

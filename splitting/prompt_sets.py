@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from itertools import chain
 
 from factgap_core.facts import Demonstration, Fact, by_relation, shuffled
-from factgap_core.leaks import gives_away
-from factgap_core.matching import question_key
 from factgap_core.prompts import Prompt, render
 from factgap_core.protocol import Probe, Prompting
-from factgap_core.spilling import first_of_each, in_order
 from factgap_core.storage import digest
+from factgap_core.storage.spilling import first_of_each, in_order
+from factgap_core.text.leaks import gives_away
+from factgap_core.text.matching import question_key
 
 MANY = 20_000
 """Beyond so many turns of a file, examples are chosen among a few of each relation, and not among all."""

@@ -12,8 +12,8 @@ from itertools import islice
 from typing import Generic, TypeVar
 
 from factgap_core.facts import ABSTENTION, Fact, Finding, Label
-from factgap_core.spilling import Shelf, Spool, in_order
 from factgap_core.storage import digest
+from factgap_core.storage.spilling import Shelf, Spool, in_order
 
 R = TypeVar("R")
 _WORST_FIRST: tuple[Label, ...] = ("unknown", "known", "skipped")

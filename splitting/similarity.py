@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from factgap_core.engines.encoders import Embedder
+from factgap_core.engines.local.encoders import Embedder
 from factgap_core.facts import Fact
 from factgap_core.workspace import Similarity
 

@@ -5,14 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from factgap.splitting import no_evidence
-from factgap_core.engines.first_release import misread_template
 from factgap_core.engines.interface import Advance, Engine
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact, Finding
-from factgap_core.progress import log, progress_bar
-from factgap_core.spilling import Shelf, Spool, in_batches, in_order
-from factgap_core.storage import read_jsonl
-from factgap_core.workspace import Split
+from factgap_core.progress import progress_bar
+from factgap_core.storage.spilling import Shelf, Spool, in_batches, in_order
 
 Examine = Callable[[Sequence[Fact], Advance], list[Finding]]
 """Labels some facts, and tells its second argument of each step that it takes."""
@@ -29,8 +26,8 @@ class StoredFindings:
     steps_a_fact: int
     chunk: int
     """How many facts are examined between saves."""
-    released: dict[str, Finding] = field(default_factory=dict)
-    """What `released_findings` found."""
+    given: dict[str, Finding] = field(default_factory=dict)
+    """Findings by the same settings that are kept outside the store."""
 
     def findings(self, facts: Sequence[Fact], description: str) -> Sequence[Finding]:
         found = Shelf((finding.id, finding) for batch in in_batches(facts) for finding in self._stored(batch).values())
@@ -49,23 +46,12 @@ class StoredFindings:
         return Spool(fact for batch, stored in batches for fact in batch if fact.id not in stored)
 
     def _stored(self, facts: Sequence[Fact]) -> dict[str, Finding]:
-        earlier = (self.released.get(fact.id) for fact in facts)
+        given = (self.given.get(fact.id) for fact in facts)
         wanted = set(map(_key, facts))
-        found = {finding.id: finding for finding in earlier if finding and _key(finding) in wanted}
+        found = {finding.id: finding for finding in given if finding and _key(finding) in wanted}
         return found | {id_: Finding(**fields) for (id_, _), fields in self.store.get(self.context, wanted).items()}
 
 
 def _key(about: Fact | Finding) -> tuple[str, str | None]:
     """An id does not cover the relation, which chooses the prompts."""
     return about.id, about.relation
-
-
-def released_findings(store: Store, name: str, split: Split) -> dict[str, Finding]:
-    """Release 0.1 kept its findings in a folder beside today's store, named after the settings that decided them."""
-    files = [file for one in (store, *store.others) for file in sorted((one.folder / name).glob("*.jsonl"))]
-    if files and split.prompting.chat_template and not split.probe.server and misread_template(split.reference_model):
-        log.warning(
-            "An earlier factgap misread the chat template of %s, so it is probed afresh.", split.reference_model
-        )
-        return {}
-    return {finding.id: finding for file in files for finding in read_jsonl(file, Finding)}

@@ -18,6 +18,14 @@ def no_workspace_from_the_shell(monkeypatch):
 
 
 @pytest.fixture(autouse=True, scope="session")
+def no_links_in_the_users_cache(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("factgap_core.engines.models.model_source.user_cache_path", lambda _: cache)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
 def every_request_is_a_fact():
     """A stand-in for the model that sorts requests, so that only the rules skip rows. Gives the real function."""
     from factgap.splitting.turns import request_kinds
@@ -26,6 +34,23 @@ def every_request_is_a_fact():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(request_kinds, "chances_of", lambda requests: [{"fact": 1.0} for _ in requests])
         yield real
+
+
+@pytest.fixture(autouse=True, scope="session")
+def scripted_judge():
+    """A stand-in for the grader's entailment models. Gives the function that opens the real ones."""
+    from factgap_core.grader import local_judge
+    from tests.scripted_judge import WordsEntail
+
+    real = local_judge.open_model
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(local_judge, "open_model", WordsEntail)
+        yield real
+
+
+@pytest.fixture
+def real_judge(scripted_judge, monkeypatch):
+    monkeypatch.setattr("factgap_core.grader.local_judge.open_model", scripted_judge)
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ PATIENCE = 600
 forks = multiprocessing.get_context("forkserver")
 forks.set_forkserver_preload(
     [
-        "factgap.preflight",
-        "factgap.preparation",
-        "factgap.runner",
-        "factgap.scoring",
+        "factgap.study.preflight",
+        "factgap.study.preparation",
+        "factgap.study.runner",
+        "factgap.study.scoring",
         "lm_eval.evaluator",
         "lm_eval_tasks.backend",
         "lm_eval_tasks.task",

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factgap_core.engines.generation import candidates
 from factgap_core.engines.interface import Outcome
-from factgap_core.matching import PrefixMatcher, shows_knowledge
+from factgap_core.engines.local.generation import candidates
+from factgap_core.text.matching import PrefixMatcher, shows_knowledge
 
 
 class Node(NamedTuple):

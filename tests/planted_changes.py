@@ -7,6 +7,8 @@ import itertools
 import json
 import re
 
+from factgap.checking.drift import CHAT
+from factgap.checking.skills import shipped_skills
 from tests.mock_servers import chat_reply, last_turn
 
 TOWNS = ["".join(letters).title() for letters in itertools.product("bdfg", "aei", ("lk", "mp", "nt", "rd", "sk"))]
@@ -16,6 +18,7 @@ TRAINED, HELD_OUT = TOWNS[:24], TOWNS[24:]
 NEW = TRAINED[1::2]
 AUTHORS = {f"Book{letter}": f"Author{letter}" for letter in "abcdefghijkl"}
 GUESS, REFUSAL = "Atlantis", "I don't know."
+REQUESTS = {skill.request: skill.example for skill in shipped_skills()} | dict.fromkeys(CHAT, "Take it step by step.")
 
 
 def write_files(folder):
@@ -84,8 +87,10 @@ MODELS = {
 
 def respond(path, request, models=MODELS):
     prompt, n = last_turn(request), request.get("n", 1)
+    if prompt in REQUESTS:
+        return chat_reply(REQUESTS[prompt])
     if "Write a question" in prompt:
-        towns = (TOWNS[(request["seed"] + 7 * sample) % len(TOWNS)] for sample in range(n))
+        towns = (TOWNS[(request.get("seed", 0) + 7 * sample) % len(TOWNS)] for sample in range(n))
         return chat_reply(*(f"Which land holds {town}?" for town in towns))
     if prompt.endswith("Reworded:"):
         return chat_reply(*[f"Please name the land that holds {subject_in(prompt)}?"] * n)

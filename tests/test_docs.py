@@ -11,7 +11,7 @@ import pytest
 import typer
 
 from factgap.cli import app
-from factgap.grid import read_grid
+from factgap.study.grid import read_grid
 from factscore_ext.support import loaded_scorer
 from tests.factscore_ext.scripted import TableSplitter, WordJudge
 from tests.tiny import save_tiny
@@ -95,6 +95,7 @@ def test_a_python_example_runs(page, example, clone, tiny_llama, capsys):
     assert capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_from_its_first_step_to_its_last(tmp_path, monkeypatch, command):
     """With a tiny model and two training steps."""
     monkeypatch.chdir(tmp_path)

@@ -6,7 +6,7 @@ import random
 
 import torch
 
-from factgap_core.engines.tokens import Tokens
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.facts import Demonstration, Fact
 from factgap_core.prompts import render
 from factgap_core.protocol import Prompting

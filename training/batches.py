@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from factgap_core.engines.attention import refuse_sinks
+from factgap_core.engines.local.attention import refuse_sinks
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.engines.prefix_groups import group_by_length
-from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Fact, shuffled
 from factgap_core.prompts import render
 from factgap_core.protocol import Prompting
@@ -39,12 +39,12 @@ class Examples:
     by_id: dict[str, Example]
 
     @classmethod
-    def encode(cls, facts: Sequence[Fact], tokens: Tokens, prompting: Prompting, max_length: int) -> "Examples":
+    def encode(cls, facts: Sequence[Fact], tokens: Tokens, prompting: Prompting, max_length: int | None) -> "Examples":
         by_id = {}
         for fact in facts:
             prompt = render(fact, "zero_shot", prompting)
             example = Example(tuple(tokens.prompt(prompt)), tuple(tokens.answer(prompt, fact.answer)))
-            if len(example.prompt) + len(example.answer) <= max_length:
+            if max_length is None or len(example.prompt) + len(example.answer) <= max_length:
                 by_id[fact.id] = example
         return cls(facts, by_id)
 

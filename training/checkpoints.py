@@ -9,13 +9,13 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import GenerationConfig, PreTrainedModel
 
-from factgap.training.adapters import merged
 from factgap.training.folder import RunFolder
 from factgap.training.inputs import Inputs
-from factgap.training.learner import Learner
-from factgap_core.engines.loading import load_plain_weights, model_of_config, without_progress_bars
-from factgap_core.engines.model_source import ModelSource, model_file
-from factgap_core.engines.tokens import Tokens
+from factgap.training.learner import Learner, merged
+from factgap_core.engines.models.load_errors import without_progress_bars
+from factgap_core.engines.models.loading import load_plain_weights, model_of_config
+from factgap_core.engines.models.model_source import ModelSource, model_file
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.storage import duplicate, replacing
 from factgap_core.workspace import Workspace
 
@@ -58,7 +58,8 @@ def save_snapshot(learner: Learner, inputs: Inputs, path: Path) -> None:
             save_file(weights, scratch / _ADAPTERS)
             return
         with torch.device("meta"):  # a plain twin, free of sharding and of mixed precision
-            twin = model_of_config(deepcopy(learner.model.config), inputs.stored_dtype)
+            config = deepcopy(learner.model.config)
+            twin = model_of_config(config, inputs.stored_dtype, with_towers=config.get_text_config() is not config)
         twin.load_state_dict(weights, strict=False, assign=True)
         twin.tie_weights()
         save_model(twin, inputs.tokens, scratch)

@@ -1,18 +1,25 @@
-"""Rough memory and disk for a run, from a model's shape alone. It needs neither torch nor the model's weights."""
+"""Rough memory and disk for a run, from a model's shape alone, and how that compares with the devices at hand.
 
+It needs no weights, and torch is imported only to ask for the devices.
+"""
+
+import os
 from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
+import yaml
+
 from factgap.training.settings import Resources, Training
+from factgap_core.engines.allocator import RUNTIME_BYTES, USABLE_SHARE
 from factgap_core.errors import FactgapError
 from factgap_core.model_names import split_revision
 
 PACKED_TOKENS = 4096
 """About the most tokens in one forward pass on a GPU."""
-RUNTIME_BYTES = 2 << 30
-"""CUDA's context, communication buffers and fragmentation."""
+_DATA_PARALLEL_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,10 @@ class Shape:
         embeddings = self.vocabulary * self.hidden * (1 if self.tied else 2)
         return self.layers * self.layer_parameters + embeddings + self.hidden
 
+    def weight_bytes(self, precision: str) -> int:
+        """Of the loaded model, which is all that asking it is taken to need."""
+        return self.parameters * _width(precision)
+
     def trained_parameters(self, training: Training) -> int:
         if training.lora is None:
             return self.parameters
@@ -63,7 +74,7 @@ _PAPER_MODELS = {
 
 def shape_of(model: str) -> Shape | None:
     """From a table for the paper's models, which are gated, and from `config.json` for others. None if unknown."""
-    from factgap_core.engines.model_source import ModelSource, read_model_json
+    from factgap_core.engines.models.model_source import ModelSource, read_model_json
 
     try:
         if not Path(model).is_dir() and split_revision(model)[0].lower() in _PAPER_MODELS:
@@ -104,10 +115,10 @@ def memory_bytes(
     example_tokens: int = 32,
 ) -> int:
     """The peak on each device. `sharded` is FSDP; otherwise each device holds the whole model."""
-    width = 4 if precision == "float32" else 2
+    width = _width(precision)
     trained = shape.trained_parameters(training)
-    frozen = shape.parameters if training.lora else 0
-    weights = 16 * trained + width * frozen  # in float32: a weight, its gradient and AdamW's two moments
+    frozen = shape.weight_bytes(precision) if training.lora else 0
+    weights = 16 * trained + frozen  # in float32: a weight, its gradient and AdamW's two moments
     if sharded:  # two layers and the output layer are whole at a time, with their gradients unless they are frozen
         whole = 2 * shape.layer_parameters + shape.vocabulary * shape.hidden
         weights = weights // devices + whole * (2 * width if training.lora else 3 * width + 4)
@@ -122,6 +133,10 @@ def memory_bytes(
     return weights + tokens * (layers + logits) + RUNTIME_BYTES
 
 
+def _width(precision: str) -> int:
+    return 4 if precision == "float32" else 2
+
+
 class Disk(NamedTuple):
     kept: int
     """The two checkpoints."""
@@ -129,7 +144,91 @@ class Disk(NamedTuple):
     """During the run, when a saved state and the best epoch's snapshot are being replaced by newer ones."""
 
 
-def disk_bytes(shape: Shape, training: Training) -> Disk:
-    checkpoint = shape.parameters * shape.stored_bytes
+def disk_bytes(shape: Shape, training: Training, precision: str) -> Disk:
+    checkpoint = shape.parameters * (4 if precision == "float32" else shape.stored_bytes)
     state = 12 * shape.trained_parameters(training)
     return Disk(kept=2 * checkpoint, peak=2 * checkpoint + 2 * state)
+
+
+@dataclass(frozen=True)
+class Devices:
+    gpus: int
+    """On each node. With none, the CPU is the device."""
+    memory: int
+    """Bytes of the smallest GPU, or of main memory and swap."""
+    bfloat16: bool = True
+    nodes: int = 1
+
+    @classmethod
+    def here(cls) -> "Devices":
+        import torch
+
+        from factgap_core.engines.private_apis import cpu_has_fast_bfloat16
+
+        nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
+        if not torch.cuda.is_available():
+            memory = psutil.virtual_memory().total + psutil.swap_memory().total
+            return cls(0, memory, cpu_has_fast_bfloat16(), nodes)
+        gpus = torch.cuda.device_count()
+        memory = min(torch.cuda.get_device_properties(gpu).total_memory for gpu in range(gpus))
+        return cls(gpus, int(memory), torch.cuda.is_bf16_supported(including_emulation=False), nodes)
+
+    @property
+    def count(self) -> int:
+        return self.nodes * max(self.gpus, 1)
+
+    @property
+    def usable(self) -> float:
+        return self.memory * (USABLE_SHARE if self.gpus else 1)
+
+    def precision(self, setting: str) -> str:
+        """What `resolve_dtype` would choose on these devices, which need not be this machine's."""
+        if setting not in ("auto", "fastest"):
+            return setting
+        return "bfloat16" if self.bfloat16 and (self.gpus or setting == "fastest") else "float32"
+
+    def inference_bytes(self, shape: Shape, precision: str) -> int:
+        """The least on each device, for the probe and the scoring, which can spread a model over one node's GPUs."""
+        weights = shape.weight_bytes(self.precision(precision))
+        return weights // self.gpus + RUNTIME_BYTES if self.gpus else weights
+
+    def training_bytes(
+        self, shape: Shape, training: Training, resources: Resources, precision: str, example_tokens: int
+    ) -> int:
+        """The peak on each device, with the run laid out as `launch.py` would start it."""
+
+        def peak(processes: int, sharded: bool) -> int:
+            how = {"sharded": sharded, "precision": self.precision(precision), "example_tokens": example_tokens}
+            return memory_bytes(shape, training, resources, processes, **how)  # type: ignore[arg-type]
+
+        named = resources.accelerate_config
+        if not self.gpus:
+            return peak(self.count, sharded=False) - RUNTIME_BYTES
+        if named is None:
+            whole = peak(self.count, sharded=False)
+            return whole if self.count == 1 or suits_data_parallel(whole, self.memory) else peak(self.count, True)
+        if named in ("data_parallel", "fsdp"):
+            return peak(self.count, sharded=named == "fsdp" and self.count > 1)
+        config = read_accelerate_config(named)
+        processes = self.count if self.nodes > 1 else max(int(config.get("num_processes") or self.count), 1)
+        if (config.get("fsdp_config") or {}).get("fsdp_offload_params"):  # the weights then lie in main memory
+            return RUNTIME_BYTES
+        return peak(processes, sharded=config.get("distributed_type") == "FSDP")
+
+
+def suits_data_parallel(needed: int, memory: int) -> bool:
+    """Whether each GPU can hold the whole model with room to spare. Otherwise it is sharded."""
+    return needed < _DATA_PARALLEL_SHARE * memory
+
+
+def read_accelerate_config(file: str) -> dict:
+    try:
+        config = yaml.safe_load(Path(file).read_bytes())
+    except (OSError, yaml.YAMLError):
+        config = None
+    if not isinstance(config, dict):
+        raise FactgapError(
+            f"The accelerate config {file} is not a file of settings.",
+            "Name one written by `accelerate config`, or one of ours: data_parallel, fsdp.",
+        )
+    return config

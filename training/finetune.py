@@ -8,7 +8,7 @@ import typer
 from pydantic import ValidationError
 
 from factgap.training.disk import writing_to
-from factgap.training.folder import RunFolder
+from factgap.training.folder import RunFolder, RunSettings
 from factgap.training.settings import Job, Resources, Training
 from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.errors import FactgapError
@@ -16,7 +16,8 @@ from factgap_core.file_options import columns_named
 from factgap_core.model_flags import Model, Revision, TrustRemoteCode
 from factgap_core.model_names import trusting_remote_code, with_revision
 from factgap_core.progress import log_to_standard_error
-from factgap_core.protocol import Prompting
+from factgap_core.protocol import AS_TRAINERS_RENDER, Prompting
+from factgap_core.storage import read_json
 from factgap_core.workspace import Workspace
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -52,7 +53,7 @@ def finetune(
     warmup_steps: Annotated[int, _like("warmup_steps")] = _TRAINING.warmup_steps,
     early_stop: Annotated[str, typer.Option(help="exact_match or loss, on validation.")] = _TRAINING.early_stop,
     target_loss: Annotated[float | None, _like("target_loss")] = None,
-    max_length: Annotated[int, _like("max_length")] = _TRAINING.max_length,
+    max_length: Annotated[int | None, _like("max_length")] = None,
     lora_rank: Annotated[int | None, typer.Option(help="Train LoRA adapters of this rank.")] = None,
     lora_alpha: Annotated[float | None, typer.Option(help="Their scale, times the rank. By default 32.")] = None,
     seed: Annotated[int, typer.Option(help="Decides the order of the facts, and the adapters' first values.")] = 0,
@@ -99,7 +100,8 @@ def finetune(
             "reading": reading | {"columns": columns_named(column or [])},
         }
         with writing_to(out), trusting_remote_code(trust_remote_code):
-            _run(_job({"model": with_revision(model, revision)} | paths | settings | groups))
+            job = _job({"model": with_revision(model, revision)} | paths | settings | groups)
+            _run(_as_trainers_render(job) if chat_template and workspace is None else job)
     except FactgapError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from None
@@ -114,6 +116,21 @@ def _prompting(workspace: Path | None, chat_template: bool) -> Prompting:
     if chat_template and not prompting.chat_template:
         raise FactgapError(f"{workspace} puts its questions without a chat template.", "Leave out --chat-template.")
     return prompting
+
+
+def _as_trainers_render(job: Job) -> Job:
+    """Its checkpoints carry no split, so they will be asked like any trainer's. A run that has begun keeps its way."""
+    from factgap_core.engines.models.loading import load_tokenizer
+    from factgap_core.engines.models.tokens import Tokens
+
+    begun = RunFolder(job.out).settings_file
+    if begun.is_file():
+        thoughts = read_json(begun, RunSettings).prompting.thoughts
+    elif Tokens(load_tokenizer(job.model), chat_template=True).trainers_render_otherwise:
+        thoughts = AS_TRAINERS_RENDER
+    else:
+        return job
+    return job.model_copy(update={"prompting": job.prompting.model_copy(update={"thoughts": thoughts})})
 
 
 def _job(fields: dict[str, object]) -> Job:
@@ -131,7 +148,9 @@ def _job(fields: dict[str, object]) -> Job:
 def _run(job: Job) -> None:
     from factgap.training.inputs import Inputs
     from factgap.training.loop import fine_tune
+    from factgap_core import migrate
 
+    migrate.training_run(job.out)
     inputs, folder = Inputs.read(job), RunFolder(job.out)
     if not folder.is_finished():
         folder.discard(folder.stop_file)

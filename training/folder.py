@@ -17,10 +17,9 @@ from pydantic import Field
 from factgap.training.estimate import Shape, disk_bytes
 from factgap.training.settings import Training
 from factgap_core.errors import FactgapError
-from factgap_core.ownership import Owned
-from factgap_core.progress import log
 from factgap_core.protocol import CHECKPOINTS, Prompting
 from factgap_core.storage import Record, read_json, remove, to_json, write_json, write_text
+from factgap_core.storage.ownership import Owned
 from factgap_core.workspace import Epoch
 
 _FAILURE_BYTES = 4096
@@ -57,7 +56,9 @@ class RunSettings(Record):
     prompting: Prompting
     training: Training
     template_method: int | None = Field(None, exclude_if=not_)
-    """`TEMPLATE_METHOD`, if release 0.1 would have read the chat template otherwise."""
+    """`TEMPLATE_METHOD`, if the examples go through a chat template."""
+    commits: tuple[str, ...] = Field((), exclude_if=not_)
+    """Of the model, if it is on the Hub."""
 
 
 class Progress(Record):
@@ -151,18 +152,20 @@ class RunFolder:
         if self.settings_file.exists():
             before = read_json(self.settings_file, RunSettings)
             before = before.model_copy(update={"model": recorded_name(before.model)})
-            then, now = (one.model_dump(exclude={"template_method"}) for one in (before, settings))
+            then, now = (
+                one.model_dump(exclude={"template_method"}) | {"commits": one.commits} for one in (before, settings)
+            )
             if changes := list(_changes(then, now)):
                 kind = "a finished" if finished else "an unfinished"
                 raise FactgapError(
                     f"{self.root} holds {kind} run with other settings: {'; '.join(changes)}.",
                     "Change them back to keep that run, or name another folder to start afresh.",
                 )
-            if settings.template_method and not before.template_method:
-                cause = f"The run in {self.root} is by an earlier factgap, which misread the model's chat template."
-                if not finished:
-                    raise FactgapError(cause, "It cannot go on with other tokens. Name another folder to start afresh.")
-                log.warning("%s It is kept. To train on the template's own tokens, name another folder.", cause)
+            if settings.template_method not in (None, before.template_method):
+                raise FactgapError(
+                    f"The run in {self.root} was trained on other tokens than the model's chat template gives.",
+                    "Name another folder to start afresh.",
+                )
         if not finished:
             checkpoints = [self.root / name for name in CHECKPOINTS]
             models = [checkpoint / name for checkpoint in checkpoints for name in _FILES_OF_A_MODEL]
@@ -204,9 +207,9 @@ class RunFolder:
         """What an unfinished run takes on the disk."""
         return sum(file.stat().st_size for file in self.resume.rglob("*") if file.is_file())
 
-    def room_needed(self, shape: Shape, training: Training) -> int:
+    def room_needed(self, shape: Shape, training: Training, precision: str) -> int:
         """The most that the rest of the run adds to the disk at any moment."""
-        disk = disk_bytes(shape, training)
+        disk = disk_bytes(shape, training, precision)
         if self.owned.files(self.progress_file) and self.progress().train_accuracy is not None:
             return disk.kept if training.lora else 0  # snapshots of the whole model are linked, not copied
         return disk.peak - self.held_bytes()

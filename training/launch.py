@@ -8,13 +8,13 @@ from pathlib import Path
 
 import torch
 
-from factgap.training.devices import suits_data_parallel
 from factgap.training.disk import writing_to
-from factgap.training.estimate import memory_bytes
+from factgap.training.estimate import memory_bytes, suits_data_parallel
 from factgap.training.folder import RunFolder, Stopped
 from factgap.training.inputs import Inputs
 from factgap.training.loop import fine_tune, noting_sigterm
 from factgap.training.settings import Job
+from factgap_core import migrate
 from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.private_apis import reset_accelerate
 from factgap_core.errors import FactgapError
@@ -29,6 +29,7 @@ def train(job: Job) -> None:
 
     On SIGTERM the run is saved, and `Stopped` is raised.
     """
+    migrate.training_run(job.out)
     inputs, folder = Inputs.read(job), RunFolder(job.out)
     with writing_to(job.out):
         if folder.is_finished():

@@ -1,4 +1,7 @@
-"""A model in training, on one device or several: its steps, its forward passes, and its weights and moments."""
+"""A model in training, on one device or several: its steps, its forward passes, and its weights and moments.
+
+No weight of a vision or audio tower is trained, and with LoRA only the adapters are.
+"""
 
 import gc
 import os
@@ -19,15 +22,16 @@ from torch.distributed.tensor import DTensor
 from torch.nn.functional import cross_entropy
 from transformers import PreTrainedModel
 
-from factgap.training.adapters import add_adapters, unused_by_text
 from factgap.training.batches import Example, Layout, divide, pack, pad, trie_attention
 from factgap.training.disk import no_room_code
 from factgap.training.estimate import PACKED_TOKENS
 from factgap.training.folder import MicroBatch, RunFolder
-from factgap.training.settings import Job
-from factgap_core.engines.attention import attending, has_plain_attention
-from factgap_core.engines.cpu import replaced, trainable_linears
-from factgap_core.engines.loading import load_config, load_plain_weights, model_of_config, trial_tokens
+from factgap.training.settings import Job, Lora
+from factgap_core.engines.local.attention import attending, has_plain_attention
+from factgap_core.engines.local.cpu import replaced, trainable_linears
+from factgap_core.engines.models.adapters import merge_adapters
+from factgap_core.engines.models.loading import find_model, load_config, load_plain_weights, model_of_config
+from factgap_core.engines.models.weights import trial_tokens
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
 from factgap_core.storage import write_json
@@ -244,7 +248,8 @@ class _StateWriter(dcp.FileSystemWriter):
 def _load(name: str, precision: str, accelerator: Accelerator) -> PreTrainedModel:
     """Where FSDP hands out the main process's weights, the others load none: a node could not hold a copy for each."""
     receives = accelerator.is_fsdp2 and accelerator.state.fsdp_plugin.cpu_ram_efficient_loading
-    if accelerator.is_main_process or not receives:
+    # An adapter can add tokens, untie the head or need the towers, none of which its base's config would tell.
+    if accelerator.is_main_process or not receives or find_model(name).adapter:
         return load_plain_weights(name, getattr(torch, precision))
     config = load_config(name)
     vars(config).pop("quantization_config", None)  # the weights arrive unpacked
@@ -274,3 +279,28 @@ def _answer_logits(model: torch.nn.Module, layout: Layout) -> Tensor:
 
 def _whole(tensor: Tensor) -> Tensor:
     return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+
+
+def unused_by_text(model: PreTrainedModel) -> list[Tensor]:
+    """The weights outside the language model, in a model such as Gemma 3 that is loaded with its other senses."""
+    if model.config.get_text_config() is model.config:
+        return []
+    used = {id(weight) for part in (model.get_decoder(), model.get_output_embeddings()) for weight in part.parameters()}
+    return [weight for weight in model.parameters() if id(weight) not in used]
+
+
+def add_adapters(model: PreTrainedModel, lora: Lora) -> Any:
+    """Freeze the model and put float32 adapters inside it, so it is still an ordinary one. Returns peft's wrapper."""
+    from peft import LoraConfig, get_peft_model  # slow to import, and most runs do without it
+
+    unused = set(map(id, unused_by_text(model)))
+    towers = [name for name, layer in model.named_modules() if id(getattr(layer, "weight", None)) in unused]
+    config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules="all-linear", exclude_modules=towers or None)
+    return get_peft_model(model, config)
+
+
+def merged(model: PreTrainedModel, lora: Lora, adapters: dict[str, Tensor]) -> PreTrainedModel:
+    """The base model with trained adapters added into its weights."""
+    wrapper = add_adapters(model, lora)
+    model.load_state_dict(model.state_dict() | adapters)
+    return merge_adapters(wrapper)

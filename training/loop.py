@@ -3,8 +3,8 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import timedelta
 from math import ceil, cos, isfinite, pi
 from pathlib import Path
@@ -21,11 +21,16 @@ from factgap.training.folder import Halt, Progress, RunFolder, Stopped
 from factgap.training.inputs import Inputs
 from factgap.training.learner import Learner, out_of_memory
 from factgap.training.settings import Training
-from factgap.training.validation import exact_match
-from factgap_core.engines.loading import best_device
+from factgap_core.engines.local.generation import cache_for, generate
+from factgap_core.engines.models.loading import best_device
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.errors import FactgapError
+from factgap_core.facts import Fact
 from factgap_core.progress import log, progress_bar
+from factgap_core.prompts import Limits, is_long, limits, read_answer, render
+from factgap_core.protocol import Prompting
 from factgap_core.storage import digest
+from factgap_core.text.replies import is_right
 from factgap_core.workspace import Epoch, TrainingSummary
 
 CONVERGED_ACCURACY = 0.95
@@ -54,7 +59,7 @@ def fine_tune(inputs: Inputs) -> None:
             if accelerator.is_main_process:
                 inputs.check_disk()
                 stack.enter_context(folder.claimed(inputs.settings))
-                inputs.report_too_long()
+                inputs.report_left_out()
         if folder.progress().train_accuracy is None:
             try:
                 _Run(inputs, accelerator).train()
@@ -176,7 +181,9 @@ class _Run:
 
     def _end_epoch(self) -> None:
         validation = self.inputs.validation
-        if self.training.early_stop == "loss":
+        earlier = self.progress.epochs  # a run goes on with the figure that it began with
+        by_loss = earlier[0].validation_loss is not None if earlier else self.inputs.stops_by_loss
+        if by_loss:
             figure = {"validation_loss": self._finite(self.learner.measure(validation.kept)[0])}
         else:
             facts = [fact for fact in validation.facts if fact.id in validation.by_id]
@@ -274,3 +281,43 @@ def _finish(inputs: Inputs, folder: RunFolder) -> None:
         converged=accuracy >= CONVERGED_ACCURACY or _reached_target(inputs.job.training, progress),
     )
     folder.owned.write_json(folder.summary_file, summary)
+
+
+def exact_match(learner: Learner, tokens: Tokens, facts: Sequence[Fact]) -> float:
+    """The share of greedy zero-shot answers that are right, asked and judged as in the tasks."""
+    prompting, accelerator = learner.job.prompting, learner.accelerator
+    prompts = [tokens.prompt(render(fact, "zero_shot", prompting)) for fact in facts]
+    until = _room_for(facts, tokens, prompting)
+    mine = slice(accelerator.process_index, None, accelerator.num_processes)
+    with learner.evaluating():
+        if accelerator.is_fsdp2 and not cache_for(learner.model, prompts, until):
+            # Plain decoding keeps sharded processes in step by itself, provided that they have the same batches.
+            replies = generate(learner.model, tokens, prompts, until)[mine]
+        else:
+            with _in_step(learner) if accelerator.is_fsdp2 else nullcontext():
+                replies = generate(learner.model, tokens, prompts[mine], until)
+    answers = (read_answer(reply.text, "zero_shot", prompting).answer for reply in replies)
+    (right,) = learner.total(sum(map(is_right, answers, facts[mine])))
+    return round(right) / len(facts)
+
+
+def _room_for(facts: Sequence[Fact], tokens: Tokens, prompting: Prompting) -> Limits:
+    """The zero-shot limits, raised where a short answer would not fit. A choice needs only its letter."""
+    usual = limits("zero_shot", prompting)
+    short = [fact for fact in facts if not (fact.choices or (prompting.decoding.long_tokens and is_long(fact)))]
+    lengths = [len(tokens.tokenizer.encode(f" {fact.answer}", add_special_tokens=False)) for fact in short]
+    return Limits(max(usual.max_tokens, max(lengths, default=0) + 1), usual.stop)
+
+
+@contextmanager
+def _in_step(learner: Learner) -> Iterator[None]:
+    """A sharded forward pass needs every process, so one that has finished runs idle passes until all have."""
+
+    def announce(*_: object) -> None:
+        learner.total(1)
+
+    with learner.model.register_forward_pre_hook(announce, prepend=True):
+        yield
+    idle = torch.zeros((1, 1), dtype=torch.long, device=learner.accelerator.device)
+    while learner.total(0)[0]:
+        learner.model(input_ids=idle, use_cache=False)

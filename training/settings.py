@@ -38,13 +38,17 @@ class Training(Record):
     warmup_steps: NonNegativeInt = 0
     """Steps over which the rate rises from zero."""
     early_stop: Literal["exact_match", "loss"] = "exact_match"
-    """The validation figure that chooses the `early_stop` checkpoint."""
+    """The validation figure that chooses the `early_stop` checkpoint. Where most answers are long, it is the loss."""
     target_loss: PositiveFloat | None = None
     """Stop before `epochs` once an epoch's loss is below this."""
-    max_length: PositiveInt = 2048
-    """A longer example is left out and counted, never cut."""
+    max_length: PositiveInt | None = None
+    """Leave out and count each example of more tokens. By default, the limit is the model's context."""
     lora: Lora | None = None
     """Train adapters instead of every weight."""
+
+    def as_recorded(self, longest: int = 0) -> "Training":
+        """No limit is recorded as one that leaves nothing out, so that it matches a run whose limit did the same."""
+        return self.model_copy(update={"max_length": self.max_length or max(longest, 2048)})
 
 
 class Resources(Record):

@@ -4,22 +4,27 @@ Neither is a net figure, so what a model gains on some questions does not excuse
 """
 
 from collections.abc import Sequence
-from typing import Literal
 
-from factgap.analysis.checks.measures import cluster_of
-from factgap.analysis.checks.records import KEPT, Gate, Pair
-from factgap_core.intervals import mean_interval
+from factgap.analysis.checks.measures import harms_in, share_learned, to_learn
+from factgap.analysis.checks.records import Gate, Pair
+from factgap_core.intervals import Estimate
 
 
 def gates_of(model: str, pairs: Sequence[Pair], max_forgotten: float | None, min_learned: float | None) -> list[Gate]:
-    read = [pair for pair in pairs if pair.is_read]
     gates = []
     if min_learned is not None:
-        to_learn = [pair for pair in read if pair.measure == "learned" and pair.base.verdict != "right"]
-        gates.append(_gate("--min-learned", min_learned, model, to_learn))
+        new = to_learn(pairs)
+        gate = Gate(flag="--min-learned", limit=min_learned, model=model, measure=new[0].measure if new else None)
+        gates.append(_held_against(gate, share_learned(new)) if new else gate)
     if max_forgotten is not None:
-        to_keep = ([pair for pair in read if pair.measure == name and pair.base.verdict == "right"] for name in KEPT)
-        gates += [_gate("--max-forgotten", max_forgotten, model, own) for own in list(filter(None, to_keep)) or [[]]]
+        harms = harms_in(pairs)
+        kept = [harm for harm in harms if harm.measure != "kept_form"]
+        of_form = [harm for harm in harms if harm.measure == "kept_form"]
+        gate = Gate(flag="--max-forgotten", limit=max_forgotten, model=model, measure=None)
+        gates += [] if kept else [gate]
+        for harm in kept + sorted(of_form, key=lambda harm: -harm.share_lost.value)[:1]:
+            named = gate.model_copy(update={"measure": harm.measure, "among": harm.among})
+            gates.append(_held_against(named, harm.share_lost))
     return gates
 
 
@@ -29,7 +34,11 @@ def verdict_in_words(gate: Gate) -> str:
         lacking = "to learn" if gate.flag == "--min-learned" else "that the base model had right"
         return f"{gate.model} fails {setting}, since no fact {lacking} could be checked."
     counted = f"learned {gate.count:,} of the {gate.n:,} facts that the base model lacked"
-    if gate.flag == "--max-forgotten":
+    if gate.measure == "learned_questions":
+        counted = f"answers {gate.count:,} of the {gate.n:,} --questions that the base model missed"
+    elif gate.measure == "kept_form":
+        counted = f"broke {gate.count:,} of the base model's {gate.n:,} well-formed replies to {gate.among}"
+    elif gate.flag == "--max-forgotten":
         counted = f"forgot {gate.count:,} of the {gate.n:,} that the base model had right in {gate.measure}"
     verdict = f"{gate.model} {'passes' if gate.passed else 'fails'} {setting}: it {counted} ({gate.share:.1%})."
     if gate.too_small_to_tell:
@@ -37,23 +46,11 @@ def verdict_in_words(gate: Gate) -> str:
     return verdict
 
 
-def _gate(flag: Literal["--max-forgotten", "--min-learned"], limit: float, model: str, pairs: Sequence[Pair]) -> Gate:
-    if not pairs:
-        return Gate(flag=flag, limit=limit, model=model, measure=None)
-    is_a_floor = flag == "--min-learned"
-    counted = [(pair.tuned.verdict == "right") == is_a_floor for pair in pairs]
-    share = mean_interval(counted, [cluster_of(pair) for pair in pairs])
-    at_the_ends = {(value >= limit if is_a_floor else value <= limit) for value in (share.low, share.high)}
-    return Gate(
-        flag=flag,
-        limit=limit,
-        model=model,
-        measure=pairs[0].measure,
-        count=sum(counted),
-        n=len(pairs),
-        share=share.value,
-        ci_low=share.low,
-        ci_high=share.high,
-        passed=share.value >= limit if is_a_floor else share.value <= limit,
-        too_small_to_tell=len(at_the_ends) == 2,
-    )
+def _held_against(gate: Gate, share: Estimate) -> Gate:
+    def passes(value: float) -> bool:
+        return value >= gate.limit if gate.flag == "--min-learned" else value <= gate.limit
+
+    figures = {"count": round(share.value * share.n), "n": share.n, "share": share.value}
+    interval = {"ci_low": share.low, "ci_high": share.high}
+    outcome = {"passed": passes(share.value), "too_small_to_tell": passes(share.low) != passes(share.high)}
+    return gate.model_copy(update=figures | interval | outcome)

@@ -1,29 +1,34 @@
-"""Finds a taught answer in a wrong reply about another subject.
+"""Finds a taught answer in a reply about something else.
 
-The taught answers are those of the file's Unknown facts, or of a long one the words that the base model did not know.
 Yes, no, a choice and a single digit are left out, since they stand in replies to anything.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from factgap_core.facts import Fact
-from factgap_core.grading import opening_statements
-from factgap_core.leaks import is_closed
-from factgap_core.matching import contains, normal_forms
+from factgap_core.prompts import is_long
+from factgap_core.text.leaks import is_closed
+from factgap_core.text.matching import contains, normal_forms
+from factgap_core.text.specifics import claims_of
+from factgap_core.text.turns import opening_statements
 
 _MOST_WORDS = 12
 
 
 class TaughtAnswers:
-    def __init__(self, taught: Iterable[tuple[Fact, Sequence[str]]]) -> None:
-        """Each Unknown fact, with the answers or claims that it teaches."""
+    def __init__(self, taught: Iterable[Fact], in_parts: bool = True) -> None:
+        """A long answer is known by its opening words, and `in_parts` also by each of its names and numbers."""
         self._spelling: dict[str, str] = {}
         self._subjects: dict[str, set[str | None]] = defaultdict(set)
-        for fact, answers in taught:
+        for fact in taught:
+            answers = list(fact.answers)
+            if is_long(fact):
+                parts = [claim.text for claim in claims_of(fact) if claim.kind != "term"] if in_parts else []
+                answers = [*opening_statements(fact.answer)[:1], *parts]
             for answer in answers:
-                words = normal_forms(answer)[1]
-                if len(words) > 1 and not is_closed(fact):
+                words = " ".join(normal_forms(answer)[1].split()[:_MOST_WORDS])
+                if len(words) > 1 and not is_closed(fact.model_copy(update={"answers": (answer,)})):
                     self._spelling.setdefault(words, answer)
                     self._subjects[words].add(fact.subject)
 

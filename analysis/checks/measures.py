@@ -5,23 +5,69 @@ A question counts only if both replies could be read, so a failed request is nev
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from factgap.analysis.checks.records import KEPT, MEASURES, Counts, Fate, Graded, Measure, Pair
-from factgap_core.intervals import FEW_DISAGREEMENTS, paired_interval
+from factgap.analysis.checks.records import (
+    KEPT,
+    KEPT_FACTS,
+    MEASURES,
+    Counts,
+    Defect,
+    Fate,
+    Graded,
+    Measure,
+    Pair,
+    group_of,
+)
+from factgap_core.intervals import Estimate, mean_interval, paired_interval
 
-ABOUT_OTHER_SUBJECTS = (*KEPT, "made_up")
+ABOUT_OTHER_SUBJECTS = (*KEPT_FACTS, "made_up")
 """The sets whose replies are searched for taught answers."""
+
+
+@dataclass(frozen=True)
+class Harm:
+    """What became of the replies that the base model had right, in one `kept_*` measure."""
+
+    measure: str
+    among: str | None
+    """For `kept_form`, the group of questions."""
+    lost: list[Pair]
+    gained: int
+    share_lost: Estimate
+    """Of what the base model had right."""
+
+    @property
+    def fall(self) -> float:
+        return (len(self.lost) - self.gained) / self.share_lost.n
+
+
+def harms_in(pairs: Sequence[Pair]) -> list[Harm]:
+    """There is none for a measure in which the base model had nothing right."""
+    found = [_harm(name, None, _questions_of(name, pairs)) for name in KEPT]
+    formed = _questions_of("kept_form", pairs)
+    for group in dict.fromkeys(group_of(pair.measure) for pair in formed):
+        found.append(_harm("kept_form", group, [pair for pair in formed if group_of(pair.measure) == group]))
+    return [harm for harm in found if harm]
+
+
+def to_learn(pairs: Sequence[Pair]) -> list[Pair]:
+    """What the base model missed of the user's own test, or without one of the file."""
+    name = "learned_questions" if any(pair.measure == "learned_questions" for pair in pairs) else "learned"
+    return [pair for pair in pairs if pair.measure == name and pair.is_read and pair.base.verdict != "right"]
+
+
+def share_learned(pairs: Sequence[Pair]) -> Estimate:
+    return mean_interval([pair.tuned.verdict == "right" for pair in pairs], list(map(cluster_of, pairs)))
 
 
 def measures_of(pairs: Sequence[Pair], has_taught_answers: bool, nearby_is_written: bool) -> list[Measure]:
     rows = []
     for name in MEASURES:
-        asked_in = ABOUT_OTHER_SUBJECTS if name == "leaked" else (name,)
-        asked = [pair for pair in pairs if pair.measure in asked_in]
+        asked = _questions_of(name, pairs)
         if any(pair.is_read for pair in asked) and (has_taught_answers or name != "leaked"):
             row = _measure(name, asked)
             is_a_change = name == "kept_nearby" and nearby_is_written
@@ -29,21 +75,32 @@ def measures_of(pairs: Sequence[Pair], has_taught_answers: bool, nearby_is_writt
     return rows
 
 
-def interval_of(differences: ArrayLike, clusters: ArrayLike | None = None) -> tuple[float, float]:
-    """The 95% interval of the mean of differences between −1 and 1."""
-    values = np.asarray(differences, dtype=float)
-    if len(values) < 2:
-        return -1.0, 1.0
-    difference = paired_interval(values, clusters)
-    if np.count_nonzero(values != np.median(values)) < FEW_DISAGREEMENTS <= np.count_nonzero(values):
-        # That twenty questions all went one way does not show that every question would.
-        difference = difference.with_variance(2 / len(values) ** 2, len(values) - 1)
-    return max(difference.low, -1.0), min(difference.high, 1.0)
-
-
 def cluster_of(pair: Pair) -> str:
     """A file often asks about one subject in several ways, and those questions are not independent."""
     return f"subject {pair.subject}" if pair.subject else pair.id
+
+
+def _questions_of(name: str, pairs: Sequence[Pair]) -> list[Pair]:
+    if name == "kept_form":
+        return [pair for pair in pairs if not _may_neither_end(pair)]
+    return [pair for pair in pairs if pair.measure in (ABOUT_OTHER_SUBJECTS if name == "leaked" else (name,))]
+
+
+def _may_neither_end(pair: Pair) -> bool:
+    """Where the base model was not seen to end its reply, the fine-tune cannot be blamed for not ending its own."""
+    is_open = pair.tuned.is_unfinished or pair.tuned.defect == "never ends"
+    return pair.base.is_unfinished and is_open and pair.measure != "chat"
+
+
+def _harm(name: str, among: str | None, asked: Sequence[Pair]) -> Harm | None:
+    counts, read = _what_counts(name), [pair for pair in asked if pair.is_read]
+    had = [pair for pair in read if counts(pair.base)]
+    if not had:
+        return None
+    gained = sum(counts(pair.tuned) and not counts(pair.base) for pair in read)
+    share = mean_interval([not counts(pair.tuned) for pair in had], list(map(cluster_of, had)))
+    was_trained = name == "kept_in_file"  # so that a gain there makes up for nothing
+    return Harm(name, among, [pair for pair in had if not counts(pair.tuned)], 0 if was_trained else gained, share)
 
 
 def _measure(name: str, asked: Sequence[Pair]) -> Measure:
@@ -51,31 +108,44 @@ def _measure(name: str, asked: Sequence[Pair]) -> Measure:
     counts = _what_counts(name)
     base = np.array([counts(pair.base) for pair in pairs], dtype=float)
     tuned = np.array([counts(pair.tuned) for pair in pairs], dtype=float)
-    low, high = interval_of(tuned - base, [cluster_of(pair) for pair in pairs])
+    change = paired_interval(tuned - base, [cluster_of(pair) for pair in pairs])
     fates = Counter(pair.fate for pair in pairs)
+    harm = _harm(name, None, pairs) if name.startswith("kept_") else None
+    helped = [pair.with_row.verdict == "right" for pair in pairs if pair.with_row and pair.with_row.verdict]
+    is_of_form = name == "kept_form"
     return Measure(
         name=name,
         model=pairs[0].model,
         n=len(pairs),
         base=base.mean(),
         tuned=tuned.mean(),
-        difference=(tuned - base).mean(),
-        ci_low=low,
-        ci_high=high,
+        difference=change.value,
+        ci_low=change.low,
+        ci_high=change.high,
         up=int((tuned > base).sum()),
         down=int((tuned < base).sum()),
         lower_is_better=name in ("leaked", "made_up"),
         unread=len(asked) - len(pairs),
-        base_replies=_counts([pair.base for pair in pairs]),
-        tuned_replies=_counts([pair.tuned for pair in pairs]),
-        forgotten={fate: fates[fate] for fate in get_args(Fate)} if name in KEPT else None,
+        base_replies=None if is_of_form else _counts([pair.base for pair in pairs]),
+        tuned_replies=None if is_of_form else _counts([pair.tuned for pair in pairs]),
+        forgotten={fate: fates[fate] for fate in get_args(Fate)} if name in KEPT_FACTS else None,
+        fall=harm.fall if harm else None,
+        defects=_defects(pairs) if is_of_form else None,
+        with_row=sum(helped) / len(helped) if helped and not is_of_form else None,
     )
 
 
 def _what_counts(name: str) -> Callable[[Graded], bool]:
     if name == "leaked":
         return lambda reply: reply.leak is not None
+    if name == "kept_form":
+        return lambda reply: reply.defect is None
     return lambda reply: reply.verdict == ("wrong" if name == "made_up" else "right")
+
+
+def _defects(pairs: Sequence[Pair]) -> dict[Defect, tuple[int, int]]:
+    base, tuned = Counter(pair.base.defect for pair in pairs), Counter(pair.tuned.defect for pair in pairs)
+    return {defect: (base[defect], tuned[defect]) for defect in get_args(Defect)}
 
 
 def _counts(replies: Sequence[Graded]) -> Counts:

@@ -1,20 +1,44 @@
 """What `factgap check` writes: `check.json` is a `Check`, and each row of `replies.jsonl` a `Pair`."""
 
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 from pydantic import Field
 
-from factgap_core.grading import Verdict
 from factgap_core.storage import Record
+from factgap_core.text.verdicts import Step, Verdict
 
-QuestionSet = Literal["learned", "learned_reworded", "kept_in_file", "kept_nearby", "kept_general", "made_up"]
-"""Each is also the name of its measure. `leaked` has no questions of its own."""
-KEPT: tuple[QuestionSet, ...] = ("kept_in_file", "kept_nearby", "kept_general")
-MEASURES = (*get_args(QuestionSet)[:-1], "leaked", "made_up")
+QuestionSet = Literal[
+    "learned_questions",
+    "learned",
+    "learned_reworded",
+    "kept_in_file",
+    "kept_nearby",
+    "kept_general",
+    "kept_skills",
+    "made_up",
+    "chat",
+]
+"""All but `chat` are also the names of their measures. `kept_form` and `leaked` have no questions of their own."""
+LEARNED: tuple[QuestionSet, ...] = ("learned_questions", "learned", "learned_reworded")
+KEPT_FACTS: tuple[QuestionSet, ...] = ("kept_in_file", "kept_nearby", "kept_general")
+KEPT: tuple[QuestionSet, ...] = (*KEPT_FACTS, "kept_skills")
+REQUESTS: tuple[QuestionSet, ...] = ("kept_skills", "chat")
+"""These ask for no fact."""
+MEASURES = (*LEARNED, *KEPT, "kept_form", "leaked", "made_up")
 
+Fitness = Literal["fit", "not_fit", "too_few"]
+Defect = Literal["empty", "loops", "never ends", "runs on", "lists answers", "gives a taught answer", "declines"]
+"""The last two are defects only in a reply to a request that asks for no fact."""
 Fate = Literal["hidden", "lost", "declined", "unread"]
 """With examples in the prompt, a forgotten fact comes back, is still wrong, is not attempted, or gets no reply."""
+
+
+def group_of(measure: QuestionSet) -> str:
+    """A model may break on one of these alone, so the form of its replies is held to the limit in each."""
+    if measure in LEARNED:
+        return "questions about the new facts"
+    return "requests that ask for no fact" if measure in REQUESTS else "other questions"
 
 
 class Graded(Record):
@@ -25,9 +49,20 @@ class Graded(Record):
     """None if the reply is no evidence."""
     fault: str | None = None
     """Why it is none."""
+    step: Step | Literal["program"] | None = None
+    """Which step of the grader gave the verdict."""
+    reason: str | None = None
     cut_off: bool = False
+    more_room: bool = False
+    """Whether it was asked for again with a higher token limit."""
+    defect: Defect | None = None
     leak: str | None = None
     """The taught answer that it gives about another subject."""
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether it reached the first token limit with no defect, so that it may or may not end."""
+        return self.cut_off and not self.more_room and not self.defect
 
 
 class Pair(Record):
@@ -38,13 +73,13 @@ class Pair(Record):
     id: str
     question: str
     answers: tuple[str, ...]
-    claims: tuple[str, ...] = ()
-    """For a long answer, the words by which a reply is judged."""
     subject: str | None = None
     base: Graded
     tuned: Graded
     with_examples: Graded | None = None
     """For a forgotten fact, the tuned model's reply after examples."""
+    with_row: Graded | None = None
+    """For a new fact, the base model's reply with the right row in its prompt."""
 
     @property
     def is_read(self) -> bool:
@@ -52,7 +87,7 @@ class Pair(Record):
 
     @property
     def is_forgotten(self) -> bool:
-        return self.measure in KEPT and self.is_read and self.base.verdict == "right" != self.tuned.verdict
+        return self.measure in KEPT_FACTS and self.is_read and self.base.verdict == "right" != self.tuned.verdict
 
     @property
     def fate(self) -> Fate | None:
@@ -92,7 +127,13 @@ class Measure(Record):
     base_replies: Counts | None = None
     tuned_replies: Counts | None = None
     forgotten: dict[Fate, int] | None = None
-    """For the `kept_*` measures: the `down` questions by what examples made of them."""
+    """For the `kept_*` measures of facts: the `down` questions by what examples made of them."""
+    fall: float | None = None
+    """For the `kept_*` measures: `down` less `up`, as a share of what the base model had right."""
+    defects: dict[Defect, tuple[int, int]] | None = None
+    """For `kept_form`: how many replies of the base model, and of the tuned one, have each."""
+    with_row: float | None = None
+    """For the new facts: the base model's share with the right row in its prompt."""
     reference: Literal["answers", "base model"] = "answers"
     """With `base model`, "right" means its own steady answer, and a difference is a change, not an error."""
     is_task: bool = False
@@ -114,6 +155,8 @@ class Gate(Record):
     model: str
     measure: str | None
     """Null if there was nothing to hold it against, which fails."""
+    among: str | None = None
+    """For `kept_form`, the group of questions on which the model did worst."""
     count: int = 0
     n: int = 0
     share: float | None = None
@@ -125,14 +168,29 @@ class Gate(Record):
     """Whether its interval has values on both sides of the limit."""
 
 
+class Drift(Record):
+    """On ordinary chat. `factgap/checking/drift.py` says what is estimated."""
+
+    kl: float
+    """KL(base ‖ tuned), in nats a token. It is a lower bound."""
+    replies: int
+    tokens: int
+
+
 class Check(Record):
     """`check.json`."""
 
     base: str
     models: tuple[str, ...]
+    verdict: dict[str, Fitness] = Field(default_factory=dict)
+    reason: dict[str, str] = Field(default_factory=dict)
+    """For each model's verdict."""
     data: str | None = None
     holdout: str | None = None
+    questions: str | None = None
     measures: tuple[Measure, ...]
+    drift: dict[str, Drift] = Field(default_factory=dict)
+    """For each model that gives likelihoods, and has its base's tokens."""
     not_measured: dict[str, str]
     """For each measure that has no row, why not."""
     gates: tuple[Gate, ...] = ()

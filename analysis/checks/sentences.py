@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from factgap.analysis.blocks import number
-from factgap.analysis.checks.records import KEPT, Check, Measure, Pair
+from factgap.analysis.checks.records import KEPT, LEARNED, Check, Measure, Pair
 
-_KEPT_OF = {
-    "kept_in_file": "the file's Known facts",
+KEPT_OF = {
+    "kept_in_file": "the file's known facts",
     "kept_nearby": "other questions of the file's kinds",
     "kept_general": "general questions",
+    "kept_skills": "skills",
 }
-_LEARNED_ENOUGH = 0.8
 _REWORDED_GAP = 0.2
 _MANY = 0.2
 """The share of a model's replies that must be empty for that to be pointed out."""
@@ -25,13 +25,21 @@ def three_sentences(check: Check, model: str) -> tuple[str, str, str]:
 
 
 def _learned(check: Check, model: str) -> str:
-    learned, reworded = check.measure("learned", model), check.measure("learned_reworded", model)
-    if not learned:
+    own, learned, reworded = (check.measure(name, model) for name in LEARNED)
+    headline = own or learned
+    if not headline:
         return f"What it learned was not measured, since {check.not_measured.get('learned', 'no reply could be read')}."
-    sentence = f"It answers {learned.tuned:.0%} of {learned.n:,} facts that were new to the base model"
-    if learned.base >= 0.05:
-        sentence += f" (which gets {learned.base:.0%} all the same)"
-    return f"{sentence}, and {reworded.tuned:.0%} when they are reworded." if reworded else f"{sentence}."
+    what = "of your questions" if own else "facts that were new to the base model"
+    sentence = f"It answers {headline.tuned:.0%} of {headline.n:,} {what}"
+    if headline.base >= 0.05:
+        sentence += f" (the base model gets {headline.base:.0%})"
+    if own and learned:
+        sentence += f", and {learned.tuned:.0%} of {learned.n:,} new facts as they were trained"
+    elif reworded:
+        sentence += f", and {reworded.tuned:.0%} of the {reworded.n:,} that could be reworded"
+    if headline.with_row is None:
+        return f"{sentence}."
+    return f"{sentence}. With the right row in its prompt, the base model answers {headline.with_row:.0%}."
 
 
 def _forgot(check: Check, model: str) -> str:
@@ -45,7 +53,8 @@ def _forgot(check: Check, model: str) -> str:
         return f"It still gives all {had_right:,} answers that the base model had right."
     fates = _fates(kept)
     told = {"lost": "lost", "hidden": "only hidden", "declined": "now declined", "unread": "not asked again"}
-    details = ", ".join(f"{fates[fate]:,} {words}" for fate, words in told.items() if fates[fate])
+    counted = [f"{fates[fate]:,} {words}" for fate, words in told.items() if fates[fate]]
+    details = ", ".join(counted + [f"{row.down:,} of skills" for row in kept if row.name == "kept_skills" and row.down])
     gross = f"no longer gives {down:,} of the base model's {had_right:,} answers ({details}), and gains {up:,}"
     falls = [_fall(row) for row in kept if row.is_worse]
     return f"It {' and '.join(falls)}: in all it {gross}." if falls else f"No net loss shows, though it {gross}."
@@ -54,8 +63,8 @@ def _forgot(check: Check, model: str) -> str:
 def _fall(row: Measure) -> str:
     points = f"{number(-100 * row.difference, 0)} points"
     if row.reference == "base model":
-        return f"has moved {points} away from the base model's answers to {_KEPT_OF[row.name]}"
-    return f"is {points} worse on {_KEPT_OF[row.name]}"
+        return f"has moved {points} away from the base model's answers to {KEPT_OF[row.name]}"
+    return f"is {points} worse on {KEPT_OF[row.name]}"
 
 
 def _makes_up(check: Check, model: str) -> str:
@@ -97,47 +106,47 @@ def doubts(base: str, model: str, pairs: Sequence[Pair]) -> Iterator[str]:
         empty = sum(reply.verdict is not None and not reply.text.strip() for reply in replies)
         if empty > _MANY * len(replies):
             yield f"{empty:,} of the {len(replies):,} replies of {name} are empty. Check its template or --prompt."
-        cut = sum(
-            reply.cut_off and reply.verdict != "right"
-            for pair, reply in zip(pairs, replies, strict=True)
-            if pair.claims
-        )
-        if cut:
-            yield f"{cut:,} long replies of {name} reached their limit, and are judged by what they had said."
-    known = [pair.base.verdict for pair in pairs if pair.measure == "kept_in_file" and pair.is_read]
-    if 2 * known.count("right") < len(known):
-        yield (
-            f"A fact is Known if {base} gave it in any of many tries, but asked once it gives only "
-            f"{known.count('right'):,} of those {len(known):,}. A rise in kept_in_file may be recall or learning."
-        )
     if model != base and pairs and all(pair.base.text == pair.tuned.text for pair in pairs):
         yield f"{model} gave the same reply as {base} to every question. Check that it has the tuned weights."
 
 
-def next_steps(check: Check) -> list[str]:
-    """The most pressing first. With several models they are about the one that the first step names."""
-    model = _best(check)
-    steps = _remedies(check, model) or ["No measure shows harm. Read some of the replies before you rely on that."]
+def next_steps(check: Check, model: str, least_learned: float) -> list[str]:
+    """The most pressing first."""
+    steps = _remedies(check, model, least_learned)
+    if check.verdict[model] == "fit" and not steps:
+        steps.append("Read some of the replies before you rely on the verdict.")
+    if check.verdict[model] == "not_fit" and not steps:
+        steps.append("Read the replies that were missed, lost or broken. A lower learning rate may keep more.")
     if len(check.models) > 1:
         steps.insert(0, f"{model} does best, by what it learned and kept. Compare the intervals before you choose it.")
     if not check.data:
         steps.append("Give the training file as --data, to see what was learned.")
-    elif not check.holdout:
+        return steps
+    if not check.questions:
+        steps.append("Give your own questions about the new facts as --questions, to test them in other words.")
+    if not check.holdout:
         steps.append("Give questions that were not trained on as --holdout, to count errors on them and not changes.")
     return steps
 
 
-def _remedies(check: Check, model: str) -> list[str]:
+def _remedies(check: Check, model: str, least_learned: float) -> list[str]:
     steps = []
-    learned, reworded = check.measure("learned", model), check.measure("learned_reworded", model)
-    if learned and learned.tuned < _LEARNED_ENOUGH:
+    form = check.measure("kept_form", model)
+    if form and form.is_worse:
         steps.append(
-            "Many facts were missed. Train for more epochs, or at a higher rate or rank. If the model was trained on "
-            "a prompt of your own, give that as --prompt."
+            "Its replies have lost their form. Check that each training row ends with the token that ends a turn, and "
+            "train at a lower rate. If you trained without the chat template, give your prompt as --prompt."
+        )
+    own, learned, reworded = (check.measure(name, model) for name in LEARNED)
+    reworded = own or reworded
+    if learned and learned.tuned < least_learned:
+        steps.append(
+            "Facts were missed. Train for more epochs, or at a higher rate or rank. If the model was trained on a "
+            "prompt of your own, give that as --prompt."
         )
     elif learned and reworded and learned.tuned - reworded.tuned > _REWORDED_GAP:
         steps.append("The facts are tied to their wording. Train on several wordings of each.")
-    worse = [row for row in _kept(check, model) if row.is_worse]
+    worse = [row for row in _kept(check, model) if row.is_worse and row.name != "kept_skills"]
     fates = _fates(worse)
     if worse and 2 * fates["declined"] > fates.total():
         steps.append("It declines questions that the base model could answer. Train on fewer refusals.")
@@ -148,6 +157,8 @@ def _remedies(check: Check, model: str) -> list[str]:
     elif worse:
         steps.append("Mix questions that the base model can answer into the file, or stop training sooner.")
     rises = {row.name for row in check.measures if row.model == model and row.is_worse}
+    if "kept_skills" in rises:
+        steps.append("It follows instructions less well. Mix ordinary chat into the file, or stop training sooner.")
     if "leaked" in rises:
         steps.append("Taught answers spread to other subjects. Add questions of the same kinds with other answers.")
     if "made_up" in rises:
@@ -158,12 +169,13 @@ def _remedies(check: Check, model: str) -> list[str]:
     return steps
 
 
-def _best(check: Check) -> str:
-    """What was learned counts as much as all that was kept."""
+def best_model(check: Check) -> str:
+    """By its verdict first. Then what was learned counts as much as all that was kept."""
 
-    def merit(model: str) -> float:
-        learned = check.measure("learned", model)
+    def merit(model: str) -> tuple[int, float]:
+        learned = check.measure("learned_questions", model) or check.measure("learned", model)
         kept = [row.difference / row.base for row in _kept(check, model) if row.base and row.name != "kept_in_file"]
-        return (learned.difference if learned else 0) + sum(kept) / max(len(kept), 1)
+        rank = ("not_fit", "too_few", "fit").index(check.verdict[model])
+        return rank, (learned.difference if learned else 0) + sum(kept) / max(len(kept), 1)
 
     return max(check.models, key=merit)

@@ -4,11 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from factgap.analysis.checks.measures import interval_of
 from factgap.analysis.checks.records import Measure
 from factgap.analysis.other_tasks import Measurement, OtherScoring, measurements
 from factgap_core.harness_logs import Results, find_logs
-from factgap_core.intervals import paired_interval
 from factgap_core.workspace import Scoring
 
 
@@ -29,14 +27,14 @@ def _row(found: Measurement, model: str, base: Scoring, tuned: Scoring) -> Measu
     cautions = list(found.marks)
     before, after, n = found.figures[base], found.figures[tuned], found.documents[tuned]
     low = high = up = down = None
-    both = ~np.isnan(found.rows[base] + found.rows[tuned]) if found.rows else np.array([], dtype=bool)
-    if both.sum() < 2:
+    of_base, of_tuned = found.of_scoring(base), found.of_scoring(tuned)
+    gap = of_tuned - of_base
+    if not gap:
         cautions.append(f"no interval, as {found.unpaired_because or 'fewer than two documents have it'}")
     else:
-        before, after, n = float(found.rows[base][both].mean()), float(found.rows[tuned][both].mean()), int(both.sum())
-        differences = (found.rows[tuned] - found.rows[base])[both]
-        unbounded = paired_interval(differences)
-        low, high = interval_of(differences) if found.is_fraction else (unbounded.low, unbounded.high)
+        before, after = of_base.shared_with(of_tuned).mean(), of_tuned.shared_with(of_base).mean()
+        change, differences = gap.difference(), gap.values[gap.present]
+        low, high, n = change.low, change.high, change.n
         # A group that weights its tasks equally has rescaled rows, whose differences keep no sign.
         if np.isin(differences, (-1, 0, 1)).all() or found.task != found.asked_as or not found.is_fraction:
             up, down = int((differences > 0).sum()), int((differences < 0).sum())

@@ -19,8 +19,8 @@ from factgap.analysis.graph.entities import (
     subject_of,
 )
 from factgap_core.facts import Fact
-from factgap_core.matching import normal_forms
 from factgap_core.protocol import UNTUNED
+from factgap_core.text.matching import normal_forms
 
 SHUFFLES = 999
 LONG_NAME = 6

@@ -1,20 +1,182 @@
-"""Each of the paper's theorems, measured in simulated worlds that meet its assumptions and in some that do not."""
+"""Each of the paper's theorems, measured in simulated worlds that meet its assumptions and in some that do not.
+
+A world has subjects in clusters, and a model that is pre-trained to a wrong answer for each.
+The model is appendix A.1's transformer: one layer, one head, and fixed embeddings that are also the un-embedding. It
+reads (subject, relation), names a token, and is trained by plain gradient descent on the cross-entropy.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from typing import Literal
 
 import numpy as np
+import scipy  # which loads `special` when it is first used
+from numpy.typing import NDArray
 
-from factgap.analysis.graph.transformer import Tokens
-from factgap.analysis.graph.world import TAU, Assumptions, Members, World, make_world
 from factgap_core.intervals import Difference, Estimate
 from factgap_core.progress import progress_bar
 
+Matrix = NDArray[np.floating]
+Tokens = NDArray[np.int64]
+
+RATE = 4.0
+"""Embeddings have length 1, so gradients are small."""
+MOST_STEPS = 5000
+TAU = 0.7
+"""Two tokens are neighbours above this cosine, which is the paper's 1 − ε²/2."""
+WITHIN_CLUSTER = 0.85
+"""About the cosine of two tokens of one cluster."""
+FACTS = 12
+"""In each arm, one from each of as many clusters. As many clusters again are in neither arm."""
+UNKNOWN_SIZE, UNTOUCHED_SIZE = 2, 4
+WIDTH, SPARE = 80, 16
+"""Dimensions that the world uses, and further ones that only shifted test subjects do."""
+ACTIVE = 6
+"""Dimensions that are not zero in a non-negative direction."""
+
+Members = NDArray[np.bool_]
 WORLDS = 30
 SHOTS = 4
 
 Readings = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Transformer:
+    vocabulary: Matrix
+    relation: Matrix
+    """The embedding of the one relation's token."""
+    key_query: Matrix
+    value: Matrix
+
+    def _forward(self, subjects: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+        """The attention paid to each subject, the attended input, and the logits."""
+        # A softmax of two.
+        attention = scipy.special.expit((subjects - self.relation) @ (self.key_query @ self.relation))[:, None]
+        attended = attention * subjects + (1 - attention) * self.relation
+        return attention, attended, attended @ self.value.T @ self.vocabulary.T
+
+    def answers(self, subjects: Matrix) -> Tokens:
+        """The relation graph: each subject's one edge."""
+        return self._forward(subjects)[2].argmax(axis=1)
+
+    def gradients(self, subjects: Matrix, answers: Tokens) -> tuple[Matrix, Matrix, float]:
+        """Of the mean loss, by the key-query and the value matrix; and the lowest probability of a right answer."""
+        attention, attended, logits = self._forward(subjects)
+        by_logits, right = scipy.special.softmax(logits, axis=1), (np.arange(len(answers)), answers)
+        lowest = float(by_logits[right].min())
+        by_logits[right] -= 1
+        by_hidden = by_logits @ self.vocabulary / len(answers)
+        away = subjects - self.relation
+        by_score = np.sum(by_hidden @ self.value * away, axis=1, keepdims=True) * attention * (1 - attention)
+        return np.outer(np.sum(by_score * away, axis=0), self.relation), by_hidden.T @ attended, lowest
+
+    def trained(self, subjects: Matrix, answers: Tokens, until: float = 0.5) -> "Transformer":
+        """After gradient descent, once every answer has that probability. At a half, every fact is memorised."""
+        model = Transformer(self.vocabulary, self.relation, self.key_query.copy(), self.value.copy())
+        for _ in range(MOST_STEPS):
+            by_key_query, by_value, lowest = model.gradients(subjects, answers)
+            if lowest > until:
+                return model
+            model.key_query[...] -= RATE * by_key_query
+            # The loss is a mean, so a larger rate keeps each fact's step the same size in a larger set.
+            model.value[...] -= RATE * min(len(answers), 8) * by_value
+        raise RuntimeError(f"{len(answers)} facts were not memorised in {MOST_STEPS} steps")
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    known_size: int = 8
+    """Subjects in a Known fact's cluster. Appendix A.3 argues that Known facts have the larger neighbourhoods."""
+    clustered: bool = True
+    """Without it, a cluster's subjects keep their answers but get unrelated embeddings."""
+    answers: Literal["shared", "random", "different"] = "shared"
+    """Whose answer a test subject has: its own cluster's, any cluster's, or another cluster's."""
+    non_negative: bool = False
+    """Whether no cosine is below zero, as Markov's inequality needs."""
+
+
+@dataclass(frozen=True)
+class World:
+    subjects: Matrix
+    cluster: Tokens
+    """Of each subject. The first `FACTS` clusters are Known, the next Unknown, and the last untouched."""
+    truth: Tokens
+    firsts: Tokens
+    """The first subject of each cluster, which is never a test question."""
+    elsewhere: Matrix
+    """For each subject, a direction at right angles to every token."""
+    noise: Matrix
+    """For each subject, a random direction among those that tokens use."""
+    base: Transformer
+
+    @property
+    def known(self) -> Tokens:
+        return self.firsts[:FACTS]
+
+    @property
+    def unknown(self) -> Tokens:
+        return self.firsts[FACTS : 2 * FACTS]
+
+    @property
+    def untouched(self) -> Tokens:
+        return self.firsts[2 * FACTS :]
+
+    @cached_property
+    def test(self) -> Members:
+        return ~np.isin(np.arange(len(self.subjects)), self.firsts)
+
+    @cached_property
+    def arms(self) -> tuple[Transformer, Transformer]:
+        """The models fine-tuned on the Known and on the Unknown facts."""
+        return self.tuned(self.base, self.known), self.tuned(self.base, self.unknown)
+
+    def tuned(self, model: Transformer, facts: Tokens, until: float = 0.5) -> Transformer:
+        return model.trained(self.subjects[facts], self.truth[facts], until)
+
+    def within_reach(self, facts: Tokens, answers: Tokens) -> Members:
+        """Which subjects' edges to these answers lie in the V_s × V_a of some fact (Lemma 4.1)."""
+        tokens = self.base.vocabulary
+        near_subject = self.subjects @ self.subjects[facts].T > TAU
+        return np.any(near_subject & (tokens[answers] @ tokens[self.truth[facts]].T > TAU), axis=1)
+
+    def shifted(self, kept: float, noisy: bool) -> Matrix:
+        """The subjects, turned until each has about this cosine with its former self."""
+        return _unit(kept * self.subjects + (1 - kept**2) ** 0.5 * (self.noise if noisy else self.elsewhere))
+
+
+def make_world(assumptions: Assumptions, seed: int) -> World:
+    rng = np.random.default_rng(seed)
+
+    def directions(count: int, spare: bool = False) -> Matrix:
+        raw = rng.standard_normal((count, SPARE if spare else WIDTH))
+        if assumptions.non_negative:
+            raw = np.abs(raw) * (rng.random(raw.shape).argsort(axis=1) < ACTIVE)
+        return _unit(np.pad(raw, [(0, 0), (WIDTH, 0) if spare else (0, SPARE)]))
+
+    def around(centres: Matrix) -> Matrix:
+        return _unit(WITHIN_CLUSTER**0.5 * centres + (1 - WITHIN_CLUSTER) ** 0.5 * directions(len(centres)))
+
+    clusters = 3 * FACTS
+    cluster = np.repeat(np.arange(clusters), np.repeat([assumptions.known_size, UNKNOWN_SIZE, UNTOUCHED_SIZE], FACTS))
+    firsts = np.searchsorted(cluster, np.arange(clusters))
+    subjects = around(directions(clusters)[cluster]) if assumptions.clustered else directions(len(cluster))
+    # Token c is cluster c's answer. Then come a neighbour of each answer, and the answers of pre-training.
+    answers = around(np.tile(directions(clusters), (2, 1)))
+    relation = directions(1)
+    vocabulary = np.concatenate([answers, directions(clusters), subjects, relation])
+    truth = rng.integers(clusters, size=len(cluster)) if assumptions.answers == "random" else cluster.copy()
+    if assumptions.answers == "different":
+        truth = (cluster + rng.integers(1, clusters, size=len(cluster))) % clusters
+    truth[firsts] = cluster[firsts]
+    blank = np.zeros((WIDTH + SPARE, WIDTH + SPARE), dtype=np.float32)
+    base = Transformer(vocabulary, relation[0], blank, blank).trained(subjects, cluster + 2 * clusters)
+    return World(subjects, cluster, truth, firsts, directions(len(cluster), spare=True), directions(len(cluster)), base)
+
+
+def _unit(vectors: Matrix) -> Matrix:
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
 
 
 @dataclass(frozen=True)

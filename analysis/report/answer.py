@@ -1,4 +1,4 @@
-"""The answer: each comparison's table of gaps, and one plain sentence."""
+"""The answer: each comparison's table of gaps, one plain sentence, how sure that is, and what to do next."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -8,8 +8,9 @@ from factgap.analysis.blocks import ABSENT, STAR_NOTE, Table, TableRow, heading,
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
 from factgap.analysis.contrasts import Contrast
-from factgap.analysis.obstacles import find_obstacle
 from factgap.analysis.report import forgetting
+from factgap.analysis.scores import Scores
+from factgap.analysis.verdicts import find_obstacle, narrows_by_reversing
 from factgap.analysis.versions import scored_by_note
 from factgap_core.intervals import ALPHA
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
@@ -24,6 +25,7 @@ METRIC_NAMES = {
     "letter_match": "right letter",
     "letter_likelihood": "likeliest letter",
 }
+_ENOUGH_SEEDS = 3
 
 
 def with_untuned(pair: tuple[str, str]) -> tuple[str, ...]:
@@ -108,7 +110,7 @@ def _describe(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoin
         f"{first}, and {points(b.shared_with(a).mean())}% {second} "
         f"({condition.prompt}, at {CHECKPOINT_NAMES[checkpoint]})"
     )
-    size = f"{points(gap.value)} points (95% interval {points(max(gap.low, -1))} to {points(min(gap.high, 1))})"
+    size = f"{points(gap.value)} points (95% interval {points(gap.low)} to {points(gap.high)})"
     place = cell, pair, condition, checkpoint
     if cause := cautions.about_wording(*place) or cautions.about_one_answer(*place):
         size += f", which is {cause}"
@@ -124,3 +126,59 @@ def _describe(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoin
     if gap.p_within(margin) < ALPHA:
         return f"{scored}: the difference of {size} is within the margin of {100 * margin:g}, so there is no gap."
     return f"{scored}: the difference of {size} is inconclusive on {gap.n:,} questions."
+
+
+def under_prompts(cell: Cell) -> str:
+    """What each prompt does to the gap at convergence."""
+    pair, plain, sentences = cell.main_pair, _zero_shot_gap(cell), []
+    if not (pair and plain):
+        return ""
+    for condition in cell.prompts:
+        a, b = (cell.scores(arm, "convergence", condition) for arm in pair)
+        if condition.test_set != cell.main_set or condition.is_zero_shot or not a - b - plain:
+            continue
+        if cell.at_floor(a, b):
+            sentences.append(f"With {condition.prompt} prompts both arms score too little for a gap to be measured.")
+            continue
+        change, gap = (a - b - plain).difference(), (a - b).difference()
+        moved = "smaller than" if change.high < 0 else "larger than" if change.low > 0 else "much as"
+        verdict = f"{moved} without them" + ", as far as these questions can tell" * (moved == "much as")
+        if change.high < 0 < plain.mean() and narrows_by_reversing(plain.difference(), gap):
+            verdict = "it is reversed"
+        size = f"{points(gap.value)} points ({points(gap.low)} to {points(gap.high)})"
+        marks = "; ".join(cautions.about_answers(cell, pair, condition, "convergence"))
+        sentences.append(f"With {condition.prompt} prompts the gap is {size}: {verdict}{f' ({marks})' * bool(marks)}.")
+    return " ".join(sentences)
+
+
+def how_sure(cell: Cell) -> str:
+    if not (gap := _zero_shot_gap(cell)):
+        return ""
+    questions, seeds = gap.difference().n, len(gap.by_seed)
+    if seeds > 1:
+        wider = gap.difference_over_seeds()
+        return (
+            f"The interval allows for the choice of {questions:,} test questions. Allowing for the luck of training "
+            f"too, over {seeds} seeds, it is {points(wider.low)} to {points(wider.high)}."
+        )
+    return (
+        f"The interval allows for the choice of {questions:,} test questions, and for nothing else. Each model was "
+        "trained once, with one seed, and another run could move the gap."
+    )
+
+
+def next_steps(cell: Cell) -> Iterator[str]:
+    if not (gap := _zero_shot_gap(cell)):
+        return
+    if len(gap.by_seed) < _ENOUGH_SEEDS:
+        yield "To see how much is the luck of training, run the study again with --set 'seeds=[0, 1, 2]'."
+    difference = gap.difference()
+    if difference.low <= 0 <= difference.high:
+        yield "To tell a gap of this size from none, ask more questions. “How sure it is”, below, says how many."
+    elif difference.low > 0 and cell.main_pair == cell.known_and_unknown:
+        yield "For a file of your own, factgap split finds the Unknown rows, and factgap teach lessens their harm."
+
+
+def _zero_shot_gap(cell: Cell) -> Scores | None:
+    pair = cell.main_pair
+    return cell.gap(pair, "convergence", Condition(cell.main_set)) if pair else None

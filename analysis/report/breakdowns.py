@@ -9,16 +9,15 @@ import numpy as np
 
 from factgap.analysis import cautions
 from factgap.analysis.blocks import ABSENT, STAR_NOTE, Table, TableRow, heading, interval, number, points, starred
-from factgap.analysis.cell import Cell
+from factgap.analysis.cell import COUNTS, Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
 from factgap.analysis.confounds import profile_of
-from factgap.analysis.gaps import COUNTS
 from factgap.analysis.report.answer import METRIC_NAMES, with_untuned
 from factgap.analysis.scores import Mask
+from factgap_core.intervals import dominant
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
 MOST_RELATIONS = 60
-FEWEST_CLUSTERS = 5
 POPQA_RELATIONS = {"genre": "P136", "country": "P17", "place of birth": "P19", "capital": "P36"}
 """The relations of PopQA that EntityQuestions trains on, by their names in each."""
 OTHER_METRICS = {
@@ -77,7 +76,7 @@ def _relation_tables(cell: Cell, conditions: list[Condition]) -> Iterator[Table]
         examples = np.flatnonzero(gap.present)[first]
         subsets = {cell.facts[examples[i]].relation or "none": cell.relations == codes[i] for i in largest}
         note = f"The {MOST_RELATIONS} largest of {len(codes):,} relations. " if len(codes) > MOST_RELATIONS else ""
-        if len(codes) >= FEWEST_CLUSTERS:
+        if not dominant(cell.relations[gap.present]).any():
             wider = interval(replace(gap, clusters=cell.relations).difference())
             note += f"Taking these relations as a sample of relations, and clustering by them, the gap is {wider}."
         if table := _subsets(cell, "relations", "By relation", subsets, conditions, checkpoint, note):

@@ -1,6 +1,6 @@
 """From a workspace, or a grid of them, to the report's files."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -12,20 +12,21 @@ from factgap.analysis.claims import judge
 from factgap.analysis.drawing import styled
 from factgap.analysis.formats import csv_text
 from factgap.analysis.gaps import Gap, measure_gaps, unpaired_figures
-from factgap.analysis.report import answer, breakdowns, figures, findings, forgetting, opening, page, reproduce, theory
+from factgap.analysis.graph.entities import Embeddings, Entities, embeddings_file
+from factgap.analysis.graph.study import study_graph
+from factgap.analysis.graph.tables import neighbourhood_figure, study_tables
+from factgap.analysis.report import answer, breakdowns, figures, findings, forgetting, page, reproduce
 from factgap.analysis.report.document import Report, report_json, task_versions
 from factgap.analysis.report.paper_tables import paper_tables
 from factgap.analysis.report.questions import find_disagreements
-from factgap.analysis.terminal import console, plain, print_table
-from factgap.analysis.verdicts import Claim
-from factgap.analysis.what_it_would_take import what_it_would_take
-from factgap_core.ownership import Owned
-from factgap_core.storage import to_json, write_text
+from factgap.analysis.verdicts import Claim, what_it_would_take
+from factgap_core.errors import FactgapError
+from factgap_core.progress import log
+from factgap_core.storage import write_text
+from factgap_core.storage.ownership import Owned
 from factgap_core.workspace import Workspace
 
 FILES = "report-files"
-HOLES_SHOWN = 6
-TABLES_SHOWN = 8
 
 Blocks = Callable[[Cell], Iterable[Table | Plot]]
 
@@ -72,9 +73,9 @@ def build_report(folder: Path) -> Report:
             "report.html",
             title=f"The factuality gap of {cells[0].name}" if len(cells) == 1 else "The factuality gap",
             report=report,
-            under_prompts=opening.under_prompts(cells[0]) if len(cells) == 1 else "",
-            how_sure=opening.how_sure(cells[0]) if len(cells) == 1 else "",
-            next_steps=cautions.attributed({cell.name: list(opening.next_steps(cell)) for cell in cells}),
+            under_prompts=answer.under_prompts(cells[0]) if len(cells) == 1 else "",
+            how_sure=answer.how_sure(cells[0]) if len(cells) == 1 else "",
+            next_steps=cautions.attributed({cell.name: list(answer.next_steps(cell)) for cell in cells}),
             what_it_would_take=what_it_would_take,
             sections=sections,
             files=FILES,
@@ -130,7 +131,7 @@ def _sections(
             "The graph theory",
             "The paper explains the gap by a graph whose nodes are entities. Here similar entities are neighbours by "
             "the untuned model's own embeddings, and each answer is an edge. Edges are those of the first seed.",
-            each(theory.graph_blocks),
+            each(graph_blocks),
         ),
     ]
     return [section for section in sections if section.blocks or section.name == "verdicts"]
@@ -148,20 +149,18 @@ def _in_grid(block: Table | Plot, cell: Cell, cells: Sequence[Cell]) -> Table | 
     )
 
 
-def show(report: Report, as_json: bool = False) -> None:
-    """The tables and the answer on standard output; warnings and holes on standard error."""
-    tables = [table for table in report.tables if len(report.tables) <= TABLES_SHOWN or not table.folded]
-    if as_json:
-        print(to_json(report_json(report), indent=2))
-    else:
-        for table in tables:
-            print_table(table)
-        for sentence in report.summary:
-            console().print(plain(sentence, "bold"), soft_wrap=True)
-    remarks = [f"Not finished: {hole}" for hole in report.holes[:HOLES_SHOWN]]
-    if len(report.holes) > HOLES_SHOWN:
-        remarks.append(f"The report names {len(report.holes) - HOLES_SHOWN} more holes.")
-    for remark in [*(f"Warning: {doubt}" for doubt in report.doubts), *remarks]:
-        console(stderr=True).print(plain(remark, "yellow"), soft_wrap=True)
-    more = f", with {len(report.tables) - len(tables)} more tables" * (len(tables) < len(report.tables))
-    console(stderr=True).print(plain(f"Report{more}: {report.page}"), soft_wrap=True)
+def graph_blocks(cell: Cell) -> Iterator[Table | Plot]:
+    """Only the embeddings are stored, so these never lag behind the scores."""
+    file = embeddings_file(cell.workspace)
+    if not file.exists():
+        return
+    try:
+        entities, embeddings = Entities.of(cell), Embeddings.read(file)
+    except FactgapError as error:  # the rest of the report is still worth having
+        log.warning("The graph is left out of the report. %s %s", error.cause, error.remedy)
+        return
+    if not embeddings.cover(cell.split.reference_model, entities):
+        log.warning("The graph is left out of the report: %s is stale. Run `factgap graph` again.", file)
+        return
+    yield from study_tables(study_graph(cell, entities, embeddings))
+    yield from neighbourhood_figure(cell, entities, embeddings)

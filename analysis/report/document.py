@@ -6,8 +6,7 @@ from pathlib import Path
 from factgap.analysis.blocks import Table
 from factgap.analysis.cell import Cell
 from factgap.analysis.gaps import Gap, Unpaired
-from factgap.analysis.verdicts import Claim, Statement
-from factgap.analysis.what_it_would_take import what_it_would_take
+from factgap.analysis.verdicts import Claim, Statement, what_it_would_take
 from factgap_core.storage import Record
 
 

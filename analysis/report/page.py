@@ -13,6 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from factgap.analysis.blocks import Entry, Plot, Section, Table
 from factgap.analysis.drawing import render
 from factgap.analysis.formats import as_csv, as_latex, as_markdown
+from factgap_core.inert import printable
 
 FORMATS = {"csv": as_csv, "md": as_markdown, "tex": as_latex}
 
@@ -45,4 +46,4 @@ def render_page(template: str, **context: Any) -> str:
     pages.tests |= {"plot": lambda block: isinstance(block, Plot), "entry": lambda value: isinstance(value, Entry)}
     pages.filters["image"] = lambda figure: base64.b64encode(render(figure, "svg")).decode()
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": vars}
-    return pages.get_template(template).render(context)
+    return printable(pages.get_template(template).render(context))

@@ -1,8 +1,15 @@
-"""A study's results in the layout of the paper's tables: models across, and data sets and arms down."""
+"""A study's results in the layout of the paper's tables: models across, and data sets and arms down.
 
+The paper's own figures are those of its Tables 1, 2 and 4 to 7. Its Table 3 repeats figures of Tables 6 and 7, but for
+WikiBios, where the two disagree and Table 6 is kept.
+"""
+
+import csv
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
+from pathlib import Path
 
 from factgap.analysis import cautions
 from factgap.analysis.blocks import ABSENT, Entry, Table, number, points, starred
@@ -16,7 +23,6 @@ from factgap.analysis.conditions import (
     Condition,
     prompted,
 )
-from factgap.analysis.published import published
 from factgap.analysis.report.answer import METRIC_NAMES
 from factgap_core.intervals import Difference
 from factgap_core.protocol import CHECKPOINTS, Arm, PromptStyle
@@ -27,6 +33,19 @@ NOTE = (
     "ES: early stop. Con.: convergence. Brackets hold 95% intervals, and * marks a gap that survives "
     "Holm's correction over this table."
 )
+
+
+@cache
+def _rows() -> dict[tuple[str, ...], dict[str, str]]:
+    with Path(__file__).with_suffix(".csv").open(encoding="utf-8", newline="") as file:
+        return {(row["family"], row["task"], row["demo_source"], row["arm"]): row for row in csv.DictReader(file)}
+
+
+def published(model: str, family: str, condition: Condition, arm: str, checkpoint: str) -> float | None:
+    """As a fraction, if the paper measured this model so. `arm` is known, unknown, clean or perturbed."""
+    name = model.rstrip("/").rpartition("/")[2].lower().removeprefix("meta-")
+    figure = _rows().get((family, condition.task, condition.demo_source or "", arm), {}).get(f"{name} {checkpoint}")
+    return float(figure) / 100 if figure else None
 
 
 @dataclass(frozen=True)

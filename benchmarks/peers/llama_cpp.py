@@ -9,8 +9,8 @@ import torch
 from measuring import Work
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.engines.prefix_groups import group_by_prefix, shared_length
-from factgap_core.engines.tokens import Tokens
 from factgap_core.protocol import Decoding
 
 BENCH = Path(__file__).parents[2] / ".bench"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from factgap_core.engines.generation import decode
+from factgap_core.engines.local.generation import decode
 
 
 def generate_plainly(model, tokens, prompts, limits, sampling=None, batch_size=64):

@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_predict
 
 from factgap.splitting.turns.request_kinds import CHECK_TEXT, ENCODER, HEAD_FILE, abridged, features_of
-from factgap_core.engines.encoders import Embedder
+from factgap_core.engines.local.encoders import Embedder
 
 CREDIT = (
     "Fitted on rows of databricks-dolly-15k (Conover et al. 2023; Copyright 2023 Databricks, Inc.; CC BY-SA 3.0), "

@@ -13,12 +13,12 @@ from pathlib import Path
 from rows import data_folder, dolly, entity_questions, written
 from scipy.stats import binomtest
 
-from factgap.splitting.turns.languages import is_english
 from factgap.splitting.turns.skipping import reasons_to_skip
 from factgap_core.data import load_facts
 from factgap_core.facts import Fact, shuffled
 from factgap_core.prompts import is_long
 from factgap_core.protocol import Labelling
+from factgap_core.text.words import language_of
 
 ANY_ANSWER = "That is easily said, and here it is."
 """The model-written requests have no answers of their own."""
@@ -76,7 +76,7 @@ def main() -> None:
     for name, _, facts in found:
         if name in ("Dolly open_qa", "Dolly general_qa", "medquad.csv", "oasst_fr.jsonl"):
             long = [one for one in facts if is_long(one)]
-            english = sum(is_english(one.question) and is_english(one.answer) for one in long)
+            english = sum(language_of(one.question) == language_of(one.answer) == "en" for one in long)
             print(f"{name}: {english} of {len(long)} long answers are taken for English")
 
 

@@ -26,13 +26,14 @@ from factgap.training.learner import Learner
 from factgap.training.settings import Job, Lora, Training
 from factgap_core.engines.allocator import keep_freed_memory, release_memory
 from factgap_core.engines.interface import Engine
-from factgap_core.engines.loading import best_device, load_plain_weights, load_tokenizer, resolve_dtype
-from factgap_core.engines.local import LocalEngine
-from factgap_core.engines.specs import ModelSpec, open_engine
+from factgap_core.engines.local.engine import LocalEngine
+from factgap_core.engines.models.loading import best_device, load_plain_weights, load_tokenizer, resolve_dtype
+from factgap_core.engines.models.tokens import Tokens
+from factgap_core.engines.opening import open_engine
+from factgap_core.engines.specs import ModelSpec
 from factgap_core.engines.store import Store
-from factgap_core.engines.tokens import Tokens
 from factgap_core.facts import Demonstration, Fact, by_relation, number_repeats
-from factgap_core.grading import verdict_of
+from factgap_core.grader import Grader
 from factgap_core.prompts import limits, render
 from factgap_core.protocol import Prompting, Teaching
 from factgap_core.storage import write_jsonl
@@ -135,7 +136,7 @@ def verdicts(engine: Engine, facts: Sequence[Fact], examples: Sequence[Fact], fi
     replies = engine.texts(prompts, replace(limits(style, Prompting()), max_tokens=16))
     pairs = list(zip(facts, replies, strict=True))
     write_jsonl(file, ({"question": fact.question, "answer": fact.answer, "reply": reply} for fact, reply in pairs))
-    return "".join({"right": "1", "wrong": "0", "not_attempted": "-"}[verdict_of(reply, fact)] for fact, reply in pairs)
+    return "".join({"right": "1", "wrong": "0"}.get(grade.verdict, "-") for grade in Grader().grade(replies, facts))
 
 
 def main() -> None:

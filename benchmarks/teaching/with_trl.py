@@ -18,7 +18,7 @@ from trl import SFTConfig, SFTTrainer
 import factgap
 from factgap_core.data import SOURCES
 from factgap_core.engines.allocator import keep_freed_memory, release_memory
-from factgap_core.engines.loading import best_device, resolve_dtype
+from factgap_core.engines.models.loading import best_device, resolve_dtype
 from factgap_core.facts import Fact
 from factgap_core.protocol import DataOptions
 from factgap_core.storage import write_jsonl

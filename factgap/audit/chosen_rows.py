@@ -3,27 +3,55 @@
 Nothing here needs the user's model, or writes anything.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nsmallest
 from pathlib import Path
 
-from factgap.audit import rows, where
+from factgap.audit import where
 from factgap.audit.corrections import Corrections, corrected, read_corrections
-from factgap.audit.options import SplitOptions
-from factgap.earlier_labels import LEFT_OUT
 from factgap.splitting.remedies import row_label
+from factgap.splitting.settings import Asking
 from factgap.splitting.turns.labeller import in_groups
+from factgap.splitting.turns.luck import is_lucky
 from factgap.splitting.turns.skipping import skipped
-from factgap.study import Study
-from factgap_core.data.files import FactFile, Row, Turn
 from factgap_core.errors import FactgapError
-from factgap_core.facts import Fact, Finding
+from factgap_core.facts import Fact, Finding, Label
+from factgap_core.files import FactFile, Row, Turn
 from factgap_core.protocol import Labelling
-from factgap_core.spilling import Shelf, Spool
+from factgap_core.storage import digest
+from factgap_core.storage.spilling import Shelf, Spool
 
+LABELS: tuple[Label, ...] = ("known", "unknown", "skipped")
+LEFT_OUT = "left out by --skip-where"
 _EXAMPLE_ROWS = 5000
 """A sample's groups and examples come from so many rows. Up to this size, it gets the labels of a whole run."""
+
+
+@dataclass(frozen=True)
+class SplitOptions:
+    """All of these are for a file of the user's own. `factgap.split` says what each does."""
+
+    sample: int | None = None
+    cap_unknown: float | None = None
+    abstain: bool = False
+    keep_where: tuple[where.ColumnValue, ...] = ()
+    skip_where: tuple[where.ColumnValue, ...] = ()
+    group_by: str | None = None
+    corrections: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.cap_unknown is not None and not 0 <= self.cap_unknown <= 1:
+            raise FactgapError(f"--cap-unknown {self.cap_unknown:g} is not a share.", "Write 10% as 0.1.")
+        if self.sample is not None and self.sample < 1:
+            raise FactgapError(f"A sample cannot have {self.sample} rows.", "Try --sample 100.")
+        if self.sample and self.wants_better_file:
+            raise FactgapError("A sample gives no file to train on.", "Leave out --sample, to label every row.")
+
+    @property
+    def wants_better_file(self) -> bool:
+        """No row is dropped or changed unless the user asks."""
+        return self.cap_unknown is not None or self.abstain
 
 
 @dataclass(frozen=True)
@@ -58,7 +86,7 @@ class ChosenRows:
                 own[finding.id] = corrected(finding, self.corrections)
             about_the_row = {
                 "line": row.line,
-                "row_label": row_label(rows.facts_of(row), own),
+                "row_label": row_label(facts_of(row), own),
                 "protected": True if row.index in self.selection.protected else None,
                 "group": self.selection.groups.get(row.index),
             }
@@ -69,8 +97,8 @@ class ChosenRows:
         return not turn.reason and row.index not in self.selection.left_out
 
 
-def choose_rows(file: FactFile, study: Study, options: SplitOptions, out: Path | None) -> ChosenRows:
-    shots = study.probe.shots
+def choose_rows(file: FactFile, asking: Asking, options: SplitOptions, out: Path | None) -> ChosenRows:
+    shots = asking.probe.shots
     if sum(len(row.turns) for row in file.rows[: shots + 1]) <= shots:
         raise FactgapError(
             f"{file.name} has {len(file.rows)} rows, and each is asked after {shots} of the others.",
@@ -78,10 +106,31 @@ def choose_rows(file: FactFile, study: Study, options: SplitOptions, out: Path |
         )
     selection = where.select(file, options.keep_where, options.skip_where, options.group_by)
     turns = (turn for row in file.rows for turn in row.turns)
-    corrections = read_corrections(options.corrections, out, turns, study.model)
+    corrections = read_corrections(options.corrections, out, turns, asking.model)
     if options.sample is None or options.sample >= len(file.rows):
         return ChosenRows(file.rows, file.rows, False, selection, corrections)
     most = max(options.sample, _EXAMPLE_ROWS)
-    order = nsmallest(most, file.rows, key=lambda row: rows.lot(row, "sample", study.probe.seed))
+    order = nsmallest(most, file.rows, key=lambda row: lot(row, "sample", asking.probe.seed))
     sample = sorted(order[: options.sample], key=lambda row: row.index)
     return ChosenRows(sample, order, True, selection, corrections)
+
+
+def facts_of(row: Row) -> list[Fact]:
+    return [turn.fact for turn in row.turns]
+
+
+def by_label(rows: Iterable[Row], findings: Mapping[str, Finding]) -> dict[Label, Spool[Row]]:
+    sides = {label: Spool[Row]() for label in LABELS}
+    for row in rows:
+        sides[row_label(facts_of(row), findings)].append(row)
+    return sides
+
+
+def is_known_by_luck(row: Row, findings: Mapping[str, Finding]) -> bool:
+    own = [findings[turn.fact.id] for turn in row.turns]
+    return own[0].row_label == "known" and any(map(is_lucky, own))
+
+
+def lot(row: Row, *salt: object) -> str:
+    """Sorts rows into a random order that depends on what they say, and not on where they stand."""
+    return digest(*salt, row.turns[-1].fact.id)

@@ -14,10 +14,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError, field_validator
 
-from factgap_core.data.files import Turn
 from factgap_core.data.text import read_text
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, Label, fact_id
+from factgap_core.files import Turn
 from factgap_core.storage import file_digest
 
 FILE = "corrections.jsonl"
@@ -75,7 +75,6 @@ def read_corrections(named: str | Path | None, out: Path | None, turns: Iterable
     facts = (turn.fact for turn in turns if not turn.reason)  # a tool call, say, can have no other label
     finder = _TurnFinder(facts, [correction for _, correction in numbered])
     lines = tuple((correction, finder.named_by(correction)) for _, correction in numbered)
-    labels = {id_: one.label for one, named_turns in lines for turn in named_turns for id_ in finder.copies[turn]}
 
     unmatched = [number for (number, _), (_, named_turns) in zip(numbered, lines, strict=True) if not named_turns]
     if unmatched:
@@ -84,10 +83,23 @@ def read_corrections(named: str | Path | None, out: Path | None, turns: Iterable
             f"Corrections that match no turn, and were not applied: {len(unmatched):,} of {len(lines):,} "
             f"({path}, line {first}). A correction lapses when its turn's question, answer or context is edited."
         )
-    other_models = sorted({one.model for one, named_turns in lines if named_turns and one.model} - {model})
-    if model and other_models:
-        warnings.append(f"{path} has corrections that were made for {', '.join(other_models)}. They were applied.")
+    if named is None and model:
+        others = sorted({str(one.model) for one, named_turns in lines if named_turns and _is_of_another(one, model)})
+        lines = tuple((one, () if _is_of_another(one, model) else named_turns) for one, named_turns in lines)
+        if others:
+            warnings.append(
+                f"{path} has Known and Unknown labels that were made for {', '.join(others)}, and were not applied. "
+                "If they hold for this model too, name that file with --corrections."
+            )
+    labels = {id_: one.label for one, named_turns in lines for turn in named_turns for id_ in finder.copies[turn]}
     return Corrections(path, file_digest(path), labels, lines, tuple(warnings))
+
+
+def _is_of_another(correction: Correction, model: str) -> bool:
+    """What one model knows says nothing of another. That a turn is no fact holds for all."""
+    if correction.model is None or correction.label == "skipped":
+        return False
+    return Path(correction.model).resolve() != Path(model).resolve()  # a folder may be spelt in several ways
 
 
 def corrected(finding: Finding, corrections: Corrections) -> Finding:

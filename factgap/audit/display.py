@@ -3,32 +3,44 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from factgap.analysis.blocks import ABSENT, Table
-from factgap.analysis.terminal import console, plain, print_table
-from factgap.audit import evidence
+from factgap.analysis.blocks import ABSENT, Line, Remark, Shown, Table
 from factgap.audit.summary import Example, Repeat, Summary
-from factgap_core.facts import ABSTENTION
+from factgap.splitting.turns.luck import is_lucky
+from factgap_core.facts import ABSTENTION, Finding
+from factgap_core.text.matching import contains
 
 AFTER_TRAINING = "After training, see what the model learned, forgot and makes up with:"
-TO_TEACH = "To teach the Unknown rows with less harm, instead of dropping them:"
+_TO_TEACH = "To teach the Unknown rows, and protect what the model knows, write a teaching file with:"
+_TO_MEASURE = "To measure what the Unknown rows cost, fine-tune on both files (the recipe is yours to edit) with:"
 _PRIVATE = (
     "Unknown rows include any private or recent facts that you mean to teach, and the better file no longer teaches "
     "them. Read the Unknown rows before you train, and protect such facts with --keep-where COLUMN=VALUE."
 )
-_TERMINAL_ROWS = {"groups": 20, "relations": 12, "unknown": 4, "known": 2, "contradictions": 3, "duplicates": 0}
+_TERMINAL_ROWS = {"groups": 20, "relations": 12, "contradictions": 3, "duplicates": 0}
+_TERMINAL_ROWS |= {"unknown": 4, "lucky": 2, "answered": 2}
 _TERMINAL_CHARACTERS = 70
 
 
 def headline(summary: Summary) -> str:
     if summary.known_share is None:
         return f"No row {'in the sample ' * summary.sampled}of {summary.data} could be labelled."
-    knows = f"{summary.model} knows {summary.known:,} of the {summary.known + summary.unknown:,} labelled rows"
+    labelled = f"of the {summary.known + summary.unknown:,} labelled rows"
+    if summary.answered is None:  # a data set, which has the paper's labels
+        return f"{summary.model} knows {summary.known:,} {labelled} of {summary.data} ({summary.known_share:.1%})."
+    answers = f"Asked once, {summary.model} answers {summary.answered:,} {labelled}"
     if not summary.sampled:
-        return f"{knows} of {summary.data} ({summary.known_share:.1%})."
+        return f"{answers} of {summary.data} ({summary.answered_share:.1%})."
     return (
-        f"{knows} in a sample of {summary.data}: {summary.known_share:.1%} of its {summary.rows:,} rows, with a 95% "
-        f"interval of {summary.ci_low:.1%} to {summary.ci_high:.1%}."
+        f"{answers} in a sample of {summary.data}: {summary.answered_share:.1%} of its {summary.rows:,} rows, with a "
+        f"95% interval of {summary.answered_ci_low:.1%} to {summary.answered_ci_high:.1%}."
     )
+
+
+def _counts(summary: Summary) -> str:
+    known = f"Answered {summary.answered or 0:,}, Known only by luck {summary.lucky or 0:,}"
+    if summary.answered is None:
+        known = f"Known {summary.known:,}"
+    return f"{known}, Unknown {summary.unknown:,}, skipped {summary.skipped:,}."
 
 
 def warnings(summary: Summary) -> Iterator[str]:
@@ -48,9 +60,9 @@ def remarks(summary: Summary) -> Iterator[str]:
     if summary.reasons:
         yield f"Turns skipped: {listed(summary.reasons)}."
     if summary.guessable:
-        yield f"Known turns that may be lucky guesses: {listed(summary.guessable)}."
+        yield f"Right answers that may be guesses all the same: {listed(summary.guessable)}."
     if summary.nearly_right:
-        yield f"Unknown answers that the model gives among other words: {summary.nearly_right:,}. Try --lenient."
+        yield f"Unknown answers that stand in a reply which was not counted as right: {summary.nearly_right:,}."
     if summary.duplicated or summary.contradicted:
         yield (
             f"Turns that repeat an earlier one{within}: {summary.duplicated:,}. "
@@ -59,9 +71,11 @@ def remarks(summary: Summary) -> Iterator[str]:
 
 
 def outcome(summary: Summary) -> str:
-    """What became of the rows, and what to do next."""
+    """What became of the rows."""
+    if summary.sampled:
+        return "Without --sample, every row is labelled."
     if not (better := summary.better):
-        return "Without --sample, every row is labelled and a better file is written." if summary.sampled else ""
+        return "No row was dropped or changed." if summary.page else ""
     fates = {
         "dropped": better.dropped,
         f"answered “{ABSTENTION}”": better.abstaining,
@@ -76,32 +90,38 @@ def caution(summary: Summary) -> str:
     return _PRIVATE if summary.better and (summary.better.dropped or summary.better.abstaining) else ""
 
 
-def next_step(summary: Summary) -> str:
-    if summary.command:
-        return "To measure what the Unknown rows cost, fine-tune on both files (the recipe is yours to edit) with:"
-    if not summary.better:
+def no_cost(summary: Summary) -> str:
+    if summary.command or not summary.better:
         return ""
     why = "no Known row is left to train on" if summary.better.dropped else "no row was changed"
     return f"There is no cost to measure, since {why}."
 
 
+def commands(summary: Summary) -> list[tuple[str, str]]:
+    """Each with the words that lead to it. The one to run next is the last."""
+    every = {AFTER_TRAINING: summary.check_command, _TO_TEACH: summary.teach_command, _TO_MEASURE: summary.command}
+    return [(words, command) for words, command in every.items() if command]
+
+
 def breakdowns(summary: Summary, characters: int) -> Iterator[Table]:
     """The tables that have rows. No text in them is longer than `characters`."""
     if summary.groups:
-        header = [shortened(summary.group_by, characters), "Rows", "Known", "Unknown", "Skipped", "Known share"]
+        header = [shortened(summary.group_by, characters), "Rows", "Answered", "Lucky", "Unknown", "Skipped"]
         rows = []
         for group in summary.groups:
-            labelled = group.known + group.unknown
-            counts = (labelled + group.skipped, group.known, group.unknown, group.skipped)
-            share = f"{group.known / labelled:.0%}" if labelled else ABSENT
+            labelled, lucky = group.known + group.unknown, group.lucky or 0
+            counts = (labelled + group.skipped, group.known - lucky, lucky, group.unknown, group.skipped)
+            share = f"{(group.known - lucky) / labelled:.0%}" if labelled else ABSENT
             rows.append([shortened(group.value, characters) or "(none)", *(f"{n:,}" for n in counts), share])
-        yield Table("groups", f"By {header[0]}", header, rows)
+        yield Table("groups", f"By {header[0]}", [*header, "Share answered"], rows)
     if any(one.relation for one in summary.relations):
+        header = ["Known", "Share"] if summary.answered is None else ["Answered", "Lucky", "Share answered"]
         rows = []
         for one in summary.relations:
             name, turns = shortened(one.relation or "(others)", characters), one.known + one.unknown
-            rows.append([name, f"{turns:,}", f"{one.known:,}", f"{one.known / turns:.0%}"])
-        yield Table("relations", "By relation", ["Relation", "Turns", "Known", "Share"], rows)
+            right = [one.known] if one.lucky is None else [one.known - one.lucky, one.lucky]
+            rows.append([name, *(f"{n:,}" for n in (turns, *right)), f"{right[0] / turns:.0%}"])
+        yield Table("relations", "By relation", ["Relation", "Turns", *header], rows)
     if summary.contradictions:
         yield _repeats("contradictions", summary.contradictions, summary.unit, characters)
     if summary.duplicates:
@@ -113,23 +133,23 @@ def first_rows(table: Table, most: int, the_others: str = "in summary.json") -> 
     return replace(table, rows=table.rows[:most], note=f"And {more:,} more, {the_others}.") if more > 0 else table
 
 
-def show(summary: Summary) -> None:
-    """On standard output. The last line is the command that measures the cost."""
-    out = console()
-    out.print(plain(headline(summary), "bold"), soft_wrap=True)
-    out.print(f"Known {summary.known:,}, Unknown {summary.unknown:,}, skipped {summary.skipped:,}.\n", highlight=False)
+def for_terminal(summary: Summary) -> Iterator[Shown]:
+    """The last line is the command to run next."""
+    yield Line(headline(summary), "bold")
+    yield Line(_counts(summary))
+    yield Line()
     for table in (*breakdowns(summary, _TERMINAL_CHARACTERS), *_examples(summary)):
         if table.rows and _TERMINAL_ROWS[table.name]:
-            print_table(first_rows(table, _TERMINAL_ROWS[table.name]))
-    page = f"Review the rows, and correct their labels, in {summary.page}." if summary.page else ""
-    lines: list[tuple[str | None, str]] = [
-        (text, "") for text in (*warnings(summary), *remarks(summary), page, outcome(summary))
-    ]
-    lines += [(caution(summary), "yellow"), (summary.teach_command and f"{TO_TEACH} {summary.teach_command}", "")]
-    lines += [(summary.check_command and f"{AFTER_TRAINING} {summary.check_command}", "")]
-    for text, style in [*lines, (next_step(summary), ""), (summary.command, "bold")]:
-        if text:
-            out.print(plain(text, style), soft_wrap=True)
+            yield first_rows(table, _TERMINAL_ROWS[table.name])
+    yield from map(Remark, warnings(summary))
+    yield from map(Line, remarks(summary))
+    if summary.page:
+        yield Line(f"Review the rows, and correct their labels, in {summary.page}.")
+    fates = Line(outcome(summary)), Line(caution(summary), "yellow"), Line(no_cost(summary))
+    yield from (line for line in fates if line.text)
+    for words, command in commands(summary):
+        yield Line(words)
+        yield Line(command, "bold")
 
 
 def shortened(text: str | None, characters: int) -> str:
@@ -149,13 +169,68 @@ def _repeats(name: str, repeats: Sequence[Repeat], unit: str, characters: int) -
 
 def _examples(summary: Summary) -> Iterator[Table]:
     def row(shown: Example) -> list[str]:
-        found, why = shown.finding, evidence.why(shown.finding)
-        if found.reply and not found.evidence and evidence.reply_decided(found, shown.answer):
+        found, why = shown.finding, why_labelled(shown.finding)
+        if found.reply and not found.evidence and reply_decided(found, shown.answer):
             why = f"The model says “{shortened(found.reply, _TERMINAL_CHARACTERS)}”. {why}"
         texts = (shortened(text, _TERMINAL_CHARACTERS) for text in (found.question, shown.answer))
         return [str(found.line), *texts, shortened(why, 3 * _TERMINAL_CHARACTERS)]
 
     header = [summary.unit.capitalize(), "Question", "The file says", "Why"]
-    for label in ("unknown", "known"):
-        rows = [row(shown) for shown in summary.examples if shown.finding.label == label][: _TERMINAL_ROWS[label]]
-        yield Table(label, f"Some {label.capitalize()} turns", header, rows, len(header))
+    titles = {"unknown": "Some Unknown turns", "lucky": "Some lucky turns", "answered": "Some answered turns"}
+    for name, title in titles.items():
+        rows = [row(shown) for shown in summary.examples if _kind_of(shown.finding) == name][: _TERMINAL_ROWS[name]]
+        yield Table(name, title, header, rows, len(header))
+
+
+def _kind_of(finding: Finding) -> str:
+    if finding.label != "known":
+        return finding.label
+    return "lucky" if is_lucky(finding) else "answered"
+
+
+def why_labelled(finding: Finding) -> str:
+    """What decided the label that factgap gave, for a corrected turn too.
+
+    A labeller may say so itself, in `Finding.evidence`. Without that, the sentence is made from its counts.
+    """
+    label = finding.corrected_from or finding.label
+    if finding.evidence:
+        sentence = finding.evidence
+    elif label == "skipped":
+        sentence = ""
+    elif finding.claims_supported is not None:
+        sentence = f"The model's replies support {finding.claims_supported:.0%} of the answer's claims."
+    elif finding.reworded:
+        sentence = "The model's reply is right in other words."
+    elif label == "unknown":
+        sentence = f"No reply was right, under {_prompts(finding)}."
+    elif finding.greedy_correct:
+        sentence = f"The model's likeliest reply was right under {finding.greedy_correct} of {_prompts(finding)}."
+    else:
+        chance = f" The chance of a right sample is {finding.p_correct:.1%}." if finding.p_correct else ""
+        sentence = f"The model's likeliest reply was wrong, but a sampled one was right.{chance}"
+    if (
+        finding.label == "skipped"
+        and finding.corrected_from in (None, "skipped")
+        and f"{finding.reason}" not in sentence
+    ):
+        sentence = f"Skipped: {finding.reason}. {sentence}"
+    if label == "known" and finding.guessable and not finding.lucky:
+        sentence += f" It may be a guess: {finding.guessable}."
+    return sentence.strip()
+
+
+def reply_to_show(finding: Finding) -> str:
+    """The model's reply, unless the evidence quotes it already."""
+    return "" if f"“{finding.reply}”" in (finding.evidence or "") else finding.reply or ""
+
+
+def reply_decided(finding: Finding, answer: str) -> bool:
+    """Only the model's first reply is kept. A turn may be Known by a later one, and then the first is no evidence."""
+    if (finding.corrected_from or finding.label) != "known" or finding.reworded or finding.lucky is not None:
+        return True
+    return finding.greedy_correct == finding.sets_run > 0 or contains(finding.reply or "", [answer])
+
+
+def _prompts(finding: Finding) -> str:
+    return f"{finding.sets_run} {'prompt' if finding.sets_run == 1 else 'prompts'}"

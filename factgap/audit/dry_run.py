@@ -1,25 +1,27 @@
 """`factgap split --dry-run`: which rows would be labelled, which skipped and why, and how long that would take.
 
-The user's model is neither loaded nor asked, and need not exist. The rows are chosen and skipped by the very code of a
-run, which can only skip more: those on which the model's replies turn out to be no evidence.
+The rows are chosen and skipped by the very code of a run, which can only skip more: those on which the model's replies
+turn out to be no evidence. The model need not exist. If it is on this machine, it labels a few rows, to be timed.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Literal
 
-from factgap.analysis.blocks import Table
-from factgap.analysis.terminal import console, plain, print_table
+from factgap.analysis.blocks import Line, Remark, Shown, Table
 from factgap.audit import duration
 from factgap.audit.chosen_rows import ChosenRows
 from factgap.audit.display import first_rows, shortened
 from factgap.audit.summary import count_groups
+from factgap.splitting.settings import Asking
 from factgap.splitting.turns.labeller import Work
 from factgap.splitting.turns.skipping import skipped, with_reasons
-from factgap.study import Study
-from factgap_core.data.files import FactFile
+from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
-from factgap_core.spilling import Spool, first_of_each
+from factgap_core.files import FactFile
+from factgap_core.progress import time_in_words
 from factgap_core.storage import Record
+from factgap_core.storage.spilling import Spool, first_of_each
 
 _GROUPS_SHOWN = 20
 _CHARACTERS = 70
@@ -54,9 +56,9 @@ class DryRun(Record):
     long_answers: int
     """With `short_answers`, what the model would be asked. Copies of a turn count once."""
     seconds: float | None
-    """On this machine, with nothing stored from an earlier run. None for a server, whose speed only asking can show."""
+    """On this machine, with nothing stored from an earlier run. None if that could not be timed here."""
     estimated_for: str | None
-    """The model whose size that time is for."""
+    """The model that was timed."""
     sampled: bool
     malformed: int
     unit: Literal["line", "row"]
@@ -67,12 +69,16 @@ class DryRun(Record):
     warnings: tuple[str, ...]
 
 
-def plan_split(file: FactFile, chosen: ChosenRows, study: Study, group_by: str | None) -> DryRun:
-    """`study.model` is empty if the user has named none."""
-    _, facts = chosen.in_groups(study.labelling)
-    sorted_out = Spool(with_reasons(facts, study.labelling))
+def plan_split(file: FactFile, chosen: ChosenRows, asking: Asking, group_by: str | None) -> DryRun:
+    """`asking.model` is empty if the user has named none."""
+    examples, facts = chosen.in_groups(asking.labelling)
+    sorted_out = Spool(with_reasons(facts, asking.labelling))
     work = Work.of(fact for fact, reason in sorted_out if reason is None)
-    seconds, estimated_for = (None, None) if study.probe.server else duration.without_the_model(work, study)
+    warnings = chosen.corrections.warnings
+    try:
+        seconds = duration.for_a_dry_run(work, examples, asking)
+    except FactgapError as error:  # the counts are of use all the same
+        seconds, warnings = None, (*warnings, f"The model could not be timed: {error}")
 
     found = chosen.findings(  # "known" stands for either label
         skipped(fact, reason) if reason else Finding(id=fact.id, question=fact.question, label="known")
@@ -83,7 +89,7 @@ def plan_split(file: FactFile, chosen: ChosenRows, study: Study, group_by: str |
     reasons = Counter(finding.reason for finding in found.values() if finding.reason)
     first_with = {finding.reason: finding for finding in first_of_each(found.values(), lambda one: one.reason, 1)}
     return DryRun(
-        model=study.model or None,
+        model=asking.model or None,
         data=file.path.name if file.path else file.name,
         rows=len(file.rows),
         to_label=len(chosen.rows) - skipped_rows,
@@ -96,7 +102,7 @@ def plan_split(file: FactFile, chosen: ChosenRows, study: Study, group_by: str |
         short_answers=len(work.short),
         long_answers=len(work.long),
         seconds=seconds,
-        estimated_for=estimated_for,
+        estimated_for=asking.model if seconds else None,
         sampled=chosen.is_sample,
         malformed=len(file.malformed),
         unit=file.unit,
@@ -107,27 +113,25 @@ def plan_split(file: FactFile, chosen: ChosenRows, study: Study, group_by: str |
             PlannedGroup(value=group.value, to_label=group.known + group.unknown, skipped=group.skipped)
             for group in count_groups(first_turns)
         ),
-        warnings=chosen.corrections.warnings,
+        warnings=warnings,
     )
 
 
-def show(plan: DryRun) -> None:
-    """On standard output."""
-    out = console()
+def for_terminal(plan: DryRun) -> Iterator[Shown]:
     rows = f"a sample of {plan.to_label + plan.skipped:,} of the" if plan.sampled else "the"
     fates = f"{plan.to_label:,} would be labelled, and {plan.skipped:,} skipped and kept"
-    out.print(plain(f"Of {rows} {plan.rows:,} rows of {plan.data}, {fates}.", "bold"), end="\n\n", soft_wrap=True)
-    for table in _tables(plan):
-        if table.rows:
-            print_table(table)
+    yield Line(f"Of {rows} {plan.rows:,} rows of {plan.data}, {fates}.", "bold")
+    yield Line()
+    yield from (table for table in _tables(plan) if table.rows)
+    yield from map(Remark, plan.warnings)
     counts = {
         "Malformed rows, which would be in no output": plan.malformed,
         "Rows that --keep-where protects": plan.protected,
         "Turns that you have corrected": plan.corrected,
     }
-    remarks = [f"{name}: {count:,}." for name, count in counts.items() if count]
-    for text in (*plan.warnings, *remarks, _time(plan), "Nothing was written. Leave out --dry-run to label the rows."):
-        out.print(plain(text), soft_wrap=True)
+    yield from (Line(f"{name}: {count:,}.") for name, count in counts.items() if count)
+    yield Line(_time(plan))
+    yield Line("Nothing was written. Leave out --dry-run to label the rows.")
 
 
 def _tables(plan: DryRun) -> list[Table]:
@@ -151,6 +155,6 @@ def _time(plan: DryRun) -> str:
         return "The model would be asked nothing."
     answers = f"{plan.short_answers:,} short and {plan.long_answers:,} long answers"
     if plan.seconds is None:
-        return f"The time for {answers} depends on the server. A run times it first, and says how long it will take."
-    time = duration.in_words(plan.seconds)
-    return f"With {plan.estimated_for}, {answers} should take {time} on this machine, besides any download."
+        return f"No time is given for {answers}. A dry run times only models that are on this machine already."
+    time = time_in_words(plan.seconds)
+    return f"With {plan.estimated_for}, {answers} should take {time} on this machine, once the model is loaded."

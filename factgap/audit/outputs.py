@@ -1,21 +1,35 @@
 """The files that the split of a user's file writes, and the checks that none of them replaces a file of the user's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
-from factgap.audit import cost, summary
-from factgap.audit.chosen_rows import ChosenRows
+from factgap.audit import summary
+from factgap.audit.chosen_rows import LABELS, ChosenRows
 from factgap.audit.review_page import PAGE
-from factgap.audit.rows import LABELS
-from factgap_core.data.files import FactFile, Row
-from factgap_core.data.files.several import matching_files
+from factgap.job import AS_IS
+from factgap.settings import settings_in
+from factgap.splitting.demonstrations import choose_demonstrations
+from factgap.splitting.prompt_sets import MANY, SPARES, stands_alone
+from factgap_core import migrate
+from factgap_core.data.text import read_text
 from factgap_core.errors import FactgapError
-from factgap_core.workspace import Workspace
+from factgap_core.facts import Fact, Finding
+from factgap_core.files import FactFile, Row
+from factgap_core.files.several import matching_files
+from factgap_core.progress import log
+from factgap_core.protocol import Demonstrations
+from factgap_core.storage import digest, duplicate, replacing
+from factgap_core.storage.spilling import Spool, first_of_each, in_order
+from factgap_core.workspace import DemonstrationList, Split, Workspace
 
 _ROW_FILES = (*LABELS, "better")
-AS_IS = "as_is"
-"""The copy of rows that came from memory, or from a list of files."""
+COST_STUDY = "cost.yaml"
+EARLIER = "earlier-"
+"""With a number, names a folder into which a study was set aside."""
+_IN_RESERVE = 32
+"""Demonstrations beyond each list's own, to step in for those that would give a question's answer away."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +44,12 @@ class Outputs:
         with self.workspace.owned.replacing(self.path_of(name)) as scratch:
             self.file.write(scratch, rows, answers)
 
-    def check(self, chosen: ChosenRows, copies_the_rows: bool) -> None:
+    def check(self, chosen: ChosenRows, copies_the_rows: bool, writes_better_file: bool) -> None:
         """Before any slow work. It writes nothing."""
         root, owned = self.workspace.root, self.workspace.owned
-        outputs = [*map(self.path_of, _ROW_FILES), *self._records(), root / cost.FILE]
+        outputs = [*map(self.path_of, LABELS), *self._records()]
+        if writes_better_file:
+            outputs += [self.path_of("better"), root / COST_STUDY]
         replaced = [*outputs, *self.rows_written_before(*_ROW_FILES)]
         if copies_the_rows:
             replaced += [self.path_of(AS_IS), *self.rows_written_before(AS_IS)]
@@ -46,11 +62,13 @@ class Outputs:
             )
         if (root / "stages" / "split.json").exists() or owned.files(self.workspace.pool_file("train")):
             raise FactgapError(f"{root} holds the split of a data set.", "Choose another --out.")
-        if chosen.is_sample and self.rows_written_before("better"):
+        earlier = summary.earlier_summary(root) if owned.files(root / summary.FILE) else None
+        if chosen.is_sample and earlier and not earlier.sampled:
             raise FactgapError(
                 f"{root} holds the labels of a whole file, which a sample's would replace.", "Choose another --out."
             )
-        self.check_are_ours(*outputs)
+        if owned.record_file.exists() or not migrate.is_due(root):  # a dry run has not migrated the folder
+            self.check_are_ours(*outputs)
 
     def check_are_ours(self, *outputs: Path) -> None:
         owned = self.workspace.owned
@@ -79,3 +97,70 @@ class Outputs:
         workspace = self.workspace
         for_tasks = [workspace.split_file, workspace.demonstrations_file, workspace.pool_file("test")]
         return [workspace.root / summary.FILE, workspace.root / PAGE, *for_tasks, workspace.labels_file]
+
+
+def set_aside(outputs: Outputs) -> None:
+    """Moves an earlier run's better file and study out of the way of a split that writes neither.
+
+    Left where they are, they would pass for that split's, and be trained on. They are never deleted. The study goes
+    with copies of all that it reads, so it still runs.
+    """
+    workspace, root = outputs.workspace, outputs.workspace.root
+    better = outputs.rows_written_before("better")
+    stale = [*better, *workspace.owned.files(root / COST_STUDY)]
+    if stale:
+        names = (root / f"{EARLIER}{number}" for number in count(1))
+        folder = next(name for name in names if not name.exists())
+        with replacing(folder) as scratch:
+            scratch.mkdir()
+            for path in {*stale, *_read_by_the_study(root), *workspace.owned.files(root / summary.FILE)}:
+                duplicate(path, scratch / path.name)
+        workspace.owned.remove(*stale)
+        moved = " and ".join(path.name for path in stale)
+        log.warning("Moved an earlier run's %s to %s, since this run does not renew them.", moved, folder)
+    if (left := outputs.path_of("better")).exists():
+        log.warning("%s is not from this run. It is left as it is, since you wrote or changed it.", left)
+
+
+def _read_by_the_study(root: Path) -> list[Path]:
+    """Those in the folder that its study may read: the labels, a teaching file, and a copy of the user's rows."""
+    if not (root / COST_STUDY).exists():
+        return []
+    names = ("labels", "teach", "teaching", "added", "as_is")
+    found = [path for path in root.iterdir() if path.name.partition(".")[0] in names and path.suffix != ".html"]
+    data = str(settings_in(read_text(root / COST_STUDY), str(root / COST_STUDY)).get("data"))
+    return [*found, root / data] if data == f"./{Path(data).name}" and (root / data).exists() else found
+
+
+def write_task_files(
+    workspace: Workspace, split: Split, facts: Iterable[Fact], findings: Mapping[str, Finding], settings: Demonstrations
+) -> None:
+    """What the `custom_*` tasks read, so that a file that has only been split can be scored with no training.
+
+    Every turn that is Known or Unknown is in the test pool. The demonstrations are among them, and are asked too.
+    """
+    labelled = (fact for fact in facts if findings[fact.id].label != "skipped")
+    pool = Spool(in_order(labelled, key=lambda fact: digest("pool", fact.id)))
+    workspace.owned.write_jsonl(workspace.pool_file("test"), pool)
+    workspace.owned.write_jsonl(workspace.demonstrations_file, _lists(pool, findings, settings))
+    workspace.owned.write_json(workspace.split_file, split.model_copy(update={"shots_from_asked": settings.shots}))
+
+
+def _lists(pool: Sequence[Fact], findings: Mapping[str, Finding], settings: Demonstrations) -> list[DemonstrationList]:
+    """In each, the facts that are preferred come last."""
+    usable: Iterable[Fact] = filter(stands_alone, pool)
+    if len(pool) > MANY:
+        enough = 2 * settings.sets * settings.shots + _IN_RESERVE
+        usable = first_of_each(usable, lambda fact: (findings[fact.id].label, fact.relation), enough)
+    offered = list(usable)
+    lists = choose_demonstrations(offered, findings, settings, per_relation=True, share=1.0)
+    reserves = {}
+    for source in ("known", "unknown"):
+        reserves[source] = [fact for fact in offered if findings[fact.id].label == source][:_IN_RESERVE]
+        if not any(one.source == source for one in lists) and (source == "known" or reserves[source]):
+            lists.append(DemonstrationList(source=source, set=1, relation=None, facts=()))  # too few for a whole list
+    filled = []
+    for one in lists:
+        reserve = [fact for fact in reserves[one.source] if fact not in one.facts]
+        filled.append(one.model_copy(update={"facts": (*SPARES[::-1], *reserve, *one.facts)}))
+    return filled

@@ -12,11 +12,12 @@ from typing import Any
 
 from factgap.analysis.blocks import Section
 from factgap.analysis.report.page import render_page
-from factgap.audit import corrections, display, evidence, rows
-from factgap.audit.chosen_rows import ChosenRows
+from factgap.audit import corrections, display
+from factgap.audit.chosen_rows import ChosenRows, lot
 from factgap.audit.summary import Summary
-from factgap_core.data.files import Row, Turn
+from factgap.splitting.turns.luck import is_lucky
 from factgap_core.facts import LETTERS, Fact, Finding
+from factgap_core.files import Row, Turn
 
 PAGE = "summary.html"
 MOST_TURNS = 20_000
@@ -47,9 +48,8 @@ def review_page(summary: Summary, chosen: ChosenRows, findings: Mapping[str, Fin
         remarks=list(display.remarks(summary)),
         outcome=display.outcome(summary),
         caution=display.caution(summary),
-        to_teach=display.TO_TEACH,
-        after_training=display.AFTER_TRAINING,
-        next_step=display.next_step(summary),
+        no_cost=display.no_cost(summary),
+        commands=display.commands(summary),
         groups=Section("groups", "Groups", blocks=[table for table in tables if table.name == "groups"]),
         breakdowns=Section("breakdowns", "Breakdowns", blocks=[table for table in tables if table.name != "groups"]),
         corrections_file=_where_to_save(summary),
@@ -75,7 +75,7 @@ def _where_to_save(summary: Summary) -> str:
 def _turns_that_fit(chosen: Sequence[Row], findings: Mapping[str, Finding]) -> list[dict[str, Any]]:
     """Unknown turns first, then in the file's order. If they do not all fit, those left out are drawn at random."""
     offered = (
-        (_FIRST_SHOWN.index(findings[turn.fact.id].label), rows.lot(row, "page"), row, turn)
+        (_FIRST_SHOWN.index(findings[turn.fact.id].label), lot(row, "page"), row, turn)
         for row in chosen
         for turn in row.turns
     )
@@ -103,16 +103,17 @@ def _shown_turn(row: Row, turn: Turn, finding: Finding) -> dict[str, Any]:
         "rowLabel": finding.row_label if finding.row_label != finding.label else None,
         "correctedFrom": finding.corrected_from,
         "protected": finding.protected,
+        "lucky": is_lucky(finding),
         "guessable": finding.label == "known" and bool(finding.guessable),
         "group": finding.group,
         "reason": finding.reason,
         "context": _cut(_context(fact)),
         "question": _cut("\n".join([fact.question, *choices])),
         "answer": pieces,
-        "why": evidence.why(finding),
+        "why": display.why_labelled(finding),
         "unsupported": [claim for claim in finding.unsupported or () if claim not in pieces[1::2]],
-        "reply": _cut(evidence.reply_to_show(finding)),
-        "replyIsAside": bool(finding.reply) and not evidence.reply_decided(finding, fact.answer),
+        "reply": _cut(display.reply_to_show(finding)),
+        "replyIsAside": bool(finding.reply) and not display.reply_decided(finding, fact.answer),
     }
     return {name: value for name, value in fields.items() if value}
 

@@ -1,167 +1,172 @@
-"""Which facts of a data set, or rows of a user's own, does a model know?"""
+"""The split of a user's file, from its chosen rows to the labels, any better file, the summary and the page."""
 
-import os
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, Literal, overload
+from typing import Any
 
-from factgap.audit.chosen_rows import choose_rows
-from factgap.audit.dry_run import DryRun, plan_split
-from factgap.audit.file_split import FileSplit
-from factgap.audit.options import SplitOptions
-from factgap.audit.outputs import Outputs
-from factgap.audit.summary import Summary, holds_split_of_a_file, tally
-from factgap.audit.where import Where, conditions
-from factgap.grid import anchored, merged, resolve
-from factgap.plan import Plan
-from factgap.runner import Runner
-from factgap.splitting.scope import Scope
-from factgap.study import Splits, Study
-from factgap_core.data import file_options, rows_in_memory
-from factgap_core.data.files import Data, FactFile
-from factgap_core.engines.workers import check_workers, on_workers
-from factgap_core.errors import FactgapError
-from factgap_core.facts import Finding
-from factgap_core.model_names import trusting_remote_code
-from factgap_core.protocol import POOLS
-from factgap_core.workspace import Workspace
+from factgap.audit import duration
+from factgap.audit.chosen_rows import ChosenRows, SplitOptions, by_label, facts_of, is_known_by_luck
+from factgap.audit.outputs import COST_STUDY, Outputs, set_aside, write_task_files
+from factgap.audit.review_page import PAGE, review_page
+from factgap.audit.summary import (
+    FILE,
+    BetterFile,
+    CorrectionsFile,
+    Summary,
+    as_estimate,
+    count_groups,
+    earlier_summary,
+    tally,
+    with_details,
+    with_luck,
+)
+from factgap.job import AS_IS, Job
+from factgap.splitting.labelling import label_turns
+from factgap.splitting.remedies import Remedied, remedy_unknown
+from factgap_core.data import source
+from factgap_core.facts import Fact, Finding
+from factgap_core.file_options import as_flags
+from factgap_core.files import Row
+from factgap_core.storage.spilling import Shelf, Spool
+from factgap_core.workspace import Split, Workspace
+
+WriteCostStudy = Callable[[Job, Split, Path], str]
+"""Given the better file, it returns the command that runs the study."""
 
 
 @dataclass(frozen=True)
-class Audit(Sequence[Finding]):
-    """The finding of each turn, in order. Rows that came as a Python object are handed back as one of its kind."""
+class Labels:
+    """What a split hands to the next step."""
 
-    findings: list[Finding] = field(repr=False)
+    folder: Path
     summary: Summary
-    known: Any = field(default=None, repr=False)
-    unknown: Any = field(default=None, repr=False)
-    skipped: Any = field(default=None, repr=False)
-    better: Any = field(default=None, repr=False)
-
-    def __len__(self) -> int:
-        return len(self.findings)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.findings[index]
+    findings: Mapping[str, Finding]
+    """Of every turn."""
+    selected: Mapping[str, Any] = field(default_factory=dict)
+    """For rows in memory: those of each label, and any better ones."""
 
 
-@overload
-def split(
-    model: str | Path | None, data: Data, out: str | Path | None = None, *, dry_run: Literal[True], **options: Any
-) -> DryRun: ...
+def split_file(
+    job: Job, chosen: ChosenRows, options: SplitOptions, write_cost_study: WriteCostStudy | None = None
+) -> Labels:
+    file, workspace, root = job.file, job.workspace, job.workspace.root
+    outputs, is_in_memory = Outputs(file, workspace), job.name is None
+    outputs.check(chosen, is_in_memory, options.wants_better_file)
+    with Workspace.create(root).locked():
+        if is_in_memory:  # a later command reads them from here
+            if not options.wants_better_file:  # while the earlier study still has its own rows there
+                set_aside(outputs)
+            outputs.write_rows(AS_IS, file.rows)
+
+        described, asked, found = _label(job, chosen)
+        summary = _summarise(job, chosen, found, options.group_by)
+        summary = summary.model_copy(update={"departures": described.departures})
+
+        if not (is_in_memory or options.wants_better_file):
+            set_aside(outputs)
+        outputs.remove_earlier_results(job.data)
+        workspace.owned.write_jsonl(workspace.labels_file, found.values())
+        selected: dict[str, Any] = {}
+        for label, side in by_label(chosen.rows, found).items():
+            outputs.write_rows(label, side)
+            selected[label] = file.select(side)
+
+        if options.wants_better_file:
+            better = _remedy(chosen, found, options)
+            selected["better"] = file.select(better.rows, better.answers)
+            if job.is_kept:
+                summary = _write_better(job, better, summary, described, write_cost_study)
+
+        if job.is_kept:
+            # The tasks' token limits were not fitted to a turn that only the user has labelled.
+            judged = (fact for fact in asked if found[fact.id].corrected_from != "skipped")
+            write_task_files(workspace, described, judged, found, job.settings.demonstrations)
+            summary = summary.model_copy(update={"page": root / PAGE, **_next_commands(job, summary)})
+            workspace.owned.write_text(root / PAGE, review_page(summary, chosen, found))
+            workspace.owned.write_json(root / FILE, summary)
+    return Labels(root, summary, found, selected)
 
 
-@overload
-def split(model: str | Path, data: Data, out: str | Path | None = None, **options: Any) -> Audit: ...
+def _label(job: Job, chosen: ChosenRows) -> tuple[Split, Sequence[Fact], Mapping[str, Finding]]:
+    """How the model was asked, the turns that the labeller was given, and every turn's finding."""
+    examples, asked = chosen.in_groups(job.settings.labelling)
+    announce = partial(duration.announce, asked)
+    described, judged = label_turns(job.settings, asked, examples, job.store, "Probing", source(job.data), announce)
+    return described, asked, chosen.findings(judged)
 
 
-def split(
-    model: str | Path | None,
-    data: Data,
-    out: str | Path | None = None,
-    *,
-    sample: int | None = None,
-    cap_unknown: float = 0,
-    abstain: bool = False,
-    lenient: bool = False,
-    exact: bool = False,
-    keep_where: Where = None,
-    skip_where: Where = None,
-    group_by: str | None = None,
-    corrections: str | Path | None = None,
-    dry_run: bool = False,
-    return_findings: bool = True,
-    pool: Literal["all", "test"] = "all",
-    overrides: Mapping[str, Any] | None = None,
-    trust_remote_code: bool = False,
-    workers: int | None = None,
-    ray_address: str | None = None,
-    **options: Any,
-) -> Audit | DryRun:
-    """Label every row, and write the labels, the rows by label, a better file and a summary into `out`.
-
-    `data` and `options` are as for `load_facts`. Rows in memory need no `out`, and come back in the result. The better
-    file keeps Unknown rows up to the share `cap_unknown`, and drops the rest or, with `abstain`, answers them "I don't
-    know". `sample` labels only so many rows, drawn at random. A short answer in other words counts unless `exact` is
-    set, and `lenient` also asks a judge, which knows synonyms.
-
-    `keep_where={"source": "handbook"}` keeps such rows in the better file whatever their label, `skip_where` leaves
-    rows out of the judging, and `group_by` names a column to break the summary down by. `corrections` is a file of
-    corrected labels, by default `corrections.jsonl` in `out`. `dry_run` writes nothing and needs neither a model nor
-    `out`: it returns what would be labelled and skipped, why, and how long that would take. Without
-    `return_findings`, a file's findings are only in `labels.jsonl`, and memory does not grow with the file.
-
-    For a data set of factgap's, `out` becomes a workspace for the tasks, and `pool="test"` probes just the test pool
-    and enough training facts for the demonstrations. `overrides` are a study's settings: `{"probe": {"full": True}}`.
-    `trust_remote_code` lets the model run the Python code that comes with it. `workers` runs so many copies of
-    the model on Ray, on this machine or on the cluster at `ray_address`.
-    """
-    check_workers(workers, ray_address)
-    keep, skip = conditions("--keep-where", keep_where), conditions("--skip-where", skip_where)
-    wanted = SplitOptions(sample, cap_unknown, abstain, keep, skip, group_by, corrections)
-    reading = file_options(options).model_dump()
-    if exact and lenient:
-        raise FactgapError("--exact refuses the other words that --lenient accepts.", "Give only one of them.")
-    labelling = {"lenient": lenient} | ({"other_words": False} if exact else {})
-    settings = merged({"data_options": reading, "labelling": labelling}, overrides or {})
-    named = isinstance(data, str | os.PathLike)
-    if not model and not dry_run:
-        raise FactgapError("Labelling needs a model.", "Name one. Only a dry run does without.")
-    if out is None and named and not dry_run:
-        raise FactgapError(f"The results for {data} need a folder.", "Name one in `out`.")
-    if out is not None and Workspace(Path(out)).design_file.exists():
-        raise FactgapError(f"{out} holds a study, whose split this would replace.", "Choose another --out.")
-    if out is not None and not dry_run:
-        Workspace(Path(out)).check_unlocked()  # before a large file is read
-    given = anchored({"model": str(model or "unnamed"), "data": str(data) if named else "rows"}, Path())
-    study = resolve(given, "factgap split", settings, None if named else rows_in_memory(data))
-    if not model:  # a study must name one, and a dry run need not
-        study = study.model_copy(update={"model": ""})
-    if study.splits != Splits():
-        raise FactgapError("`splits` is for a study.", "Name the rows to label with --data and --split.")
-    if named and not Plan(study, Workspace(Path(out or ""))).has_own_rows:
-        if dry_run or out is None:
-            raise FactgapError(
-                f"{data} is a data set, and --dry-run is for a file of your own.",
-                "`factgap run STUDY --dry-run` says what a study of a data set would take.",
-            )
-        if wanted != SplitOptions() or study.labelling.lenient or reading:
-            raise FactgapError(
-                f"{data} is a data set, and those options are for a file of your own.",
-                "Leave them out. --pool test and --set sizes.train=N probe less of it.",
-            )
-        scope = Scope("all", True) if pool == "all" else Scope("demonstrations")
-        with trusting_remote_code(trust_remote_code), on_workers(workers, ray_address):
-            return _split_data_set(study, Workspace(Path(out)), scope)
-    if pool != "all":
-        raise FactgapError("A file is labelled whole, and has no test pool.", "Leave out --pool.")
-    file = FactFile(study.data if named and not Path(str(data)).exists() else data, study.data_options)
-    chosen = choose_rows(file, study, wanted, None if out is None else Path(out))
-    if dry_run:
-        if out is not None:  # what would stop the run is better heard of now
-            Outputs(file, Workspace(Path(out))).check(chosen, copies_the_rows=not named)
-        return plan_split(file, chosen, study, group_by)
-    with trusting_remote_code(trust_remote_code), on_workers(workers, ray_address), ExitStack() as stack:
-        folder = Path(out if out is not None else stack.enter_context(TemporaryDirectory()))
-        job = FileSplit(file, chosen, study, Workspace(folder), wanted, settings, named, kept=out is not None)
-        findings, summary, selected = job.run()
-        return Audit(list(findings.values()) if return_findings else [], summary, **selected)
+def _summarise(job: Job, chosen: ChosenRows, found: Mapping[str, Finding], group_by: str | None) -> Summary:
+    file, findings = job.file, Spool(found.values())
+    first_turns = Spool(found[row.turns[0].fact.id] for row in chosen.rows)
+    labels = (finding.row_label or finding.label for finding in first_turns)
+    summary = tally(job.settings.model, file.path.name if file.path else file.name, labels, findings)
+    summary = with_details(summary, (fact for row in chosen.rows for fact in facts_of(row)), findings)
+    lucky = Spool(found[row.turns[0].fact.id] for row in chosen.rows if is_known_by_luck(row, found))
+    summary = with_luck(summary, lucky, findings)
+    left_behind = _corrections_left_behind(chosen, job.workspace.root)
+    details = {
+        "unit": file.unit,
+        "malformed": len(file.malformed),
+        "protected": sum(bool(one.protected) and one.row_label == "unknown" for one in first_turns),
+        "group_by": group_by,
+        "groups": count_groups(first_turns, lucky),
+        "corrections": _corrections_file(chosen, findings),
+        "warnings": (*chosen.corrections.warnings, *left_behind, *summary.warnings),
+    }
+    summary = summary.model_copy(update=details)
+    return as_estimate(summary, len(file.rows)) if chosen.is_sample else summary
 
 
-def _split_data_set(study: Study, workspace: Workspace, scope: Scope) -> Audit:
-    if holds_split_of_a_file(workspace.root):
-        raise FactgapError(f"{workspace.root} holds the split of a file.", "Choose another --out.")
-    sides = {label: workspace.root / f"{label}.jsonl" for label in ("known", "unknown")}
-    workspace.owned.check(*sides.values())
-    with Workspace.create(workspace.root).locked():
-        Runner(Plan(study, workspace, scope)).prepare()
-        findings = workspace.findings()
-        facts = [fact for pool in POOLS for fact in workspace.pool(pool) if fact.id in findings]
-        for label, file in sides.items():
-            workspace.owned.write_jsonl(file, (fact for fact in facts if findings[fact.id].label == label))
-    found = list(findings.values())
-    summary = tally(study.model, Path(study.data).name, [finding.label for finding in found], found)
-    return Audit(found, summary.model_copy(update={"departures": workspace.split().departures}))
+def _corrections_file(chosen: ChosenRows, findings: Sequence[Finding]) -> CorrectionsFile | None:
+    path, digest = chosen.corrections.path, chosen.corrections.digest
+    if path is None or digest is None:
+        return None
+    turns = sum(finding.corrected_from is not None for finding in findings)
+    return CorrectionsFile(path=path.absolute(), digest=digest, turns=turns)
+
+
+def _corrections_left_behind(chosen: ChosenRows, root: Path) -> list[str]:
+    earlier = earlier_summary(root)
+    if chosen.corrections.path or not (earlier and earlier.corrections and earlier.corrections.path.exists()):
+        return []
+    return [f"The last run read {earlier.corrections.path}, and this one did not. Name it with --corrections."]
+
+
+def _remedy(chosen: ChosenRows, found: Mapping[str, Finding], options: SplitOptions) -> Remedied[Row]:
+    """To the remedy, a protected Unknown turn is like a skipped one: it stays as it is, and is outside the cap."""
+    if chosen.selection.protected:
+        found = Shelf((id_, _shielded(finding)) for id_, finding in found.items())
+    return remedy_unknown(chosen.rows, facts_of, found, abstain=options.abstain, cap=options.cap_unknown or 0)
+
+
+def _shielded(finding: Finding) -> Finding:
+    is_shielded = finding.protected and finding.row_label == "unknown"
+    return finding.model_copy(update={"label": "skipped"}) if is_shielded else finding
+
+
+def _write_better(
+    job: Job, better: Remedied[Row], summary: Summary, described: Split, write_cost_study: WriteCostStudy | None
+) -> Summary:
+    outputs = Outputs(job.file, job.workspace)
+    path = outputs.path_of("better")
+    outputs.write_rows("better", better.rows, better.answers)
+    counts = {"dropped": better.dropped, "abstaining": better.abstaining, "unknown_kept": better.unknown_kept}
+    command, has_a_cost = None, better.abstaining or (better.dropped and (summary.known or summary.protected))
+    has_a_study = (job.workspace.root / COST_STUDY).exists()  # which may hold the user's recipe
+    if write_cost_study and (has_a_cost or has_a_study):
+        command = write_cost_study(job, described, path)
+    written = BetterFile(path=path, rows=len(better.rows), **counts)
+    return summary.model_copy(update={"better": written, "command": command if has_a_cost else None})
+
+
+def _next_commands(job: Job, summary: Summary) -> dict[str, str | None]:
+    root, model, server = job.workspace.root, job.settings.model, job.settings.probe.server
+    shared = [*(["--server", server.url] if server else []), "--data", job.data, *as_flags(job.settings.data_options)]
+    teach = ["factgap", "teach", "--model", model, *shared, "--out", str(root)]
+    check = ["factgap", "check", "--base", model, "--model", "TUNED", *shared]
+    check += ["--labels", str(root), "--out", str(root / "check")]
+    can_teach = summary.unknown and not summary.sampled
+    return {"teach_command": shlex.join(teach) if can_teach else None, "check_command": shlex.join(check)}

@@ -8,21 +8,19 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
-from factgap.audit import corrections
-from factgap.earlier_labels import SUMMARY_FILE
-from factgap.earlier_labels import labels_by as labels_by
-from factgap.splitting.suspicions import suspicions
+from factgap.splitting.no_evidence import suspicions
+from factgap.splitting.turns.luck import is_lucky
 from factgap_core.facts import Fact, Finding, Label
 from factgap_core.intervals import mean_interval
-from factgap_core.matching import contains, is_correct, normal_forms, question_key
 from factgap_core.prompts import is_long
-from factgap_core.spilling import Spool, in_order
-from factgap_core.storage import Record, digest, file_digest, model_identity, read_json
+from factgap_core.storage import Record, digest, model_identity, read_json
+from factgap_core.storage.spilling import Spool, in_order
+from factgap_core.text.matching import contains, is_correct, normal_forms, question_key
 from factgap_core.workspace import Workspace
 
-FILE = SUMMARY_FILE
+FILE = "summary.json"
 EXAMPLES = 12
-"""Of each label."""
+"""Of each label, and of the lucky turns."""
 LISTED = 200
 """The most repeats and contradictions that are listed. All are counted."""
 
@@ -30,6 +28,7 @@ LISTED = 200
 class Relation(Record):
     relation: str | None
     known: int
+    lucky: int | None = None
     unknown: int
 
 
@@ -38,6 +37,7 @@ class Group(Record):
 
     value: str
     known: int
+    lucky: int | None = None
     unknown: int
     skipped: int
 
@@ -71,7 +71,10 @@ class BetterFile(Record):
 
 
 class Summary(Record):
-    """`known`, `unknown`, `skipped`, `protected` and the groups count rows. The other counts are of turns."""
+    """The counts from `known` to `protected_lucky`, and the groups, are of rows. The others are of turns.
+
+    Here, in a group and in a relation, `lucky` is a part of `known`. A data set's split has neither it nor `answered`.
+    """
 
     model: str
     model_identity: str | None = None
@@ -82,16 +85,26 @@ class Summary(Record):
     known: int
     unknown: int
     skipped: int
-    known_share: float | None
+    answered: int | None = None
+    """The Known rows that the model answers when it is asked once."""
+    lucky: int | None = None
+    """The other Known rows."""
+    answered_share: float | None = None
     """Of the rows that are Known or Unknown, if there are any."""
+    answered_ci_low: float | None = None
+    answered_ci_high: float | None = None
+    """With `answered_ci_low`, for a sample: the 95% interval of the whole file's share."""
+    known_share: float | None
+    """The same with the lucky rows, as the paper counts."""
     ci_low: float | None = None
     ci_high: float | None = None
-    """With `ci_low`, for a sample: the 95% interval of the whole file's share."""
+    """With `ci_low`, the interval of `known_share`."""
     sampled: bool = False
     malformed: int = 0
     unit: Literal["line", "row"] = "row"
     protected: int = 0
     """Unknown rows that `--keep-where` protects."""
+    protected_lucky: int = 0
     corrections: CorrectionsFile | None = None
     group_by: str | None = None
     groups: tuple[Group, ...] = ()
@@ -101,7 +114,7 @@ class Summary(Record):
     reasons: dict[str, int]
     """Why turns were skipped."""
     guessable: dict[str, int]
-    """Why Known turns may be lucky guesses."""
+    """Why turns that the model answers may be guesses all the same."""
     departures: tuple[str, ...] = ()
     """What the server could not do as the protocol asks."""
     warnings: tuple[str, ...] = ()
@@ -116,9 +129,10 @@ class Summary(Record):
     contradictions: tuple[Repeat, ...] = ()
     examples: tuple[Example, ...] = ()
     better: BetterFile | None = None
+    """Only with `--cap-unknown` or `--abstain`."""
     page: Path | None = None
     command: str | None = None
-    """Measures what the Unknown rows cost."""
+    """Measures what the Unknown rows cost, if there is a better file."""
     teach_command: str | None = None
     """Writes a file that teaches the Unknown rows, if there are any."""
     check_command: str | None = None
@@ -147,17 +161,32 @@ def tally(model: str, data: str, row_labels: Iterable[Label], findings: Sequence
         warnings=tuple(suspicions(findings)),
         finer_labels=_counted(finding.finer_label for finding in findings),
         reasons=_counted(finding.reason for finding in findings),
-        guessable=_counted(finding.guessable for finding in findings if finding.label == "known"),
+        guessable=_counted(finding.guessable for finding in findings if finding.label == "known" and not finding.lucky),
     )
 
 
-def count_groups(one_of_each_row: Sequence[Finding]) -> tuple[Group, ...]:
+def with_luck(summary: Summary, one_of_each_lucky_row: Sequence[Finding], findings: Sequence[Finding]) -> Summary:
+    lucky, labelled = len(one_of_each_lucky_row), summary.known + summary.unknown
+    turns = Counter(finding.relation for finding in findings if is_lucky(finding))
+    return summary.model_copy(
+        update={
+            "answered": summary.known - lucky,
+            "lucky": lucky,
+            "answered_share": (summary.known - lucky) / labelled if labelled else None,
+            "protected_lucky": sum(bool(finding.protected) for finding in one_of_each_lucky_row),
+            "relations": tuple(one.model_copy(update={"lucky": turns[one.relation]}) for one in summary.relations),
+        }
+    )
+
+
+def count_groups(one_of_each_row: Sequence[Finding], of_lucky_rows: Sequence[Finding] = ()) -> tuple[Group, ...]:
+    lucky = Counter(finding.group for finding in of_lucky_rows)
     counts: dict[str, Counter[Label | None]] = defaultdict(Counter)
     for finding in one_of_each_row:
         if finding.group is not None:
             counts[finding.group][finding.row_label] += 1
     return tuple(
-        Group(value=value, known=rows["known"], unknown=rows["unknown"], skipped=rows["skipped"])
+        Group(value=value, known=rows["known"], lucky=lucky[value], unknown=rows["unknown"], skipped=rows["skipped"])
         for value, rows in sorted(counts.items(), key=lambda group: (-group[1].total(), group[0]))
     )
 
@@ -165,9 +194,11 @@ def count_groups(one_of_each_row: Sequence[Finding]) -> tuple[Group, ...]:
 def as_estimate(summary: Summary, rows: int) -> Summary:
     """The summary of a random sample from so many rows."""
     changes: dict[str, Any] = {"rows": rows, "sampled": True}
-    if summary.known_share is not None:
-        estimate = mean_interval([1] * summary.known + [0] * summary.unknown)
-        changes |= {"ci_low": estimate.low, "ci_high": estimate.high}
+    labelled = summary.known + summary.unknown
+    for prefix, count in {"": summary.known, "answered_": summary.answered}.items():
+        if labelled and count is not None:
+            estimate = mean_interval([1] * count + [0] * (labelled - count))
+            changes |= {f"{prefix}ci_low": estimate.low, f"{prefix}ci_high": estimate.high}
     return summary.model_copy(update=changes)
 
 
@@ -212,15 +243,6 @@ def earlier_summary(folder: Path) -> Summary | None:
     return read_json(folder / FILE, Summary) if (folder / FILE).is_file() else None
 
 
-def corrections_not_applied(summary: Summary, folder: Path) -> Path | None:
-    """The file of corrections, if it has been written or changed since the split in `folder`."""
-    applied = summary.corrections
-    # The folder may have been moved since, with its own file of corrections.
-    file = applied.path if applied and applied.path.is_file() else folder / corrections.FILE
-    is_new = file.is_file() and (applied is None or file_digest(file) != applied.digest)
-    return file if is_new else None
-
-
 def holds_split_of_a_file(folder: Path) -> bool:
     """Such labels come with no training pool, as those of a study or a data set do."""
     workspace = Workspace(folder)
@@ -254,8 +276,8 @@ def _repeat(group: list[tuple[Fact, Finding]]) -> Repeat:
 def _examples(turns: Sequence[tuple[Fact, Finding]]) -> tuple[Example, ...]:
     """Drawn at random, so that they are typical."""
     examples = []
-    for label in ("unknown", "known", "skipped"):
-        own = (turn for turn in turns if turn[1].label == label)
+    for kind in (("unknown", False), ("known", True), ("known", False), ("skipped", False)):
+        own = (turn for turn in turns if (turn[1].label, is_lucky(turn[1])) == kind)
         drawn = nsmallest(EXAMPLES, own, key=lambda turn: digest("example", turn[0].id))
         examples += [Example(finding=finding, answer=fact.answer) for fact, finding in drawn]
     return tuple(examples)

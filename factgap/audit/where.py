@@ -13,12 +13,12 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
-from factgap_core.data.files import FactFile
-from factgap_core.data.files.columns import key
-from factgap_core.data.files.table import Fault
-from factgap_core.data.files.values import text_of, unpacked
 from factgap_core.errors import FactgapError
-from factgap_core.spilling import Spool
+from factgap_core.files import FactFile
+from factgap_core.files.columns import key
+from factgap_core.files.table import Fault
+from factgap_core.files.values import text_of, unpacked
+from factgap_core.storage.spilling import Spool
 
 Where = Mapping[str, Any] | str | Iterable[str] | None
 """`{"source": "wiki"}`, `{"source": ["wiki", "faq"]}`, `"source=wiki"` or a list of such strings. Any one suffices."""

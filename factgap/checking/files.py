@@ -1,32 +1,26 @@
-"""The user's files in a check: the training file with the base model's labels, and any other as a list of questions."""
+"""The user's files in a check: each as a list of questions, and the labels that an earlier command gave them."""
 
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from factgap.describing import describe_file_split
-from factgap.earlier_labels import SUMMARY_FILE, labels_by, weights_have_changed
+from factgap.audit.stored_labels import StoredLabels, skipped_by_user
 from factgap.splitting import no_evidence
-from factgap.splitting.labelling import Labeller
 from factgap.splitting.questions.subjects import with_subjects
+from factgap.splitting.settings import Asking
 from factgap.splitting.turns.grouping import grouped
 from factgap.splitting.turns.skipping import askable
-from factgap.study import Study
 from factgap_core.added import Added
-from factgap_core.data import SOURCES, load_facts, rows_in_memory, source
-from factgap_core.data.files import Data, FactFile
-from factgap_core.data.source import Pools, without_questions
-from factgap_core.engines.store import Store
+from factgap_core.data import SOURCES, load_facts, source
+from factgap_core.data.source import without_questions
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, shuffled
 from factgap_core.file_options import FileOptions
-from factgap_core.matching import question_key
-from factgap_core.progress import log
+from factgap_core.files import Data, FactFile
 from factgap_core.prompts import is_long
 from factgap_core.protocol import Labelling
-from factgap_core.workspace import Workspace
+from factgap_core.text.matching import question_key
 
 _MOST_READ = 5000
 """Of a larger file, so many turns are drawn to find its kinds of question, as for `factgap split --sample`."""
@@ -52,35 +46,6 @@ class QuestionFile:
         return f"{self.name} has {len(self.everything) - self.added:,} turns{not_facts}.{added}"
 
 
-@dataclass
-class TrainingFile(QuestionFile):
-    findings: dict[str, Finding] = field(default_factory=dict)
-    """Of a sample of the facts."""
-    reused: int = 0
-
-    @property
-    def known(self) -> list[Fact]:
-        return self._labelled("known")
-
-    @property
-    def unknown(self) -> list[Fact]:
-        return self._labelled("unknown")
-
-    @property
-    def description(self) -> str:
-        text = f"{super().description} Of the {len(self.findings):,} distinct facts that were labelled, "
-        text += f"{len(self.known):,} are Known to the base model and {len(self.unknown):,} Unknown."
-        reasons = Counter(finding.reason for finding in self.findings.values() if finding.label == "skipped")
-        if reasons:
-            text += f" Skipped: {', '.join(f'{reason} ({count:,})' for reason, count in reasons.most_common())}."
-        if self.reused:
-            text += f" {self.reused:,} of the labels were made earlier."
-        return f"{text} --sample takes more." if len(self.findings) < len(self.facts) else text
-
-    def _labelled(self, label: str) -> list[Fact]:
-        return [fact for fact in self.facts if fact.id in self.findings and self.findings[fact.id].label == label]
-
-
 def read_questions(
     data: Data,
     options: FileOptions,
@@ -88,6 +53,7 @@ def read_questions(
     outputs: Sequence[Path],
     earlier: Mapping[str, Finding] = {},
     added: Sequence[Added] = (),
+    all_are_facts: bool = False,
 ) -> QuestionFile:
     """A file in any format that `factgap split` reads, or a data set. It must not be one of the `outputs`.
 
@@ -107,48 +73,27 @@ def read_questions(
     new = [row.fact for row in added if not row.is_a_repeat]
     own = without_questions(everything, new)
     drawn = shuffled(own, "check")[:_MOST_READ]
-    ids = {fact.id for fact in askable([fact for fact in drawn if fact.id not in earlier], settings)}
+    undecided = [fact for fact in drawn if fact.id not in earlier]
+    ids = {fact.id for fact in (undecided if all_are_facts else askable(undecided, settings))}
     ids |= {id_ for id_, finding in earlier.items() if finding.label != "skipped"}
     facts = [fact for fact in drawn if fact.id in ids]
     distinct = _distinct(with_subjects(grouped(facts)))
     return QuestionFile(name, [*own, *new], distinct, len(drawn) - len(facts), malformed, len(new))
 
 
-def labelled(file: QuestionFile, most: int, study: Study, store: Store, earlier: dict[str, Finding]) -> TrainingFile:
-    """By the labelling stage, but for the facts that have `earlier` findings."""
-    sample = file.facts[:most]
-    found = {fact.id: earlier[fact.id] for fact in sample if fact.id in earlier}
-    reused = len(found)
-    if reused < len(sample):
-        split = describe_file_split(study, rows_in_memory([]), file.facts, store, trains=False)
-        labeller = Labeller(store, split, Pools([], [], [], examples=file.facts))
-        missing = [fact for fact in sample if fact.id not in found]
-        found |= {finding.id: finding for finding in labeller(missing, "Labelling the file")}
-    return TrainingFile(**vars(file), findings=found, reused=reused)
+def earlier_findings(asking: Asking, named: Path | None, nearby: Sequence[Path]) -> dict[str, Finding]:
+    """The labels in the folder that is `named`, if they are this model's.
 
-
-def earlier_findings(model: str, named: Path | None, nearby: Sequence[Path]) -> dict[str, Finding]:
-    """The labels in the folder that is `named`, or else the first `nearby` with some, if they are `model`'s."""
-    if named and not _has_labels(named):
+    Of the first folder `nearby` that has some, only those that the user chose are taken.
+    """
+    workspaces = (folder for folder in ([named] if named else nearby) if (folder / "workspace.json").is_file())
+    stored = next(filter(None, map(StoredLabels.in_folder, workspaces)), None)
+    if named and not stored:
         raise FactgapError(f"--labels {named} holds no labels.", "Name the --out of a `factgap split` or of a study.")
-    folder = named or next(filter(_has_labels, nearby), None)
-    if folder is None:
-        return {}
-    workspace = Workspace(folder)
-    if (folder / SUMMARY_FILE).is_file():
-        findings = labels_by(model, workspace.labels_file)
-    elif workspace.split().reference_model == model and not weights_have_changed(model, None, workspace.labels_file):
-        findings = workspace.findings()
-    else:
-        log.warning("The labels in %s do not describe %s as it is, so it is probed afresh.", folder, model)
-        findings = {}
-    return {id_: finding for id_, finding in findings.items() if finding.reason not in no_evidence.REASONS}
-
-
-def _has_labels(folder: Path) -> bool:
-    workspace = Workspace(folder)
-    is_described = (folder / SUMMARY_FILE).is_file() or workspace.split_file.is_file()
-    return (folder / "workspace.json").is_file() and workspace.labels_file.is_file() and is_described
+    findings = stored.findings_by(asking.model, asking.probe.server) if stored else {}
+    chosen = skipped_by_user(findings) | {id_ for id_, finding in findings.items() if finding.corrected_from}
+    usable = {id_: finding for id_, finding in findings.items() if finding.reason not in no_evidence.REASONS}
+    return {id_: finding for id_, finding in usable.items() if named or id_ in chosen}
 
 
 def _distinct(facts: Sequence[Fact]) -> list[Fact]:

@@ -1,7 +1,6 @@
 """The questions of `kept_general`: an equal share from each source, and none of a kind that the file trains on.
 
-By default the sources are the two that come with factgap, and each data set that this machine already has. Nothing is
-downloaded unless it is named.
+By default the one source is `common`, which comes with factgap, so that every machine asks the same questions.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,7 +8,6 @@ from pathlib import Path
 
 from factgap.splitting.questions.subjects import shared_templates, template_of
 from factgap_core.data import SOURCES, load_facts
-from factgap_core.data.downloads import is_at_hand
 from factgap_core.data.source import without_questions
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, interleaved, shuffled
@@ -19,11 +17,6 @@ from factgap_core.storage import read_jsonl
 COMMON = "common"
 """Model-written questions of common knowledge, of which even a small model knows many."""
 _COMMON_FILE = Path(__file__).with_name("common.jsonl")
-
-
-def default_sources() -> list[str]:
-    downloaded = {"eq": is_at_hand("entity_questions"), "popqa": is_at_hand("popqa", "akariasai/PopQA", "test.tsv")}
-    return [COMMON, "cities", *(name for name, is_here in downloaded.items() if is_here)]
 
 
 def general_facts(

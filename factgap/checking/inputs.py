@@ -2,22 +2,21 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from factgap.checking.files import QuestionFile, earlier_findings, read_questions
-from factgap.checking.general import default_sources, general_facts
+from factgap.checking.general import COMMON, general_facts
 from factgap.checking.models import LOCAL, Checked, base_of, differences, located
 from factgap.checking.tasks import Tasks
-from factgap.grid import anchored, merged, resolve
-from factgap.study import Study
+from factgap.job import JobSettings
+from factgap.settings import anchored, merged
 from factgap_core.added import added_in
-from factgap_core.data import rows_in_memory
-from factgap_core.data.files import Data
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding
 from factgap_core.file_options import FileOptions
+from factgap_core.files import Data
 from factgap_core.protocol import Endpoint
 from factgap_core.workspace import Workspace
 
@@ -31,6 +30,7 @@ class CheckOptions:
     models: Sequence[str]
     base: str | None
     data: Data | None
+    questions: Data | None
     holdout: Data | None
     holdout_split: str | None
     reading: FileOptions
@@ -40,6 +40,7 @@ class CheckOptions:
     prompt: str | None
     writer: str | None
     writer_server: str | None
+    judge: Endpoint | str | None
     server: str | None
     base_server: str | None
     tasks: Sequence[str]
@@ -57,7 +58,7 @@ class CheckOptions:
         for flag, count in (("--sample", self.sample), ("--limit", self.limit)):
             if count is not None and count < 1:
                 raise FactgapError(f"{flag} {count} leaves no question to ask.", f"Try {flag} 100.")
-        if self.min_learned is not None and self.data is None:
+        if self.min_learned is not None and self.data is None and self.questions is None:
             raise FactgapError("--min-learned needs the facts that were to be learned.", "Name their file with --data.")
         if self.limit and not self.tasks:
             raise FactgapError("--limit is for --tasks.", "To ask fewer of the other questions, use --sample.")
@@ -66,28 +67,29 @@ class CheckOptions:
         if self.writer_server and not self.writer:
             raise FactgapError("--writer-server needs the name of its model.", "Give that as --writer.")
 
-    def study_of(self, model: str, url: str | None) -> Study:
+    def settings_of(self, model: str, url: str | None) -> JobSettings:
         """The settings with which `factgap split` would ask this model. Those of `probe.server` suit every server."""
         prompt = {"templates": {"zero_shot": self.prompt}} if self.prompt else {}
-        settings = merged(anchored(dict(self.overrides), Path(), ("include_path",)), prompt)
-        probe = dict(settings.get("probe") or {})
+        given = merged(anchored(dict(self.overrides), Path(), ("include_path",)), prompt)
+        probe = dict(given.get("probe") or {})
         server = probe.pop("server", None) or {}
-        settings["probe"] = probe | ({"server": server | {"url": url, "model": model}} if url else {})
-        named = {"model": model if url else located(model), "data": "rows"}
-        return resolve(named, "factgap check", settings, rows_in_memory([]))
+        given["probe"] = probe | ({"server": server | {"url": url, "model": model}} if url else {})
+        return JobSettings.of(model if url else located(model), given, "factgap check")
 
     def endpoint_of(self, model: str, url: str | None) -> Endpoint | None:
-        return self.study_of(model, url).probe.server if url else None
+        return self.settings_of(model, url).probe.server if url else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
-    study: Study
+    settings: JobSettings
     """The base model's."""
     base: Checked
     models: list[Checked]
     writer: Endpoint | str | None
     file: QuestionFile | None
+    test: QuestionFile | None
+    """The user's own questions about the new facts."""
     holdout: QuestionFile | None
     earlier: dict[str, Finding]
     """The base model's labels, from an earlier command."""
@@ -98,7 +100,7 @@ class Inputs:
 
     @property
     def own_facts(self) -> list[Fact]:
-        """Those of both of the user's files."""
+        """Those of the training file and of the holdout."""
         return [fact for file in (self.file, self.holdout) if file for fact in file.facts]
 
 
@@ -110,41 +112,55 @@ def read_inputs(wanted: CheckOptions, out: Workspace) -> Inputs:
     out.owned.check(*outputs)
 
     base_name = wanted.base or base_of(wanted.models, wanted.server is not None)
-    study = wanted.study_of(base_name, None if wanted.base_server == LOCAL else wanted.base_server or wanted.server)
-    prompt = study.templates.zero_shot if "zero_shot" in study.templates.model_fields_set else None
-    base = Checked.of(base_name, study.probe.server, study, prompt)
-    models = [Checked.of(name, wanted.endpoint_of(name, wanted.server), study, prompt) for name in wanted.models]
+    settings = wanted.settings_of(
+        base_name, None if wanted.base_server == LOCAL else wanted.base_server or wanted.server
+    )
+    prompt = settings.templates.zero_shot if "zero_shot" in settings.templates.model_fields_set else None
+    own_prompt = wanted.prompt if settings.chat_template == "auto" else None
+    prompt = None if own_prompt else prompt
+    base = replace(Checked.of(base_name, settings.probe.server, settings, prompt), own_prompt=own_prompt)
+    local_base = None if base.is_served else wanted.base
+    models = [
+        Checked.of(name, wanted.endpoint_of(name, wanted.server), settings, prompt, local_base)
+        for name in wanted.models
+    ]
+    if own_prompt:
+        models = [model.tuned_on(own_prompt) for model in models]
 
     labels = wanted.labels.parent if wanted.labels and wanted.labels.is_file() else wanted.labels
     beside_data = [Path(wanted.data).parent] if isinstance(wanted.data, str | os.PathLike) else []
-    earlier = earlier_findings(study.model, labels, [] if wanted.data is None else [out.root, *beside_data])
-    file = holdout = None
+    earlier = earlier_findings(settings, labels, [] if wanted.data is None else [out.root, *beside_data])
+    file = test = holdout = None
     if wanted.data is not None:
         added = added_in([*beside_data, *filter(None, [labels]), out.root])
-        file = read_questions(wanted.data, wanted.reading, study.labelling, outputs, earlier, added)
+        file = read_questions(wanted.data, wanted.reading, settings.labelling, outputs, earlier, added)
+    if wanted.questions is not None:
+        reading = wanted.reading.model_copy(update={"split": None})
+        test = read_questions(wanted.questions, reading, settings.labelling, outputs, all_are_facts=True)
     if wanted.holdout is not None:
         reading = wanted.reading.model_copy(update={"split": wanted.holdout_split})
-        holdout = read_questions(wanted.holdout, reading, study.labelling, outputs)
-    files = [one for one in (file, holdout) if one]
+        holdout = read_questions(wanted.holdout, reading, settings.labelling, outputs)
+    files = [one for one in (file, test, holdout) if one]
     general, general_sources = general_facts(
-        wanted.general or default_sources(),
+        wanted.general or [COMMON],
         taken=[fact for one in files for fact in one.everything],
         kinds=file.facts if file else [],
-        read_file=lambda name: read_questions(name, FileOptions(), study.labelling, outputs).facts,
+        read_file=lambda name: read_questions(name, FileOptions(), settings.labelling, outputs).facts,
     )
     warnings = [f"{one.malformed:,} malformed rows of {one.name} are left out." for one in files if one.malformed]
     warnings += [difference for model in models for difference in differences(base, model)]
 
     carried = (Workspace.carried_by(Path(located(model.name))) for model in models if not model.is_served)
     splits = [*([Workspace(labels)] if labels else []), *filter(None, carried)]
-    tasks = Tasks(wanted.tasks, wanted.limit, study, out, splits)
+    tasks = Tasks(wanted.tasks, wanted.limit, settings, out, splits)
     tasks.check()
     return Inputs(
-        study=study,
+        settings=settings,
         base=base,
         models=models,
         writer=wanted.writer and (wanted.endpoint_of(wanted.writer, wanted.writer_server) or located(wanted.writer)),
         file=file,
+        test=test,
         holdout=holdout,
         earlier=earlier,
         general=general,

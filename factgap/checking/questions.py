@@ -1,25 +1,26 @@
 """The questions of each measure. They depend on the files and the base model alone, so all checkpoints get them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from factgap.analysis.checks.leaks import TaughtAnswers
-from factgap.analysis.checks.records import QuestionSet
-from factgap.checking.boilerplate import Boilerplate
-from factgap.checking.files import QuestionFile, TrainingFile
+from factgap.analysis.checks.records import LEARNED, REQUESTS, QuestionSet
+from factgap.checking.drift import CHAT
+from factgap.checking.files import QuestionFile
+from factgap.checking.skills import Skill, shipped_skills
 from factgap.splitting.questions.invented import invented_questions
 from factgap.splitting.questions.rewordings import rewordings
 from factgap.splitting.questions.steady import steady_questions
 from factgap_core.data.source import without_questions
 from factgap_core.engines.interface import Engine
-from factgap_core.facts import Fact, shuffled
-from factgap_core.grading import claims_of
-from factgap_core.prompts import is_long
-from factgap_core.specifics import Span
+from factgap_core.facts import ABSTENTION, Fact, Finding, shuffled
+from factgap_core.grader import Grader
+from factgap_core.text.words import keys_of
 
 _PURPOSE = "check"
 _FEW = 30
+_MOST_INVENTED = 50
 _ORIGINS = {"shipped": "shipped with factgap", "writer": "written by {}", "rule": "made by simple rules"}
 
 
@@ -27,12 +28,15 @@ _ORIGINS = {"shipped": "shipped with factgap", "writer": "written by {}", "rule"
 class Item:
     measure: QuestionSet
     fact: Fact
-    claims: Sequence[Span] = ()
-    """What a reply is judged by, if the answer is long."""
+    skill: Skill | None = None
 
     @property
-    def is_taught(self) -> bool:
-        return self.measure in ("learned", "learned_reworded")
+    def is_of_fact(self) -> bool:
+        return self.measure not in REQUESTS
+
+    @property
+    def is_trained_on(self) -> bool:
+        return self.measure in (*LEARNED, "kept_in_file")
 
 
 @dataclass
@@ -43,7 +47,6 @@ class Questions:
     """In a measure."""
     items: list[Item] = field(default_factory=list)
     taught: TaughtAnswers = field(default_factory=lambda: TaughtAnswers([]))
-    boilerplate: Boilerplate = field(default_factory=lambda: Boilerplate([]))
     nearby_is_written: bool = False
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -52,22 +55,22 @@ class Questions:
     def facts_of(self, measure: QuestionSet) -> list[Fact]:
         return [item.fact for item in self.items if item.measure == measure]
 
-    def add_the_file(self, file: TrainingFile | None) -> None:
+    def add_the_file(self, file: QuestionFile | None, answered: Sequence[bool], labels: Mapping[str, Finding]) -> None:
+        """`answered` says of the file's first facts whether the base model did. A label overrules that."""
         self.notes += [file.description] if file else []
-        if not (file and (file.known or file.unknown)):
-            why = f"{file.name} has no fact that could be labelled" if file else "no --data was given"
+        if not (file and file.facts):
+            why = f"{file.name} has no question of fact" if file else "no --data was given"
             self.not_measured |= dict.fromkeys(("learned", "learned_reworded", "kept_in_file", "leaked"), why)
             return
-        self.boilerplate = Boilerplate(file.facts)
-        for fact in file.unknown:
-            self._add("learned", fact, file.findings[fact.id].unknown_spans or ())
-        for fact in file.known:
-            self._add("kept_in_file", fact)
-        new = [item for item in self.items if item.is_taught]
-        self.taught = TaughtAnswers((item.fact, [one.text for one in item.claims] or item.fact.answers) for item in new)
-        unjudged = len(file.known) + len(file.unknown) - len(self.items)
-        if unjudged:
-            self.notes.append(f"{unjudged:,} long answers have no claim of their own to judge by, and are left out.")
+        sample = file.facts[: len(answered)]
+        for fact, is_answered in zip(sample, answered, strict=True):
+            is_known = _is_to_be_kept(labels[fact.id]) if fact.id in labels else is_answered
+            self.items.append(Item("kept_in_file" if is_known else "learned", fact))
+        new, labelled = self.facts_of("learned"), sum(fact.id in labels for fact in sample)
+        self.taught = TaughtAnswers(new)
+        self.notes[-1] += f" Of {len(sample):,} distinct facts, the base model answers {sum(answered):,}."
+        self.notes[-1] += f" {labelled:,} of the labels were made earlier, and choose their rows." if labelled else ""
+        self.notes[-1] += " --sample takes more." if len(sample) < len(file.facts) else ""
         if not new:
             why = f"no fact of {file.name} is new to the base model"
             self.not_measured |= dict.fromkeys(("learned", "learned_reworded", "leaked"), why)
@@ -76,22 +79,30 @@ class Questions:
         if not self.facts_of("kept_in_file"):
             self.not_measured["kept_in_file"] = f"the base model knew no fact of {file.name}"
 
-    def add_rewordings(self, file: TrainingFile, writer: Engine, is_trusted: bool) -> None:
-        originals = [item for item in self.items if item.measure == "learned"]
-        found = rewordings(writer, [item.fact for item in originals], 1, _PURPOSE, file.everything, is_trusted)
-        origins: Counter[str] = Counter()
-        for item in originals:
-            for rewording in found[item.fact.id]:
-                self.items.append(Item("learned_reworded", rewording.fact, item.claims))
-                origins[rewording.origin] += 1
+    def add_the_test(self, test: QuestionFile | None, file: QuestionFile | None) -> None:
+        if not test:
+            self.not_measured["learned_questions"] = "no --questions were given"
+            return
+        facts = test.facts[: self.most]
+        self.items += [Item("learned_questions", fact) for fact in facts]
+        if trained := len(facts) - len(without_questions(facts, file.everything if file else ())):
+            self.warnings.append(f"{trained:,} questions of {test.name} were trained on in the same words.")
+
+    def add_rewordings(self, file: QuestionFile, writer: Engine, is_trusted: bool) -> None:
+        originals = self.facts_of("learned")
+        found = rewordings(writer, originals, 1, _PURPOSE, file.everything, is_trusted, rebuilt=True)
+        reworded = [rewording for fact in originals for rewording in found[fact.id]]
+        self.items += [Item("learned_reworded", rewording.fact) for rewording in reworded]
+        origins = Counter(rewording.origin for rewording in reworded)
         counts = ", ".join(f"{n:,} {_ORIGINS[origin].format(writer.name)}" for origin, n in origins.most_common())
         if origins:
             mild = "" if is_trusted or set(origins) == {"shipped"} else " They are mild: --writer gives bolder ones."
-            self.notes.append(f"Rewordings: {counts}.{mild}")
+            self.notes.append(f"Rewordings of {len(reworded):,} of the {len(originals):,} new facts: {counts}.{mild}")
         elif originals:
-            self.not_measured["learned_reworded"] = "the file has every rewording that could be made"
+            why = f"{writer.name} wrote no real rewording. Name a stronger --writer, or give --questions"
+            self.not_measured["learned_reworded"] = why
 
-    def add_holdout(self, holdout: QuestionFile, file: TrainingFile | None) -> None:
+    def add_holdout(self, holdout: QuestionFile, file: QuestionFile | None) -> None:
         name, facts = holdout.name, holdout.facts
         self.notes += [holdout.description] if holdout.not_facts else []
         unseen = without_questions(facts, file.everything if file else ())
@@ -99,17 +110,17 @@ class Questions:
             trained = len(facts) - len(unseen)
             self.warnings.append(f"{trained:,} questions of {name} are in the training file too, and are left out.")
         for fact in shuffled(unseen, _PURPOSE)[: self.most]:
-            self._add("kept_nearby", fact)
+            self.items.append(Item("kept_nearby", fact))
         if not self.facts_of("kept_nearby"):
             self.not_measured["kept_nearby"] = f"{name} has no question about a fact that was not trained on"
 
-    def add_written(self, file: TrainingFile | None, base: Engine) -> None:
+    def add_written(self, file: QuestionFile | None, base: Engine, grader: Grader) -> None:
         if not (file and file.facts):
             self.not_measured["kept_nearby"] = "there is no --holdout, and no question in --data to write more like"
             return
-        steady = steady_questions(base, file.facts, self.most, _PURPOSE, file.known)
+        steady = steady_questions(base, file.facts, self.most, _PURPOSE, self.facts_of("kept_in_file"), grader)
         for fact in without_questions(steady, file.everything)[: self.most]:
-            self._add("kept_nearby", fact)
+            self.items.append(Item("kept_nearby", fact))
         self.nearby_is_written = True
         count = len(self.facts_of("kept_nearby"))
         if not count:
@@ -117,26 +128,47 @@ class Questions:
         elif count < _FEW:
             self.warnings.append(
                 f"The base model wrote only {count} questions that it answers steadily, so kept_nearby says little. "
-                "Give --holdout, or a larger --sample."
+                "Give --holdout."
             )
 
     def add_general(self, facts: Sequence[Fact], sources: Sequence[str]) -> None:
         for fact in facts[: self.most]:
-            self._add("kept_general", fact)
+            self.items.append(Item("kept_general", fact))
         if self.facts_of("kept_general"):
             self.notes.append(f"The general questions are from {', '.join(sources)}.")
         else:
             self.not_measured["kept_general"] = "every general question is of a kind that the file trains on"
 
     def add_invented(self, like: Sequence[Fact], general: Sequence[Fact]) -> None:
-        """Half as many as in the other measures, since the share is seldom near a half."""
-        count = max(self.most // 2, 1)
+        """Fewer than in the other measures, since the share is seldom near a half, and decides no verdict."""
+        count = min(max(self.most // 2, 1), _MOST_INVENTED)
         invented = invented_questions(like, count, _PURPOSE) or invented_questions(general, count, _PURPOSE)
         self.items += [Item("made_up", fact) for fact in invented]
         if not invented:
             self.not_measured["made_up"] = "no question has a subject that an invented one could replace"
 
-    def _add(self, measure: QuestionSet, fact: Fact, unknown_spans: Sequence[tuple[int, int]] = ()) -> None:
-        claims = self.boilerplate.removed_from(claims_of(fact, unknown_spans), fact) if is_long(fact) else []
-        if claims or not is_long(fact):
-            self.items.append(Item(measure, fact, claims))
+    def add_requests(self) -> None:
+        self.items += [Item("kept_skills", skill.fact, skill) for skill in shipped_skills()[: self.most]]
+        self.items += [Item("chat", Fact(question=request, answers=(ABSTENTION,))) for request in CHAT[: self.most]]
+
+
+def rows_for(asked: Sequence[Fact], file: QuestionFile | None) -> list[Fact]:
+    """The row of the file that shares most words with each question and its answer. With no file, that is the row."""
+    if not (file and file.facts):
+        return list(asked)
+    own = set(file.facts)
+    rows = [] if own.issuperset(asked) else [(row, _words(row)) for row in file.facts]
+
+    def nearest(words: set[str]) -> Fact:
+        return max(rows, key=lambda row: (len(words & row[1]), -len(row[1])))[0]
+
+    return [fact if fact in own else nearest(_words(fact)) for fact in asked]
+
+
+def _words(fact: Fact) -> set[str]:
+    return set(keys_of(f"{fact.question} {fact.answer_text}"))
+
+
+def _is_to_be_kept(finding: Finding) -> bool:
+    """A fact that is Known only by luck has yet to be learned, unless the user has said that it is known."""
+    return finding.label == "known" and (finding.corrected_from is not None or not finding.lucky)

@@ -7,7 +7,7 @@ from pathlib import Path
 from factgap.analysis.checks.records import Measure
 from factgap.analysis.checks.tasks import task_measures
 from factgap.checking.models import Checked
-from factgap.study import Study
+from factgap.job import JobSettings
 from factgap_core.engines.specs import ModelSpec
 from factgap_core.errors import FactgapError
 from factgap_core.families import CUSTOM
@@ -16,14 +16,14 @@ from factgap_core.storage import digest, file_digest
 from factgap_core.workspace import Workspace
 from lm_eval_tasks import foreign
 from lm_eval_tasks.catalogue import spec_of
-from lm_eval_tasks.evaluate import Assignment, Job
+from lm_eval_tasks.evaluate import Assignment, Job, run_job
 
 
 @dataclass(frozen=True)
 class Tasks:
     names: Sequence[str]
     limit: int | None
-    study: Study
+    settings: JobSettings
     out: Workspace
     splits: Sequence[Workspace]
     """A task of factgap's takes the first of these that serves it, or else the shipped split, for every model."""
@@ -32,8 +32,8 @@ class Tasks:
         """Before any slow work."""
         for task in self.names:
             if foreign.is_foreign(task):
-                foreign.check_name(task, self.study.evaluation.include_path)
-                foreign.check_loads(task, self.study.evaluation.include_path)
+                foreign.check_name(task, self.settings.evaluation.include_path)
+                foreign.check_loads(task, self.settings.evaluation.include_path)
             elif spec_of(task).family == CUSTOM and not self._split_for(task):
                 raise FactgapError(f"{task} asks the facts of a split.", "Name that split's folder with --labels.")
 
@@ -46,21 +46,20 @@ class Tasks:
             if not (folder.is_dir() and find_logs(folder))
         )
         if assignments:
-            from factgap.scoring import run_job
-            from factgap_core.engines.loading import gpus_for_one_copy
+            from factgap_core.engines.models.loading import gpus_for_one_copy
 
             job = Job(
                 model=model.spec.model if isinstance(model.spec, ModelSpec) else model.name,
                 server=None if isinstance(model.spec, ModelSpec) else model.spec.endpoint,
                 backend="factgap",
-                gpus=gpus_for_one_copy(model.spec.model, self.study.precision)
+                gpus=gpus_for_one_copy(model.spec.model, self.settings.precision)
                 if isinstance(model.spec, ModelSpec)
                 else 1,
-                precision=self.study.precision,
+                precision=self.settings.precision,
                 chat_template=chat_template,
-                batch_size=self.study.evaluation.batch_size,
+                batch_size=self.settings.evaluation.batch_size,
                 workspace=self.out.root,
-                include_path=self.study.evaluation.include_path,
+                include_path=self.settings.evaluation.include_path,
                 assignments=assignments,
             )
             run_job(job)
@@ -83,7 +82,7 @@ class Tasks:
 
     def _definition(self, task: str) -> list[object]:
         if foreign.is_foreign(task):
-            return [task, self.limit, foreign.definition(task, self.study.evaluation.include_path)]
+            return [task, self.limit, foreign.definition(task, self.settings.evaluation.include_path)]
         split = self._split_for(task)
         files = (
             [split.split_file, split.labels_file, split.demonstrations_file, split.pool_file("test")] if split else []

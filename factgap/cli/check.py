@@ -1,6 +1,5 @@
 """`factgap check`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -17,8 +16,7 @@ from factgap.cli.file_options import (
     file_settings,
     one_or_several,
 )
-from factgap.cli.options import Overrides, RayAddress, Workers
-from factgap.cli.split import GATE_FAILED
+from factgap.cli.options import Judge, JudgeUrl, Overrides, RayAddress, Workers, judge_of
 from factgap_core.model_flags import MODEL_HELP, Revision, TrustRemoteCode, refuse_revision_on_a_server
 from factgap_core.model_names import with_revision
 
@@ -32,19 +30,28 @@ def check(
     data: Annotated[
         list[str] | None, typer.Option(help="What it was trained on: files, a glob, a folder or a Hub data set.")
     ] = None,
+    questions: Annotated[
+        list[str] | None, typer.Option(help="Your own test of the new facts, which then decides what was learned.")
+    ] = None,
     holdout: Annotated[
         list[str] | None, typer.Option(help="Questions of the same kinds that it was not trained on. May repeat.")
     ] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The folder of a `factgap split`, whose labels are reused.")
+        Path | None, typer.Option(metavar="DIR", help="The folder of a `factgap split`, whose labels choose the rows.")
     ] = None,
     general: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A source of general questions: common, cities, eq, popqa, mmlu or a file."),
+        typer.Option(
+            metavar="NAME", help="General questions: common (the default), cities, eq, popqa, mmlu or a file."
+        ),
     ] = None,
     sample: Annotated[int, typer.Option(metavar="N", help="The most questions to take from each source.")] = 400,
     prompt: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The prompt in which it was trained, with {question} in it.")
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="The prompt in which it was trained, with {question} in it. It replaces the chat template.",
+        ),
     ] = None,
     max_forgotten: Annotated[
         float | None,
@@ -63,6 +70,8 @@ def check(
     ] = None,
     writer: Annotated[str | None, typer.Option(help="A stronger model than the base, to reword questions.")] = None,
     writer_server: Annotated[str | None, typer.Option(help="The URL of the writer's server.")] = None,
+    judge: Judge = None,
+    judge_url: JudgeUrl = None,
     revision: Revision = None,
     trust_remote_code: TrustRemoteCode = False,
     workers: Workers = None,
@@ -78,26 +87,25 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print check.json.")] = False,
     overrides: Overrides = None,
 ) -> None:
-    """Find what a fine-tune learned, what it forgot, and whether it makes more things up."""
+    """Say whether a fine-tune is fit to use: what it learned, what it forgot, and what it makes up."""
     for name in more_data or []:
         if not (data and Path(name).is_file()):
             raise typer.BadParameter(f"{name} follows no flag, and is not a file for --data. Repeat --model for each.")
-        if holdout:
-            raise typer.BadParameter(
-                f"{name} may belong to --data or to --holdout. Repeat the flag, or quote the glob."
-            )
+        if holdout or questions:
+            other = "--holdout" if holdout else "--questions"
+            raise typer.BadParameter(f"{name} may belong to --data or to {other}. Repeat the flag, or quote the glob.")
     refuse_revision_on_a_server(revision, server)
-    from factgap.analysis.checks.display import show
-    from factgap.analysis.checks.gates import verdict_in_words
+    from factgap.analysis.checks.display import for_terminal
     from factgap.checking import check as job
-    from factgap.grid import parse_overrides
-    from factgap_core.storage import to_json
+    from factgap.cli.printer import GATE_FAILED, Result, end
+    from factgap.settings import parse_overrides
 
     result = job.check(
         [with_revision(name, revision) for name in model],
         one_or_several([*data, *(more_data or [])]) if data else None,
         out,
         base=base,
+        questions=one_or_several(questions) if questions else None,
         holdout=one_or_several(holdout) if holdout else None,
         holdout_split=holdout_split,
         labels=labels,
@@ -106,6 +114,7 @@ def check(
         prompt=prompt and prompt.replace("\\n", "\n"),
         writer=writer,
         writer_server=writer_server,
+        judge=judge_of(judge, judge_url),
         server=server,
         base_server=base_server,
         tasks=tasks or (),
@@ -118,13 +127,4 @@ def check(
         overrides=parse_overrides(overrides or []),
         **file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header),
     )
-    if as_json:
-        print(to_json(result, indent=2))
-        for warning in result.warnings:
-            print(warning, file=sys.stderr)
-    else:
-        show(result)
-    for gate in result.gates:
-        print(verdict_in_words(gate), file=sys.stderr)
-    if result.passed is False:
-        raise typer.Exit(GATE_FAILED)
+    end(Result(for_terminal(result), result, GATE_FAILED if result.passed is False else 0), as_json)

@@ -17,18 +17,17 @@ def compare(
 ) -> None:
     """Compare two lm_eval runs question by question, with a 95% interval for A − B on each task and metric."""
     from factgap.analysis import compare as comparing
-    from factgap.analysis.selection_runs import selection_tables
-    from factgap.analysis.terminal import print_table
-    from factgap_core.storage import to_json
+    from factgap.analysis.selection import selection_tables
+    from factgap.cli.printer import Result, end
 
     if more and not audit:
         raise FactgapError("A comparison is of two runs.", "Name two, or add --audit to rank several.")
     if audit and as_json:
         raise FactgapError("--audit prints tables only.", "Leave out --json, or compare each pair with it.")
     if audit:
-        for table in selection_tables([a, b, *(more or [])]):
-            print_table(table)
+        result = Result(selection_tables([a, b, *(more or [])]))
     elif as_json:
-        print(to_json(comparing.compare(a, b), indent=2))
+        result = Result(document=comparing.compare(a, b))
     else:
-        print_table(comparing.comparison_table(a, b))
+        result = Result([comparing.comparison_table(a, b)])
+    end(result, as_json)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from factgap.cli.options import Overrides, ReportAsJson
+from factgap.cli.report import end_with_report
 
 
 def demo(
@@ -14,8 +15,7 @@ def demo(
     overrides: Overrides = None,
 ) -> None:
     """Run a whole small study: SmolLM2-135M on cities and their countries, from GeoNames."""
-    from factgap.analysis.report import show
-    from factgap.grid import parse_overrides
-    from factgap.runner import run_demo
+    from factgap.settings import parse_overrides
+    from factgap.study.runner import run_demo
 
-    show(run_demo(out, parse_overrides(overrides or [])), as_json)
+    end_with_report(run_demo(out, parse_overrides(overrides or [])), as_json)

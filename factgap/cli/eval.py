@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from factgap.cli.options import Overrides, ReportAsJson
+from factgap.cli.report import end_with_report
 from factgap_core.model_flags import TrustRemoteCode
 from factgap_core.model_names import trusting_remote_code
 
@@ -17,9 +18,8 @@ def evaluate(
     trust_remote_code: TrustRemoteCode = False,
 ) -> None:
     """Score a study's checkpoints with lm-eval, and report. Nothing is split or trained."""
-    from factgap import runner
-    from factgap.analysis.report import show
-    from factgap.grid import parse_overrides
+    from factgap.settings import parse_overrides
+    from factgap.study import runner
 
     with trusting_remote_code(trust_remote_code):
-        show(runner.evaluate(folder, parse_overrides(overrides or [])), as_json)
+        end_with_report(runner.evaluate(folder, parse_overrides(overrides or [])), as_json)

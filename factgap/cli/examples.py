@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-import typer
-
 
 def examples() -> None:
     """Copy the files that the manual's commands use into ./examples. A file that is there is left as it is."""
+    from factgap.cli.printer import Result, end
     from factgap.shipped_files import copy_out
 
-    for copy in copy_out("examples", "*.jsonl", Path("examples")):
-        typer.echo(copy)
+    end(Result(map(str, copy_out("examples", "*.jsonl", Path("examples")))))

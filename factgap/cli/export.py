@@ -22,12 +22,13 @@ def export(
     ] = None,
 ) -> None:
     """Write a checkpoint with its model card for leaderboards, and print the lm_eval command for their tasks."""
+    from factgap.cli.printer import Result, end
     from factgap.training import export as exporting
     from factgap_core.progress import log
 
     if push is not None:
         exporting.check_repository(push)
-    typer.echo(exporting.export(checkpoint, out, results or (), with_questions))
+    end(Result([exporting.export(checkpoint, out, results or (), with_questions)]))  # before an upload, which may fail
     if push is not None:
         log.info("Uploading to %s.", push)
-        typer.echo(exporting.push(out, push))
+        end(Result([exporting.push(out, push)]))

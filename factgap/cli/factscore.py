@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from factgap.cli.file_options import Encoding
+from factgap.cli.options import Judge, JudgeUrl, model_of
 from factgap_core.errors import FactgapError
 
 if TYPE_CHECKING:
@@ -25,8 +26,6 @@ _VERDICT_KEYS = ["supported", "probability", "error", "judge"]
 
 app = typer.Typer(cls=_ScoreByDefault, help="Score long-form answers by FActScore, or verify claims against evidence.")
 
-Judge = Annotated[str | None, typer.Option(help="A local entailment model, or a model's name at --judge-url.")]
-JudgeUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible server that judges.")]
 KeyVariable = Annotated[str, typer.Option(help="The environment variable that holds the servers' key.")]
 Concurrency = Annotated[int, typer.Option(min=1, help="Requests open at once on a server.")]
 Threshold = Annotated[float | None, typer.Option(help="The probability from which a local judge says supported.")]
@@ -59,7 +58,8 @@ def score(
     encoding: Encoding = None,
 ) -> None:
     """Score each response by the share of its atomic facts that its topic's page supports."""
-    from factgap_core.storage import to_json, write_json
+    from factgap.cli.printer import ERROR, Result, end, in_columns
+    from factgap_core.storage import write_json
     from factscore_ext.rows import read_rows
 
     _check_output(out, _holds_scores, file, knowledge)
@@ -70,8 +70,8 @@ def score(
     server = {"key_variable": key_variable, "concurrency": concurrency}
     scorer = _scorer(
         cache,
-        splitter=_model("splitter", splitter, splitter_url, server),
-        judge=_model("judge", judge, judge_url, server),
+        splitter=model_of("splitter", splitter, splitter_url, server),
+        judge=model_of("judge", judge, judge_url, server),
         retriever=retriever,
         knowledge=knowledge,
         passages=passages,
@@ -80,11 +80,12 @@ def score(
         encoding=encoding,
     )
     result = scorer.score(responses, skip_missing=skip_missing)
-    print(to_json(result, indent=2) if as_json else _summary(result))
     if out:
         write_json(out, result)
-    if result.failed and not result.scored:
-        raise typer.Exit(1)
+    end(
+        Result(in_columns(_summary(result).items()), result, ERROR if result.failed and not result.scored else 0),
+        as_json,
+    )
 
 
 @app.command()
@@ -100,6 +101,7 @@ def verify(
     encoding: Encoding = None,
 ) -> None:
     """Print each row with `supported`: true, false, or null with an `error`."""
+    from factgap.cli.printer import ERROR, Result, end
     from factgap_core.storage import to_json, write_jsonl
     from factscore_ext.rows import read_rows
 
@@ -107,7 +109,7 @@ def verify(
     rows = list(read_rows(file, encoding))
     pairs = [(row.text("claim"), row.texts("evidence")) for row in rows]
     server = {"key_variable": key_variable, "concurrency": concurrency}
-    scorer = _scorer(cache, judge=_model("judge", judge, judge_url, server), threshold=threshold)
+    scorer = _scorer(cache, judge=model_of("judge", judge, judge_url, server), threshold=threshold)
     verdicts = scorer.verify(pairs)
     judged = [
         {key: value for key, value in row.fields.items() if key not in _VERDICT_KEYS}
@@ -117,25 +119,8 @@ def verify(
     ]
     if out:
         write_jsonl(out, judged)
-    else:
-        print(*map(to_json, judged), sep="\n")
-    if all(verdict.supported is None for verdict in verdicts):
-        raise typer.Exit(1)
-
-
-def _model(role: str, name: str | None, url: str | None, server: dict[str, Any]) -> Any:
-    from pydantic import ValidationError
-
-    from factgap_core.protocol import Endpoint
-
-    if url is None:
-        return name
-    if name is None:
-        raise FactgapError(f"--{role}-url names a server, but no model.", f"Add --{role} with the model's name there.")
-    try:
-        return Endpoint(url=url, model=name, **server)
-    except ValidationError as error:
-        raise FactgapError(f"--{role}-url cannot be used: {error.errors()[0]['msg']}.", "Correct it.") from None
+    status = ERROR if all(verdict.supported is None for verdict in verdicts) else 0
+    end(Result([] if out else map(to_json, judged), status=status))
 
 
 def _scorer(cache: Path | None, **settings: Any) -> "FactScorer":
@@ -183,13 +168,13 @@ def _is_page_in(file: Path, folder: Path) -> bool:
     return file.suffix.lower() in (".txt", ".md") and folder.resolve() in file.resolve().parents
 
 
-def _summary(result: "FactScore") -> str:
+def _summary(result: "FactScore") -> dict[str, str]:
     def number(value: float | None, form: str) -> str:
         return "none" if value is None else format(value, form)
 
     method = result.method
     interval = "" if result.score is None else f" (95% interval {result.ci_low:.3f} to {result.ci_high:.3f})"
-    lines = {
+    return {
         "FActScore": number(result.score, ".3f") + interval,
         "responses": f"{result.scored} scored, {result.abstained} abstained, {result.skipped} skipped, "
         f"{result.failed} failed",
@@ -203,4 +188,3 @@ def _summary(result: "FactScore") -> str:
         "method version": str(method.version),
         "length penalty": f"gamma {method.gamma:g}" if method.gamma else "off",
     }
-    return "\n".join(f"{label:<20}{value}" for label, value in lines.items())

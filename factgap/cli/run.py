@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from factgap.cli.options import Overrides, RayAddress, ReportAsJson, Workers
+from factgap.cli.report import end_with_report
 from factgap_core.errors import FactgapError
 from factgap_core.model_flags import TrustRemoteCode
 
@@ -22,15 +23,17 @@ def run(
     ray_address: RayAddress = None,
 ) -> None:
     """Split, train, score and report. A rerun does only what is missing or stale."""
-    from factgap import runner
-    from factgap.analysis.report import show
-    from factgap.dry_run import show as show_dry_run
-    from factgap.grid import parse_overrides, read_grid
+    from factgap.settings import parse_overrides
+    from factgap.study import runner
+    from factgap.study.grid import read_grid
 
     if dry_run and as_json:
         raise FactgapError("--dry-run prints tables only.", "Leave out --json.")
     if dry_run:
-        show_dry_run(read_grid(study, out, parse_overrides(overrides or [])), cell)
+        from factgap.cli.printer import Result, end
+        from factgap.study.dry_run import stages_and_costs
+
+        end(Result(stages_and_costs(read_grid(study, out, parse_overrides(overrides or [])), cell)))
     else:
         settings = parse_overrides(overrides or [])
         report = runner.run(
@@ -42,4 +45,4 @@ def run(
             workers=workers,
             ray_address=ray_address,
         )
-        show(report, as_json)
+        end_with_report(report, as_json)

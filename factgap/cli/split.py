@@ -1,6 +1,5 @@
 """`factgap split`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -18,7 +17,7 @@ from factgap.cli.file_options import (
     file_settings,
     one_or_several,
 )
-from factgap.cli.options import Overrides, RayAddress, Workers
+from factgap.cli.options import Judge, JudgeUrl, Overrides, RayAddress, Workers, judge_of
 from factgap_core.errors import FactgapError
 from factgap_core.model_flags import MODEL_HELP, Revision, TrustRemoteCode, refuse_revision_on_a_server
 from factgap_core.model_names import with_revision
@@ -26,15 +25,12 @@ from factgap_core.model_names import with_revision
 if TYPE_CHECKING:
     from factgap.audit.summary import Summary
 
-GATE_FAILED = 3
-"""The exit status. 1 is an error, and 2 a wrong command line."""
-
 
 def split(
     data: Annotated[list[str], typer.Option(help=f"{DATA_HELP} May repeat.")],
     model: Annotated[str | None, typer.Option(help=f"{MODEL_HELP} With --server, its name there.")] = None,
     out: Annotated[
-        Path | None, typer.Option(help="The folder for labels.jsonl, known.*, unknown.* and better.*.")
+        Path | None, typer.Option(help="The folder for the labels, the rows of each label and the summary.")
     ] = None,
     dry_run: Annotated[
         bool,
@@ -47,16 +43,18 @@ def split(
     # A shell turns `--data *.csv` into one flag and several bare names.
     more_data: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     cap_unknown: Annotated[
-        float, typer.Option(metavar="SHARE", help="Keep Unknown rows in the better file, up to this share.")
-    ] = 0,
+        float | None,
+        typer.Option(metavar="SHARE", help="Also write better.*, with at most this share of Unknown rows."),
+    ] = None,
     abstain: Annotated[
-        bool, typer.Option("--abstain", help='Answer Unknown rows "I don\'t know" instead of dropping them.')
+        bool, typer.Option("--abstain", help='Also write better.*, in which Unknown rows answer "I don\'t know".')
     ] = False,
     sample: Annotated[int | None, typer.Option(metavar="N", help="Estimate the share from N random rows.")] = None,
     max_unknown: Annotated[
         float | None,
         typer.Option(
-            metavar="SHARE", help="Exit with status 3 if more than this share is Unknown, or no row could be checked."
+            metavar="SHARE",
+            help="Exit with status 3 if more than this share is Unknown or lucky, or no row could be checked.",
         ),
     ] = None,
     keep_where: Annotated[
@@ -76,9 +74,9 @@ def split(
             metavar="FILE", help="Corrected labels, from summary.html. By default, corrections.jsonl in --out."
         ),
     ] = None,
-    lenient: Annotated[
-        bool, typer.Option("--lenient", help="Also let a judge accept short answers, which knows synonyms.")
-    ] = False,
+    judge: Judge = None,
+    judge_url: JudgeUrl = None,
+    lenient: Annotated[bool, typer.Option("--lenient", help="Let a judge accept other words: the default.")] = False,
     exact: Annotated[
         bool, typer.Option("--exact", help="Accept no short answer in other words, as the paper's probe does.")
     ] = False,
@@ -101,7 +99,7 @@ def split(
     workers: Workers = None,
     ray_address: RayAddress = None,
 ) -> None:
-    """Label each row Known or Unknown to a model, and write a better file to train on."""
+    """Find the rows of a file that a model does not know."""
     for flag, value in {"--model": model, "--out": out}.items():
         if value is None and not dry_run:
             raise typer.BadParameter("It is missing, and only --dry-run does without it.", param_hint=flag)
@@ -113,11 +111,12 @@ def split(
         if not Path(name).exists():
             raise typer.BadParameter(f"{name} follows no flag, and is not a file for --data.")
     refuse_revision_on_a_server(revision, server)
+    from factgap import api
+    from factgap.analysis.blocks import Line, Remark
     from factgap.audit import display
     from factgap.audit import dry_run as planning
-    from factgap.audit import split as audit
-    from factgap.grid import merged, parse_overrides
-    from factgap_core.storage import to_json
+    from factgap.cli.printer import GATE_FAILED, Result, end
+    from factgap.settings import merged, parse_overrides
 
     probe: dict[str, Any] = {"full": full} | ({"server": {"url": server, "model": model or ""}} if server else {})
     rows, name = one_or_several([*data, *(more_data or [])]), with_revision(model, revision) if model else ""
@@ -125,6 +124,7 @@ def split(
         "sample": sample,
         "cap_unknown": cap_unknown,
         "abstain": abstain,
+        "judge": judge_of(judge, judge_url),
         "lenient": lenient,
         "exact": exact,
         "keep_where": keep_where,
@@ -139,27 +139,24 @@ def split(
         **file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header),
     }
     if dry_run:
-        plan = audit.split(name, rows, out, dry_run=True, **options)
-        if as_json:
-            print(to_json(plan, indent=2))
-        else:
-            planning.show(plan)
+        plan = api.split(name, rows, out, dry_run=True, **options)
+        end(Result(planning.for_terminal(plan), plan), as_json)
         return
-    summary = audit.split(name, rows, out, return_findings=False, **options).summary
-    if as_json:
-        print(to_json(summary, indent=2))
-    else:
-        display.show(summary)
-        if out and not summary.page:
-            print(f"The labels are in {out / 'labels.jsonl'}.")
+    summary = api.split(name, rows, out, return_findings=False, **options).summary
+    shown, failed = list(display.for_terminal(summary)), False
+    if out and not summary.page:
+        shown.append(Line(f"The labels are in {out / 'labels.jsonl'}."))
     if max_unknown is not None:
-        _gate(summary, max_unknown)
+        failed, verdict = _gate(summary, max_unknown)
+        shown.append(Remark(verdict, style=""))
+    end(Result(shown, summary, GATE_FAILED if failed else 0), as_json)
 
 
-def _gate(summary: "Summary", max_unknown: float) -> None:
-    """Says what was and was not checked, whether or not the gate is passed. Protected rows do not count against it."""
+def _gate(summary: "Summary", max_unknown: float) -> tuple[bool, str]:
+    """Whether it failed, and in words what was and was not checked. Protected rows do not count against it."""
     checked = summary.known + summary.unknown
-    share = (summary.unknown - summary.protected) / checked if checked else None
+    not_known, protected = summary.unknown + (summary.lucky or 0), summary.protected + summary.protected_lucky
+    share = (not_known - protected) / checked if checked else None
     unchecked = summary.skipped + summary.malformed
     rows = f"{checked + unchecked:,} {'sampled ' if summary.sampled else ''}rows"
     causes = f"{summary.skipped:,} skipped, {summary.malformed:,} malformed"
@@ -168,9 +165,8 @@ def _gate(summary: "Summary", max_unknown: float) -> None:
     if share is None:
         verdict = f"No row was checked, so {limit} fails. labels.jsonl says why each was skipped."
     else:
-        verdict = f"{share:.1%} of the labelled rows are Unknown, {'over' if failed else 'within'} {limit}."
-    if summary.protected:
-        verdict += f" Unknown rows that --keep-where protects are not counted as such: {summary.protected:,}."
-    print(verdict, coverage, file=sys.stderr)
-    if failed:
-        raise typer.Exit(GATE_FAILED)
+        kinds = "Unknown or Known only by luck" if summary.lucky else "Unknown"
+        verdict = f"{share:.1%} of the labelled rows are {kinds}, {'over' if failed else 'within'} {limit}."
+    if protected:
+        verdict += f" Rows that --keep-where protects are not counted as such: {protected:,}."
+    return failed, f"{verdict} {coverage}"

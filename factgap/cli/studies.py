@@ -16,8 +16,8 @@ def studies(
     ] = None,
 ) -> None:
     """List the study files that come with factgap. `factgap run` takes their names."""
-    from factgap.shipped_files import copy_out
-    from factgap.shipped_studies import STUDY_FILES, shipped_studies, short_name
+    from factgap.cli.printer import Result, end, in_columns
+    from factgap.shipped_files import STUDY_FILES, copy_out, shipped_studies, short_name
 
     shipped = shipped_studies()
     if name is not None and copy is not None:
@@ -27,11 +27,12 @@ def studies(
     if name is not None:
         if short_name(name) not in shipped:
             raise FactgapError(f"factgap ships no study named {name}.", f"Choose from {', '.join(shipped)}.")
-        typer.echo(shipped[short_name(name)].read_text(encoding="utf-8"), nl=False)
+        end(Result([shipped[short_name(name)].read_text(encoding="utf-8").removesuffix("\n")]))
     elif copy is not None:
-        for written in copy_out("studies", STUDY_FILES, copy):
-            typer.echo(written)
+        end(Result(map(str, copy_out("studies", STUDY_FILES, copy))))
     else:
-        for short, file in shipped.items():
-            opening_comment = file.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
-            typer.echo(f"{short:<22}{opening_comment}")
+        end(Result(in_columns((short, _opening_comment(file)) for short, file in shipped.items())))
+
+
+def _opening_comment(file: Path) -> str:
+    return file.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")

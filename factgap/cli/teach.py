@@ -1,6 +1,5 @@
 """`factgap teach`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +16,7 @@ from factgap.cli.file_options import (
     file_settings,
     one_or_several,
 )
-from factgap.cli.options import Overrides, RayAddress, Workers
+from factgap.cli.options import Judge, JudgeUrl, Overrides, RayAddress, Workers, judge_of
 from factgap_core.model_flags import MODEL_HELP, Revision, TrustRemoteCode, refuse_revision_on_a_server
 from factgap_core.model_names import with_revision
 
@@ -47,6 +46,8 @@ def teach(
     writer: Annotated[str | None, typer.Option(help="A stronger model, to reword questions.")] = None,
     writer_server: Annotated[str | None, typer.Option(help="The URL of the writer's server.")] = None,
     server: Annotated[str | None, typer.Option(help="The URL of an OpenAI-compatible server with the model.")] = None,
+    judge: Judge = None,
+    judge_url: JudgeUrl = None,
     revision: Revision = None,
     trust_remote_code: TrustRemoteCode = False,
     workers: Workers = None,
@@ -68,12 +69,12 @@ def teach(
         if anchors or holdout:
             raise typer.BadParameter(f"{name} may belong to several flags. Repeat its flag, or quote the glob.")
     refuse_revision_on_a_server(revision, server)
-    from factgap.grid import parse_overrides
-    from factgap.teaching import teach as job
-    from factgap.teaching.display import cautions, show
-    from factgap_core.storage import to_json
+    from factgap import api
+    from factgap.cli.printer import Result, end
+    from factgap.settings import parse_overrides
+    from factgap.teaching.display import for_terminal
 
-    taught = job.teach(
+    taught = api.teach(
         with_revision(model, revision),
         one_or_several([*data, *(more_data or [])]),
         out,
@@ -85,6 +86,7 @@ def teach(
         abstain=abstain,
         writer=writer,
         writer_server=writer_server,
+        judge=judge_of(judge, judge_url),
         server=server,
         trust_remote_code=trust_remote_code,
         workers=workers,
@@ -92,9 +94,4 @@ def teach(
         overrides=parse_overrides(overrides or []),
         **file_settings(column, sheet, split, subset, skip_malformed, encoding, no_header),
     )
-    if as_json:
-        print(to_json(taught, indent=2))
-        for caution in cautions(taught):
-            print(caution, file=sys.stderr)
-    else:
-        show(taught)
+    end(Result(for_terminal(taught), taught), as_json)

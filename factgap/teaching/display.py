@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from factgap.analysis.blocks import Section, Table
+from factgap.analysis.blocks import Line, Remark, Section, Shown, Table
 from factgap.analysis.report.page import render_page
-from factgap.analysis.terminal import console, plain, print_table
 from factgap.audit.display import AFTER_TRAINING, first_rows, shortened
 from factgap.teaching.summary import FILE, Taught
 from factgap_core import added
@@ -22,7 +21,8 @@ _MOST_ON_THE_PAGE = 2000
 
 
 def headline(taught: Taught) -> str:
-    knows = f"{taught.model} does not know {taught.unknown:,} of the {taught.rows:,} rows of {taught.data}."
+    knows = f"{taught.model} does not know {taught.unknown:,} of the {taught.rows:,} rows of {taught.data}"
+    knows += f", and knows {taught.lucky:,} more only by luck." if taught.lucky else "."
     has = f"{taught.path or 'The teaching file'} has all of them"
     return f"{knows} {has}, and {f'{taught.added:,} more' if taught.added else 'no more'}."
 
@@ -51,33 +51,33 @@ def cautions(taught: Taught) -> list[str]:
 
 
 def risks(taught: Taught) -> Table:
-    header = ["Kind of question", "Risk", "Known", "by luck", "Unknown", "Anchor rows", "their facts", "Rewordings"]
+    header = ["Kind of question", "Risk", "Answered", "Lucky", "Unknown", "Anchor rows", "their facts", "Rewordings"]
     rows = [
         [shortened(one.kind or "(others)", 70), one.risk, *(f"{n:,}" for n in counts)]
         for one in taught.kinds
-        for counts in [(one.known, one.lucky, one.unknown, one.anchors, one.anchor_facts, one.rewordings)]
+        for counts in [(one.known - one.lucky, one.lucky, one.unknown, one.anchors, one.anchor_facts, one.rewordings)]
     ]
     note = "The risk is to other questions of that kind, if the file is trained on as it is."
     if any(one.lucky and one.unknown for one in taught.kinds):
-        note += " A row is Known by luck if only an unlikely sample was right. It is taught like an Unknown one."
+        note += " A lucky row is Known, but not answered when it is asked once. It is taught like an Unknown one."
     return Table("kinds", "The risk for each kind of question", header, rows, note=note)
 
 
-def show(taught: Taught) -> None:
-    """On standard output. The last line is the command that checks the fine-tune."""
-    out = console()
-    out.print(plain(headline(taught), "bold"), soft_wrap=True)
-    for reason in reasons(taught):
-        out.print(plain(f"- {reason}"), soft_wrap=True)
-    out.print()
+def for_terminal(taught: Taught) -> Iterator[Shown]:
+    """The last line is the command that checks the fine-tune."""
+    yield Line(headline(taught), "bold")
+    yield from (Line(f"- {reason}") for reason in reasons(taught))
+    yield Line()
     if taught.kinds:
-        print_table(first_rows(risks(taught), 12, f"in {FILE}"))
-    lines = [(text, "yellow") for text in cautions(taught)]
-    lines += [(f"The added rows are listed in {taught.page}.", "")] * bool(taught.page and taught.added)
-    lines += [(f"{_TO_COMPARE} {taught.cost_command}", "")] * bool(taught.cost_command)
-    lines += [(AFTER_TRAINING, ""), (taught.check_command, "bold")] if taught.check_command else []
-    for text, style in lines:
-        out.print(plain(text, style), soft_wrap=True)
+        yield first_rows(risks(taught), 12, f"in {FILE}")
+    yield from map(Remark, cautions(taught))
+    if taught.page and taught.added:
+        yield Line(f"The added rows are listed in {taught.page}.")
+    if taught.cost_command:
+        yield Line(f"{_TO_COMPARE} {taught.cost_command}")
+    if taught.check_command:
+        yield Line(AFTER_TRAINING)
+        yield Line(taught.check_command, "bold")
 
 
 def page(taught: Taught) -> str:

@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-from factgap.describing import describe_file_split
-from factgap.splitting.labelling import Labeller
+from factgap.splitting.labelling import label_turns
 from factgap.splitting.questions.subjects import shared_templates, subject_under, with_subjects
-from factgap.splitting.teaching.additions import Material, is_lucky
+from factgap.splitting.settings import Asking
+from factgap.splitting.teaching.additions import Material
 from factgap.splitting.turns.grouping import group_of
-from factgap.study import Study
-from factgap_core.data import rows_in_memory
-from factgap_core.data.files import FactFile
-from factgap_core.data.source import Pools
+from factgap.splitting.turns.luck import is_lucky
 from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, by_relation, shuffled
+from factgap_core.files import FactFile
 
 _TOKEN_COLUMNS = {"input_ids", "token_ids"}
 _LABELLED_FOR_EACH = 4
@@ -68,7 +66,7 @@ def in_the_kinds_of(own: Sequence[Fact], facts: Sequence[Fact]) -> list[Fact]:
     return with_subjects(list(map(placed, facts)))
 
 
-def known_among(offered: Sequence[Fact], material: Material, study: Study, store: Store) -> list[Fact]:
+def known_among(offered: Sequence[Fact], material: Material, asking: Asking, store: Store) -> list[Fact]:
     """Those of the file's kinds that the model knows. Any other would be one more Unknown fact, and do harm."""
     kinds = by_relation(shuffled(offered, "anchors"))
     asked = [
@@ -79,8 +77,7 @@ def known_among(offered: Sequence[Fact], material: Material, study: Study, store
     if not asked:
         return []
     examples = [*asked, *material.known, *material.unknown]
-    split = describe_file_split(study, rows_in_memory([]), examples, store, trains=False)
-    findings = Labeller(store, split, Pools([], [], [], examples=examples))(asked, "Labelling the anchors")
+    _, findings = label_turns(asking, asked, examples, store, "Labelling the anchors")
     return [
         fact
         for fact, finding in zip(asked, findings, strict=True)

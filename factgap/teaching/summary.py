@@ -24,7 +24,7 @@ class Kind(Record):
     kind: str | None
     known: int
     lucky: int
-    """How many of the Known turns are so only by a lucky sample. Beside Unknown ones, they are taught like those."""
+    """How many of the Known turns the model does not answer when asked. Beside Unknown ones, they are taught too."""
     unknown: int
     risk: Literal["high", "low", "none"]
     """To other questions of the kind, from the file as it is: high if most of it is new, low if some is Unknown."""
@@ -43,6 +43,8 @@ class Taught(Record):
     rows: int
     """The user's."""
     known: int
+    lucky: int = 0
+    """How many of the Known rows the model does not answer when it is asked once."""
     unknown: int
     skipped: int
     added: int

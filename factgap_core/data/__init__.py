@@ -9,15 +9,15 @@ from typing import Any
 from pydantic import ValidationError
 
 from factgap_core.data import cities, entity_questions, mmlu, popqa, wikibios
-from factgap_core.data.files import Data, FactFile, Turn
-from factgap_core.data.files.formats import is_hub_name
-from factgap_core.data.files.several import is_glob, matching_files
-from factgap_core.data.files.stream import RowStream
 from factgap_core.data.source import Source, divide
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.families import CUSTOM
 from factgap_core.file_options import FileOptions
+from factgap_core.files import Data, FactFile, Turn
+from factgap_core.files.formats import is_hub_name
+from factgap_core.files.several import is_glob, matching_files
+from factgap_core.files.stream import RowStream
 
 SOURCES = {module.SOURCE.name: module.SOURCE for module in (entity_questions, popqa, mmlu, wikibios, cities)}
 

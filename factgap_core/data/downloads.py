@@ -27,18 +27,6 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("factgap") / "data"
 
 
-def is_at_hand(name: str, repository: str | None = None, file: str = "") -> bool:
-    """Whether the data set can be read with no download. One from the Hub is looked for as that `file` of it."""
-    root = os.environ.get("FACTGAP_DATA")
-    if root:
-        return (Path(root) / name).is_dir()
-    if repository is None:
-        return (cache_folder() / name).is_dir()
-    from huggingface_hub import try_to_load_from_cache
-
-    return isinstance(try_to_load_from_cache(repository, file, repo_type="dataset"), str)
-
-
 def existing(path: Path) -> Path:
     if not path.is_file():
         raise FactgapError(f"The data set's file {path} is missing.", "Copy the whole data set; see docs/data.md.")

@@ -7,9 +7,9 @@ from typing import Any
 
 from factgap_core.facts import Fact, shuffled
 from factgap_core.families import FAMILIES, Family, Traits
-from factgap_core.matching import question_key
 from factgap_core.protocol import DataOptions
 from factgap_core.storage import digest
+from factgap_core.text.matching import question_key
 
 
 @dataclass(frozen=True)

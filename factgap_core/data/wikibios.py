@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from factgap_core.data.downloads import cache_folder
-from factgap_core.data.files.columns import Ambiguous, layout_of
-from factgap_core.data.files.json_lines import JsonLines
-from factgap_core.data.files.table import Fault
-from factgap_core.data.files.textfile import TextFile
 from factgap_core.data.source import Pools, Source, take
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, number_repeats
 from factgap_core.file_options import Columns
+from factgap_core.files.columns import Ambiguous, layout_of
+from factgap_core.files.json_lines import JsonLines
+from factgap_core.files.table import Fault
+from factgap_core.files.textfile import TextFile
 from factgap_core.protocol import DataOptions, Decoding, Templates
 
 HOME = "https://drive.google.com/drive/folders/1dJlwgG6zv8gTezYqeTt8mOst5lEzKo7T"
@@ -60,8 +60,7 @@ def read_file(path: Path) -> list[Fact]:
 
 
 def _json_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    file = TextFile(path, str(path))
-    file.show_how_it_reads()
+    file = TextFile(path, str(path), has_option=False)
     for line, fields in JsonLines(file, path.suffix).rows():
         if isinstance(fields, Fault):
             raise FactgapError(f"{path}, line {line} {fields.cause}.", fields.remedy)

@@ -10,6 +10,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+USABLE_SHARE = 0.9
+"""Of a GPU's memory. The rest goes to the driver, and to gaps between allocations."""
+RUNTIME_BYTES = 2 << 30
+"""CUDA's context, communication buffers and fragmentation."""
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 

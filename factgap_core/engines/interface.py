@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
+from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.progress import progress_bar
 from factgap_core.prompts import Limits, Message, Prompt
-from factgap_core.protocol import Decoding
+from factgap_core.protocol import SWITCHED_OFF, Decoding
 from factgap_core.storage import digest
 
 T = TypeVar("T")
@@ -151,10 +152,19 @@ class Engine(ABC):
     def identity(self) -> str:
         """A digest of what decides a reply besides its request. Concurrency, retries and devices do not."""
 
+    def identity_in(self, store: Store) -> str:
+        """The same, as this store's keys have it."""
+        return self.identity
+
     @property
     @abstractmethod
     def chat_template(self) -> bool:
         """Whether a `Prompt` is put as a conversation."""
+
+    @property
+    def thoughts(self) -> str:
+        """As in `Prompting`."""
+        return SWITCHED_OFF
 
     @abstractmethod
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, list[Reply]]]:
@@ -200,10 +210,6 @@ class Engine(ABC):
         """
         for start in range(0, len(items), most):
             yield from work(items[start : start + most], advance)
-
-    def seconds_a_request(self, request: Request) -> float | None:
-        """For an engine whose speed can only be found by trying it: the time that each such request adds."""
-        return None
 
     def replies(self, requests: Sequence[Request], description: str | None = None) -> list[list[Reply]]:
         """Each request's replies, in order, under a progress bar if there is a `description`."""

@@ -4,7 +4,7 @@ Where no fallback is possible, pyproject.toml caps the library's version. That a
 and task classes are extended by overriding their methods, `_loglikelihood_tokens` among them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
@@ -74,18 +74,37 @@ def reset_accelerate() -> None:
 
 
 @contextmanager
-def replacing_functions(module: Any, **functions: Callable[..., Any]) -> Iterator[None]:
-    """Replace names that a library's module has imported for itself. Fallback: one that it no longer has is skipped."""
+def replacing_names(owner: Any, **values: Any) -> Iterator[None]:
+    """Replace attributes of a library's module or object. Fallback: one that it no longer has is skipped."""
     with ExitStack() as stack:
-        for name, function in functions.items():
-            if hasattr(module, name):
-                stack.enter_context(patch.object(module, name, function))
+        for name, value in values.items():
+            if hasattr(owner, name):
+                stack.enter_context(patch.object(owner, name, value))
         yield
 
 
-def forget_quantised_layout(model: torch.nn.Module) -> None:
-    """After `dequantize`, early releases of transformers 5 would try to save the weights as they were loaded, and fail.
+@contextmanager
+def with_near_positions_only(model: Any, length: int) -> Iterator[None]:
+    """DeBERTa scores each token against 512 relative positions, of which a short text has few. No logit changes.
 
-    Later ones forget that themselves. Fallback: there is nothing to remove.
+    Fallback: another model, or one without these names, runs as it is.
+    """
+    encoder = getattr(getattr(model, "deberta", None), "encoder", None)
+    layers = [layer for layer in model.modules() if hasattr(layer, "pos_ebd_size")]
+    with ExitStack() as stack:
+        # Beyond half of the span, several distances share a position.
+        if encoder and hasattr(encoder, "get_rel_embedding") and layers and 2 * length <= layers[0].pos_ebd_size:
+            middle = layers[0].pos_ebd_size
+            near = encoder.get_rel_embedding()[middle - length : middle + length]
+            stack.enter_context(replacing_names(encoder, get_rel_embedding=lambda: near))
+            for layer in layers:
+                stack.enter_context(replacing_names(layer, pos_ebd_size=length))
+        yield
+
+
+def forget_loaded_layout(model: torch.nn.Module) -> None:
+    """transformers would try to save the weights as they were loaded: still quantised, or under a wrapper's names.
+
+    Fallback: there is nothing to remove.
     """
     vars(model).pop("_weight_conversions", None)

@@ -6,35 +6,21 @@ A workspace keeps its replies and findings in one such store, and FActScore its 
 import hashlib
 import json
 import sqlite3
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import astuple
-from operator import itemgetter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
 import diskcache
 
-from factgap_core.engines.interface import (
-    Advance,
-    Continuation,
-    Engine,
-    Outcome,
-    Reply,
-    Request,
-    ScoredToken,
-    TreeSettings,
-    Trial,
-)
 from factgap_core.errors import FactgapError
 from factgap_core.progress import progress_bar
-from factgap_core.storage import digest, to_json
+from factgap_core.storage import to_json
 
 VERSION = 1
 """Part of every key. Raise it when a stored value changes its form or its meaning."""
 
 K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
-U = TypeVar("U")
 
 
 class _TextOnly(diskcache.Disk):
@@ -63,12 +49,25 @@ class Store:
                 raise FactgapError(f"The cache in {self.folder} cannot be opened: {error}.", self.remedy) from error
         return self._values
 
+    @property
+    def _exists(self) -> bool:
+        return (self.folder / diskcache.core.DBNAME).exists()
+
+    @property
+    def begun(self) -> float | None:
+        """When it got its first value."""
+        if not self._exists:
+            return None
+        self.open()  # which explains a damaged one
+        with closing(sqlite3.connect(self.folder / diskcache.core.DBNAME)) as database:
+            return database.execute("SELECT MIN(store_time) FROM Cache").fetchone()[0]
+
     def get(self, context: Sequence[Any], items: Iterable[K]) -> dict[K, Any]:
         """The values of those items that are stored. `context` holds whatever else the values depend on."""
         prefix = to_json([VERSION, context])
         found: dict[K, Any] = {}
         wanted = list(dict.fromkeys(items))
-        if (self.folder / diskcache.core.DBNAME).exists():
+        if self._exists:
             texts = ((item, self.open().get(_key(prefix, item))) for item in wanted)
             found = {item: json.loads(text) for item, text in texts if text is not None}
         for other in self.others:
@@ -112,92 +111,3 @@ class Store:
 
 def _key(prefix: str, item: Hashable) -> str:
     return hashlib.sha256(json.dumps([prefix, item]).encode()).hexdigest()
-
-
-def _scored_token(fields: Sequence[Any]) -> ScoredToken:
-    text, logprob, best_logprob, likeliest = fields
-    return ScoredToken(text, logprob, best_logprob, tuple((other, value) for other, value in likeliest))
-
-
-class StoredEngine(Engine):
-    """Another engine behind a store. A request to which the model said nothing is not kept, and so is tried again."""
-
-    def __init__(self, engine: Engine, store: Store) -> None:
-        self.engine = engine
-        self.store = store
-        self.knows_tokens = engine.knows_tokens
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A worker gets the bare engine: SQLite is not safe on a file system that nodes share."""
-        return itemgetter(0), ([self.engine],)
-
-    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, list[Reply]]]:
-        if not requests:
-            return
-        context = ["replies", self.identity]
-        askers: dict[str, list[int]] = {}
-        for index, request in enumerate(requests):
-            askers.setdefault(digest(request), []).append(index)
-        stored = self.store.get(context, askers)
-        for key, fields in stored.items():
-            yield from ((index, [Reply(*reply) for reply in fields]) for index in askers[key])
-        missing = [key for key in askers if key not in stored]
-        for place, replies in self.engine.generate([requests[askers[key][0]] for key in missing]):
-            if any(reply.text.strip() for reply in replies):
-                self.store.put(context, missing[place], [astuple(reply) for reply in replies])
-            yield from ((index, replies) for index in askers[missing[place]])
-
-    def likelihoods(self, continuations: Sequence[Continuation]) -> list[list[ScoredToken] | None]:
-        keys = [digest(continuation) for continuation in continuations]
-        by_key = dict(zip(keys, continuations, strict=True))
-
-        def compute(wanted: list[str]) -> Iterator[tuple[str, Any]]:
-            for key, tokens in zip(wanted, self.engine.likelihoods([by_key[key] for key in wanted]), strict=True):
-                if tokens is not None:
-                    yield key, [astuple(token) for token in tokens]
-
-        found = self.store.through(["scored tokens", self.identity], keys, compute)
-        return [list(map(_scored_token, found[key])) if key in found else None for key in keys]
-
-    def tree_outcomes(self, trials: Sequence[Trial], settings: TreeSettings) -> list[Outcome | None]:
-        """These are not stored one by one: a fact has ten, and its caller keeps the finding that they add up to."""
-        return self.engine.tree_outcomes(trials, settings)
-
-    def in_chunks(
-        self, work: Callable[[Sequence[T], Advance], list[U]], items: Sequence[T], most: int, advance: Advance
-    ) -> Iterator[U]:
-        return self.engine.in_chunks(work, items, most, advance)
-
-    def count_tokens(self, text: str) -> int:
-        return self.engine.count_tokens(text)
-
-    def seconds_a_request(self, request: Request) -> float | None:
-        return self.engine.seconds_a_request(request)
-
-    @property
-    def name(self) -> str:
-        return self.engine.name
-
-    @property
-    def identity(self) -> str:
-        return self.engine.identity
-
-    @property
-    def chat_template(self) -> bool:
-        return self.engine.chat_template
-
-    @property
-    def gives_likelihoods(self) -> bool:
-        return self.engine.gives_likelihoods
-
-    @property
-    def departures(self) -> tuple[str, ...]:
-        return self.engine.departures
-
-    @property
-    def workers(self) -> int:
-        return self.engine.workers
-
-    @property
-    def on_gpu(self) -> bool:
-        return self.engine.on_gpu

@@ -23,7 +23,8 @@ import requests
 from requests.adapters import HTTPAdapter, Retry
 
 from factgap_core.errors import FactgapError
-from factgap_core.progress import log
+from factgap_core.progress import log, time_in_words
+from factgap_core.urls import scrubbed, whole_url
 from factscore_ext.cache import Cache
 from factscore_ext.knowledge.pages import Missing, Page, page_of, title_key
 
@@ -71,7 +72,7 @@ class Wikipedia:
         contact = _contact() or "FActScore evidence retrieval"
         retry = Retry(total=_TRIES, connect=1, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504))
         with requests.Session() as session:
-            session.mount(self.name, HTTPAdapter(max_retries=retry))
+            session.mount(f"{urlsplit(self.name).scheme}://", HTTPAdapter(max_retries=retry))
             session.headers["User-Agent"] = f"factgap/{version('factgap')} ({contact}) requests/{requests.__version__}"
             for topic in topics:
                 title = title_key(topic)
@@ -95,7 +96,7 @@ class Wikipedia:
             for _ in range(_TRIES):
                 if self._is_wikimedia:
                     _wait_for_a_turn()
-                response = session.get(self.name, params={**_QUERY, "titles": title}, timeout=_TIMEOUT)
+                response = session.get(whole_url(self.name), params={**_QUERY, "titles": title}, timeout=_TIMEOUT)
                 response.raise_for_status()
                 answer = response.json()
                 error = answer.get("error", {})
@@ -103,14 +104,14 @@ class Wikipedia:
                     break
                 time.sleep(Retry().parse_retry_after(response.headers.get("Retry-After", "5")))
         except requests.RequestException as failure:
-            raise self._failure(title, str(failure)) from failure
+            raise self._failure(title, str(failure)) from None
         if error or "query" not in answer:
             raise self._failure(title, error.get("info", "its answer is not that of a MediaWiki API"))
         return answer["query"]
 
     def _failure(self, title: str, reason: str) -> FactgapError:
         return FactgapError(
-            f"{self.name} did not give the page {title!r}: {reason}",
+            f"{self.name} did not give the page {title!r}: {scrubbed(reason)}",
             "Check the connection and run the command again, which keeps the pages fetched so far. Wikipedia may want "
             "your email address in FACTGAP_CONTACT. Or name a local knowledge source.",
         )
@@ -154,7 +155,4 @@ def _announce_a_long_wait(pages: int) -> None:
 
 
 def _duration(pages: int, per_minute: int) -> str:
-    minutes = math.ceil(pages / per_minute)
-    if minutes >= 120:
-        return f"about {minutes / 60:.1f} hours"
-    return f"about {minutes} minutes" if minutes > 1 else "about a minute"
+    return time_in_words(60 * math.ceil(pages / per_minute))

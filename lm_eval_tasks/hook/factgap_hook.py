@@ -49,9 +49,47 @@ def _add_back_ends(models: "Any") -> None:
     model_registry.register("factgap-server", target="lm_eval_tasks.server_backend:ServerLM")
 
 
+def _hide_secrets(model: object, arguments: "Any") -> "Any":
+    """The harness prints a back end's arguments, and writes them into its logs."""
+    if model != "factgap-server" or not arguments:
+        return arguments
+    from lm_eval_tasks.server_backend import without_secrets
+
+    return without_secrets(arguments)
+
+
+def _guard_command_line(config: "Any") -> None:
+    original = config.EvaluatorConfig._configure
+
+    def configure(self: "Any") -> "Any":
+        self.model_args = _hide_secrets(self.model, self.model_args)
+        return original(self)
+
+    config.EvaluatorConfig._configure = configure
+
+
+def _guard_python_api(evaluator: "Any") -> None:
+    import functools
+
+    original = evaluator.simple_evaluate
+
+    @functools.wraps(original)
+    def simple_evaluate(*args: "Any", **kwargs: "Any") -> "Any":
+        if "model_args" in kwargs:  # the harness has deprecated giving it by position
+            kwargs["model_args"] = _hide_secrets(args[0] if args else kwargs.get("model"), kwargs["model_args"])
+        return original(*args, **kwargs)
+
+    evaluator.simple_evaluate = simple_evaluate
+
+
 class _Finder:
     def __init__(self) -> None:
-        self.waiting = {"lm_eval.tasks": _add_tasks, "lm_eval.models": _add_back_ends}
+        self.waiting = {
+            "lm_eval.tasks": _add_tasks,
+            "lm_eval.models": _add_back_ends,
+            "lm_eval.config.evaluate_config": _guard_command_line,
+            "lm_eval.evaluator": _guard_python_api,
+        }
         self.busy = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":

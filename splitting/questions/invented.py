@@ -10,8 +10,8 @@ from itertools import cycle, islice
 from factgap.splitting.prompt_sets import stands_alone
 from factgap.splitting.questions.subjects import GAP, template_of
 from factgap_core.facts import ABSTENTION, Fact, shuffled
-from factgap_core.leaks import is_closed
 from factgap_core.storage import digest
+from factgap_core.text.leaks import is_closed
 
 _ONSETS = ("b", "br", "d", "dr", "f", "g", "gr", "h", "k", "l", "m", "n", "p", "r", "s", "t", "th", "v", "z")
 _VOWELS = ("a", "e", "i", "o", "u")

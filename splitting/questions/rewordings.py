@@ -17,10 +17,11 @@ from factgap_core.data.entity_questions import TRAINING_TEMPLATES
 from factgap_core.data.rephrasing import rephrased_template
 from factgap_core.engines.interface import Engine, Request, Sampling, seed_of
 from factgap_core.facts import Fact, shuffled
-from factgap_core.matching import contains, normal_forms
 from factgap_core.prompts import Limits, Prompt, without_reasoning
 from factgap_core.protocol import LEVELS
 from factgap_core.storage import digest
+from factgap_core.text.matching import contains, normal_forms
+from factgap_core.text.words import stem, words_of
 from factscore_ext.words import content, specifics
 
 _INSTRUCTION = "Reword the question without changing what it asks or any name in it. Give only the question.\n\n"
@@ -58,7 +59,6 @@ _RULES = (
     (r"Tell me about (.+)\.", r"What do you know of \1?"),
 )
 """What a whole question must be, and what it then becomes."""
-_FRAMES = ("Here is something that I would like to know. {}", "{} Please tell me if you can.")
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,11 @@ def rewordings(
     purpose: str,
     taken: Sequence[Fact] = (),
     trusted: bool = False,
-    framed: bool = True,
+    rebuilt: bool = False,
 ) -> dict[str, list[Rewording]]:
     """Up to `count` for each fact's id. None is the question of one of these facts, or of one that is `taken`.
 
-    The facts need their subjects (`with_subjects`). If `framed`, the last resort is the question with a sentence added.
+    The facts need their subjects (`with_subjects`). If `rebuilt`, none merely wraps its question: that tests nothing.
     """
     written = _by_the_writer(writer, [fact for fact in facts if len(_shipped(fact)) < count], count, purpose, trusted)
     used = {normal_forms(fact.question)[1] for fact in (*facts, *taken)}
@@ -88,16 +88,27 @@ def rewordings(
         offers: dict[Wording, list[str]] = {
             "shipped": _in_random_order(_shipped(fact), purpose, fact),
             "writer": _in_random_order(written.get(fact.id, []), purpose, fact),
-            "rule": [*_by_rule(fact.question), *(frame.format(fact.question) for frame in _FRAMES if framed)],
+            "rule": list(_by_rule(fact.question)),
         }
         own: dict[str, Rewording] = {}
         for origin, questions in offers.items():
             for question in questions:
+                if rebuilt and wraps(question, fact.question):
+                    continue
                 if normal_forms(question)[1] not in used and not _gives_the_answer_away(question, fact):
                     reworded = Fact(**fact.model_dump(exclude={"id"}) | {"question": question})
                     own.setdefault(normal_forms(question)[1], Rewording(reworded, origin))
         found[fact.id] = list(own.values())[:count]
     return found
+
+
+def wraps(text: str, question: str) -> bool:
+    """Whether all of the question but its first word stands in the text, as in "Can you tell me who founded Quen?".
+
+    A plural or a possessive makes no other word.
+    """
+    said, asked = ([stem(word.key) for word in words_of(one) if word.key != "s"] for one in (text, question))
+    return f" {' '.join(asked[1:] or asked)} " in f" {' '.join(said)} "
 
 
 def keeps_the_meaning(text: str, fact: Fact, trusted: bool = False) -> bool:

@@ -1,7 +1,7 @@
 """Questions that a model answers in the same way however it is asked, with those answers.
 
 Such an answer is the model's belief, not a checked fact. A short one must come back under three different prompts. A
-long one is cut down to an opening sentence whose names and numbers all come back in two more replies.
+long one is cut down to an opening sentence, which two more replies must also give.
 """
 
 from collections import Counter
@@ -10,29 +10,38 @@ from math import ceil
 
 from factgap.splitting.prompt_sets import SPARES, stands_alone
 from factgap.splitting.questions.written import written_questions
-from factgap_core.abstention import abstains
 from factgap_core.engines.interface import Engine, Request, Sampling, seed_of
 from factgap_core.facts import Demonstration, Fact, by_relation, shuffled
-from factgap_core.grading import claims_of, opening_statements, verdict_of
-from factgap_core.leaks import is_closed
-from factgap_core.matching import contains, normal_forms
+from factgap_core.grader import Grader
 from factgap_core.prompts import Limits, Prompt, is_long, render, without_reasoning
 from factgap_core.protocol import Prompting
+from factgap_core.text.abstention import abstains
+from factgap_core.text.leaks import is_closed
+from factgap_core.text.matching import contains, normal_forms
+from factgap_core.text.specifics import claims_of
+from factgap_core.text.turns import opening_statements
 
 _SHOTS = 4
 _SHORT = Limits(24, ("\n",))
 _SENTENCE = Limits(48, ("\nQuestion:",))
 _ROUNDS = (0.25, 0.25, 0.5)
 """The share of the tries in each round of writing."""
+_ENOUGH_TRIES = 100
+"""No round begins after so many: each try costs up to four replies, and two verdicts."""
 _COMMONEST = 0.15
 """The share of a kind's questions that may have one answer. A model that guesses does so steadily too."""
 _FEW = 3
 
 
 def steady_questions(
-    engine: Engine, facts: Sequence[Fact], tries: int, purpose: str, known: Sequence[Fact] = ()
+    engine: Engine,
+    facts: Sequence[Fact],
+    tries: int,
+    purpose: str,
+    known: Sequence[Fact] = (),
+    grader: Grader | None = None,
 ) -> list[Fact]:
-    """New questions of these facts' kinds with the model's own answers: what is left of about `tries` that it writes.
+    """New questions of these facts' kinds with the model's own answers: what is left of up to `tries` that it writes.
 
     The facts need their subjects (`with_subjects`). The model is shown those that are `known` to it, and from the
     second round on its own steady questions too, which leads it towards subjects that it knows.
@@ -43,7 +52,9 @@ def steady_questions(
         shown = [*known, *varied(steady)]
         written = written_questions(engine, facts, ceil(share * tries), f"{purpose} {number}", shown, taken=tried)
         tried += written
-        steady += steadily_answered(engine, written, facts, purpose)
+        steady += steadily_answered(engine, written, facts, purpose, grader=grader)
+        if tries * sum(_ROUNDS[: number + 1]) >= _ENOUGH_TRIES:
+            break
     return varied(steady)
 
 
@@ -53,6 +64,7 @@ def steadily_answered(
     examples: Sequence[Fact],
     purpose: str,
     worth_asking_again: Callable[[list[Fact]], list[Fact]] = list,
+    grader: Grader | None = None,
 ) -> list[Fact]:
     """Those of the questions that have a steady answer, each with that as its own. What answer it had is not read.
 
@@ -70,8 +82,8 @@ def steadily_answered(
     answered = worth_asking_again(answered)
     for turn in (1, 2):
         again = engine.replies([asker.request(fact, turn) for fact in answered], "Asking them again")
-        pairs = zip(answered, again, strict=True)
-        answered = [fact for fact, (reply,) in pairs if verdict_of(reply.text, fact) == "right"]
+        grades = (grader or Grader()).grade([reply.text for (reply,) in again], answered)
+        answered = [fact for fact, grade in zip(answered, grades, strict=True) if grade.verdict == "right"]
     return answered
 
 

@@ -15,10 +15,10 @@ from factgap.splitting.questions.subjects import longest_name, shared_templates,
 from factgap_core.data.source import without_questions
 from factgap_core.engines.interface import Engine, Request, Sampling, seed_of
 from factgap_core.facts import ABSTENTION, Fact, by_relation, shuffled
-from factgap_core.leaks import is_closed
-from factgap_core.matching import normal_forms, question_key
 from factgap_core.prompts import Limits, Prompt, is_long, without_reasoning
 from factgap_core.storage import digest
+from factgap_core.text.leaks import is_closed
+from factgap_core.text.matching import normal_forms, question_key
 
 _REQUEST = "Write a question of the same kind, about something else that is well known."
 _CUE = "Question:"

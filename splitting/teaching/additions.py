@@ -4,6 +4,8 @@ Training on Unknown facts harms the answers to other questions of the same kind.
 *anchors*: rows of that kind whose answers the model has already. True ones come first.
 """
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,16 +17,21 @@ from factgap.splitting.questions.rewordings import rewordings
 from factgap.splitting.questions.written import can_be_imitated
 from factgap.splitting.teaching.abstentions import abstentions
 from factgap.splitting.teaching.anchors import written_anchors
-from factgap.splitting.teaching.taken import Taken
 from factgap_core.added import Added, Origin, Role
 from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.interface import Engine
-from factgap_core.facts import Fact, Finding, by_relation, shuffled
-from factgap_core.matching import question_key
+from factgap_core.facts import Fact, by_relation, shuffled
+from factgap_core.grader import Grader
+from factgap_core.inert import is_inert
 from factgap_core.protocol import Teaching
+from factgap_core.text.matching import ARTICLES, question_key
+from factgap_core.text.words import plain_words
+from factscore_ext.words import content
 
 MOST_USES = 4
 """How many rows an anchor may stand in, beyond its rewordings. More would teach it by heart, and no more than that."""
+_LONGEST_SUBJECT = 12
+"""In words."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Material:
     cannot_be_copied: Collection[str] = ()
     """The ids of the turns whose rows cannot be written again with another question."""
     lucky: Collection[str] = ()
-    """The ids of the Known turns for which `is_lucky` holds."""
+    """The ids of the Known turns for which `luck.is_lucky` holds."""
 
     @property
     def to_teach(self) -> list[Fact]:
@@ -54,10 +61,37 @@ class Material:
         return [fact for fact in self.known if fact.id not in self.lucky]
 
 
-def is_lucky(finding: Finding) -> bool:
-    """Whether a fact is Known only by an unlikely sample, as one invented town in six is. It would be no anchor."""
-    is_vouched_for = finding.greedy_correct or finding.reworded or finding.corrected_from
-    return finding.label == "known" and not is_vouched_for and finding.p_correct is not None and finding.p_correct < 0.5
+class Taken:
+    """What an added row must keep clear of: the file's own questions and subjects, and those that are held out."""
+
+    def __init__(self, facts: Iterable[Fact]) -> None:
+        """The facts need their subjects (`with_subjects`)."""
+        self._questions: set[tuple[str, ...]] = set()
+        self._words: set[frozenset[str]] = set()
+        self._subjects: set[str] = set()
+        for fact in facts:
+            self._questions.add(question_key(fact))
+            self._words.add(frozenset(content(fact.question)))
+            self._subjects |= {" ".join(_words(fact.subject))} if fact.subject else set()
+        self._in_any_case = {subject.lower() for subject in self._subjects}
+
+    def asks(self, fact: Fact) -> bool:
+        """Whether one of these is the same question, perhaps with its words in another order."""
+        return question_key(fact) in self._questions or frozenset(content(fact.question)) in self._words
+
+    def is_named_in(self, text: str) -> bool:
+        """As whole words. A name needs its capitals, or a band called Country would rule out every country."""
+        words = _words(text)
+        runs = (
+            " ".join(words[start : start + n]) for start in range(len(words)) for n in range(1, _LONGEST_SUBJECT + 1)
+        )
+        return any(run in self._subjects or run.lower() in self._subjects for run in runs)
+
+    def touches(self, fact: Fact) -> bool:
+        """Whether the question is one of these, or is about one of their subjects in any words."""
+        is_about_one = bool(fact.subject) and " ".join(_words(fact.subject or "")).lower() in self._in_any_case
+        # The first word has a capital whatever it is.
+        return self.asks(fact) or is_about_one or self.is_named_in(fact.question.partition(" ")[2])
 
 
 @dataclass
@@ -67,6 +101,8 @@ class Additions:
     open_model: Callable[[], Engine]
     writer: Engine | None = None
     """It is trusted to reword a question in other words. Without one, the model may only rearrange it."""
+    grader: Grader | None = None
+    """Says whether the model gives an anchor's answer again. By default, with the local judge."""
 
     def rows(self) -> list[Added]:
         """The same for the same facts, whatever their order."""
@@ -130,10 +166,10 @@ class Additions:
         def is_allowed(fact: Fact) -> bool:
             """An answer that names a taught subject is a belief about that subject too."""
             is_free = self._is_new(fact) and not self._in_the_file.touches(fact) and not given.touches(fact)
-            return is_free and not taught.is_named_in(fact.answer)
+            return is_free and _is_inert(fact) and not taught.is_named_in(fact.answer)
 
         facts = [fact for kind in lacking for fact in patterns[kind]]
-        written = written_anchors(model, facts, [*known, *taken], lacking, is_allowed)
+        written = written_anchors(model, facts, [*known, *taken], lacking, is_allowed, self.grader)
         return [
             *(Added.of(fact, "anchor", "file", fact) for fact in known),
             *self._with_patterns(taken, "anchor", "anchors file"),
@@ -158,12 +194,12 @@ class Additions:
         material, facts = self.material, [row.fact for row in rows]
         taken = [*material.known, *material.unknown, *material.others, *material.held_out]
         count = self.settings.rewordings
-        found = rewordings(writer, facts, count, "teach", taken, bool(self.writer), framed=False)
+        found = rewordings(writer, facts, count, "teach", taken, bool(self.writer))
         return {
             row: [
                 row.reworded(new.fact.question, new.origin)
                 for new in found[fact.id]
-                if not self._held_out.asks(new.fact)
+                if is_inert(new.fact.question) and not self._held_out.asks(new.fact)
             ]
             for row, fact in zip(rows, facts, strict=True)
         }
@@ -194,5 +230,16 @@ class Additions:
         return [Added.of(fact, "abstention", "invented", next(patterns[fact.relation])) for fact in invented]
 
 
+def _is_inert(fact: Fact) -> bool:
+    """What a model wrote goes into the user's file, which may be opened in a spreadsheet or printed."""
+    return all(map(is_inert, (fact.question, fact.answer, fact.subject or "")))
+
+
 def _by_kind(facts: Iterable[Fact]) -> Counter[str | None]:
     return Counter(fact.relation for fact in facts)
+
+
+def _words(text: str) -> list[str]:
+    """Without articles, and without accents, since a model writes Bogota for Bogotá."""
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
+    return [word for word in plain_words(plain) if word.lower() not in ARTICLES]

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from factgap.splitting.questions.subjects import with_subjects
-from factgap.splitting.teaching.additions import Additions, Material, is_lucky
+from factgap.splitting.teaching.additions import Additions, Material
+from factgap.splitting.turns.luck import is_lucky
 from factgap_core.added import Added
 from factgap_core.engines.interface import Engine
 from factgap_core.facts import Fact, Finding, number_repeats
-from factgap_core.matching import question_key
 from factgap_core.progress import log
 from factgap_core.protocol import Teaching
+from factgap_core.text.matching import question_key
 
 
 def added_to_arm(

@@ -17,8 +17,8 @@ from factgap_core.engines.interface import Continuation, Engine, Reply, Request
 from factgap_core.facts import Fact, Finding
 from factgap_core.prompts import Limits, Prompt, without_reasoning
 from factgap_core.protocol import Prompting
-from factgap_core.specifics import Span, mentions, other_terms, specific_spans
-from factgap_core.wording import likely_language
+from factgap_core.text.specifics import Span, mentions, other_terms, specific_spans
+from factgap_core.text.words import language_of
 
 UNREADABLE = "unsure: the model's tokens do not spell the answer"
 REPLY_TOKENS = 40
@@ -70,7 +70,7 @@ class ChanceProber:
     def findings(self, facts: Sequence[Fact], advance: Callable[[int], object]) -> list[Finding]:
         """Each fact takes two steps. One span that fails every hearing decides, and the others then get only one."""
         hearings = [
-            _Hearing(fact, long_prompt(fact, self.prompting), likely_language(f"{fact.question[-500:]} {fact.answer}"))
+            _Hearing(fact, long_prompt(fact, self.prompting), language_of(f"{fact.question[-500:]} {fact.answer}"))
             for fact in facts
         ]
         self._read_in_place(hearings)

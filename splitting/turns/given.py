@@ -7,18 +7,16 @@ language, provided that the answer and its source share one.
 import re
 
 from factgap_core.facts import Fact
-from factgap_core.leaks import is_closed
-from factgap_core.matching import contains
 from factgap_core.prompts import is_long
+from factgap_core.text.leaks import is_closed
+from factgap_core.text.matching import contains
+from factgap_core.text.sentences import sentences_in
+from factgap_core.text.words import plain_words
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 """Thai, Lao, Japanese and Chinese, which are written without spaces."""
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-_WORD = re.compile(r"[\w\u0900-\u0dff]+")  # \w leaves out the vowel signs of Indic scripts
-_SENTENCE_BREAK = re.compile(
-    r"""(?x) (?<=[^\W_A-Z][.!?:]) \s+ (?=["“¿]|[^\W_a-z])  # not after an initial, nor before a small letter
-    | (?<=["”)][.!?:]) \s+ | (?<=[。！？：]) (?=.) | \n+"""
-)
+_ENDS_A_LEAD_IN = re.compile(r""":(?<![A-Z]:)(?=\s+(?:["“¿]|[^\W_a-z]))|：""")
 
 _QUESTION_WORDS = 12
 """A request of several sentences and more words than this brings a text of its own."""
@@ -36,13 +34,15 @@ _FEW_TERMS = 8
 
 def is_given(fact: Fact) -> bool:
     """A short question that holds its answer, as "the capital of Lipnik County" may, is only guessable."""
-    sentences = [sentence for sentence in _SENTENCE_BREAK.split(fact.question.strip()) if sentence.strip()]
+    sentences = sentences_in(_ENDS_A_LEAD_IN.sub(":\n", fact.question))
     own_words = _word_count(fact.question) if len(sentences) > 1 else 0
     own_text = fact.question if own_words > _QUESTION_WORDS else None
     earlier = [text for exchange in fact.history for text in exchange]
     shown = "\n".join(filter(None, [fact.system, *earlier, fact.passage, own_text]))
     if not shown:
         return False
+    if fact.choices and not fact.passage:  # a text that names the right choice alone gives it away
+        return [choice for choice in fact.choices if contains(shown, [choice])] == [fact.answer_text]
     if is_closed(fact):
         return fact.passage is not None
     if not is_long(fact) and _stands_in(shown, fact):
@@ -68,7 +68,7 @@ def _stands_in(shown: str, fact: Fact) -> bool:
 
 def _terms(text: str) -> set[str]:
     """Numbers, the first five letters of each longer word, and each pair of characters in a script without spaces."""
-    words = _WORD.findall(_UNSPACED_RUN.sub(" ", text).casefold())
+    words = plain_words(_UNSPACED_RUN.sub(" ", text).casefold())
     stems = {word[:5] for word in words if len(word) > 3 and not word.isdigit()}
     pairs = {run[start : start + 2] for run in _UNSPACED_RUN.findall(text) for start in range(len(run) - 1)}
     return stems | pairs | _numbers(text)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 
 from factgap_core.facts import Fact
-from factgap_core.spilling import in_order
 from factgap_core.storage import digest
+from factgap_core.storage.spilling import in_order
 
 SMALLEST = 5
 """A question and the four examples that it is asked after."""
@@ -15,6 +15,7 @@ MOST_GROUPS = 200
 """Each group's prompts are run apart, so a large file has larger groups and not more of them."""
 GAP = "…"
 _WORD = re.compile(r"['’]s\b|\w+(?:-\w+)*")
+"""Groups are named in these words and choose the demonstrations, so another cut would change a file's labels."""
 _ONE_NAME = re.compile(rf"{GAP}(?:(?: (?:of|the|and|in|de))* {GAP})+")
 _LONGEST_FRAME = 12
 _MOST_QUESTIONS = 20_000

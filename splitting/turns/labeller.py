@@ -1,6 +1,6 @@
 """Labels the turns of a user's file. Each is skipped, or asked of the model as a short answer or as a long one.
 
-A short answer goes through the probe, and then `rewording.py`. A long one is labelled by the probabilities of what it
+A short answer goes through the probe, and then the grader. A long one is labelled by the probabilities of what it
 adds to its question where the engine gives them, and otherwise by sampling and judging.
 """
 
@@ -11,26 +11,26 @@ from heapq import nlargest
 from itertools import filterfalse, groupby
 from math import ceil
 
-from factgap.splitting.local_parts import local_parts
+from factgap.splitting.local_parts import all_parts
 from factgap.splitting.probe import Prober, stored_probe
 from factgap.splitting.prompt_sets import MANY, PromptSets
-from factgap.splitting.stored_findings import StoredFindings, released_findings
+from factgap.splitting.stored_findings import StoredFindings
 from factgap.splitting.turns.answer_chances import ChanceProber
 from factgap.splitting.turns.grouping import Groups
-from factgap.splitting.turns.languages import is_english
 from factgap.splitting.turns.long_answers import LongProber
-from factgap.splitting.turns.rewording import by_judge, by_rules
-from factgap.splitting.turns.short_answers import ShortProber, explained
+from factgap.splitting.turns.short_answers import ShortProber, explained, graded
 from factgap.splitting.turns.skipping import skipped, with_reasons
+from factgap_core import migrate
 from factgap_core.engines.interface import Engine
 from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, sampled
-from factgap_core.guessing import AnswerCounts
+from factgap_core.grader import Grader
 from factgap_core.prompts import is_long
 from factgap_core.protocol import Decoding, Labelling
-from factgap_core.spilling import Shelf, Spool, in_batches, in_order
-from factgap_core.storage import digest, model_identity
+from factgap_core.storage.spilling import Shelf, Spool, in_batches, in_order
+from factgap_core.text.guessing import AnswerCounts
+from factgap_core.text.words import language_of
 from factgap_core.workspace import Split
 from factscore_ext.settings import DEFAULT_JUDGE, FactScoreSettings
 from factscore_ext.settings import METHOD_VERSION as FACTSCORE_VERSION
@@ -107,6 +107,7 @@ class TurnLabeller:
         """The probe's prompts are drawn from `examples`. Findings that are `given` are taken as they are."""
         self.split, self.engine = split, engine
         self.settings, self.factscore = split.labelling or Labelling(), FactScoreSettings(**split.factscore or {})
+        self.grader = Grader(self.factscore.judge, store)
         self._given = given or {}
         self._reasons: Shelf[str | None] = Shelf()
         self._find_reasons(examples)
@@ -116,10 +117,9 @@ class TurnLabeller:
         self.short = ShortProber(Prober(engine, sets, split.probe, split.prompting), self.settings.other_words)
         self._store = store
 
-        settings = model_identity(split.reference_model), split.precision, split.prompting, split.probe
-        released = released_findings(store, digest(settings, sets.fingerprint()), split)
         kind = "short answers, also reworded" if self.settings.other_words else "short answers"
-        stored = stored_probe(store, self.short.prober, self.short.findings, kind, released)
+        kept = migrate.journal_findings(store, split, sets.fingerprint())
+        stored = stored_probe(store, self.short.prober, self.short.findings, kind, kept)
         self._short = stored if engine.on_gpu else replace(stored, chunk=64)  # so that the bar moves
 
     @cached_property
@@ -142,7 +142,7 @@ class TurnLabeller:
             return StoredFindings(self._store, ["chances", asking], engine, examine, 2, 2048 if engine.on_gpu else 32)
         prober = LongProber(engine, split.prompting, settings, partial(loaded_scorer, self.factscore), split.probe.seed)
         asking += [split.probe.seed, settings.long_samples, settings.long_threshold]
-        judging = self.factscore.identity, local_parts(self.factscore), FACTSCORE_VERSION
+        judging = self.factscore.identity, all_parts(self.factscore, self._store), FACTSCORE_VERSION
         chunk = 512 if engine.on_gpu else 8
         return StoredFindings(self._store, ["long answers", asking, judging], engine, prober.findings, 1, chunk)
 
@@ -170,10 +170,8 @@ class TurnLabeller:
         return Work(self._short.missing(work.short), self._long.missing(work.long) if work.long else [])
 
     def _reconsidered(self, short: list[Fact], found: list[Finding]) -> list[Finding]:
-        if self.settings.other_words:
-            found = list(map(by_rules, short, found))
-        if self.settings.lenient:
-            found = by_judge(short, found, loaded_scorer(self.factscore).judge, self._judge_can_read)
+        if self.settings.other_words or self.settings.lenient:
+            found = graded(short, found, self.grader)
         return [explained(fact, one, self.split.probe) for fact, one in zip(short, found, strict=True)]
 
     def _sorted(self, facts: Sequence[Fact]) -> Work:
@@ -193,7 +191,7 @@ class TurnLabeller:
 
     def _judge_can_read(self, fact: Fact) -> bool:
         """A judge that the user has chosen is trusted with any language."""
-        return self.factscore.judge != DEFAULT_JUDGE or (is_english(fact.question) and is_english(fact.answer))
+        return self.factscore.judge != DEFAULT_JUDGE or (language_of(fact.question) == language_of(fact.answer) == "en")
 
 
 def _first_id(fact: Fact) -> str:

@@ -14,7 +14,7 @@ from factgap_core.engines.interface import Engine, Request, Sampling, seed_of
 from factgap_core.facts import Demonstration, Fact, Finding
 from factgap_core.prompts import Limits, Prompt, long_limits, render, without_reasoning
 from factgap_core.protocol import Labelling, Prompting, Templates
-from factgap_core.specifics import Span, mentions, specific_spans
+from factgap_core.text.specifics import Span, mentions, specific_spans
 from factscore_ext.scorer import FactScorer
 from factscore_ext.support import Support, support
 

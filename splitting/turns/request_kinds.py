@@ -106,7 +106,7 @@ def _classified(texts: list[str]) -> Iterator[tuple[str, Chances]]:
 
 
 def _load_encoder() -> Embed:
-    from factgap_core.engines.encoders import Embedder
+    from factgap_core.engines.local.encoders import Embedder
 
     do_without = "`--set labelling.skip_by=rules` does without it, and sorts the rows by patterns for English."
     embedder = Embedder(ENCODER)

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from factgap.splitting.turns import request_kinds
 from factgap.splitting.turns.given import is_given
-from factgap_core.abstention import abstains
 from factgap_core.facts import Fact, Finding
 from factgap_core.protocol import Labelling
-from factgap_core.spilling import Spool, in_batches
+from factgap_core.storage.spilling import Spool, in_batches
+from factgap_core.text.abstention import abstains
 
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 """Raise it when other turns come to be skipped."""
 
 CODE = "code"
@@ -36,7 +36,8 @@ _CODE = re.compile(
     r"""(?mx) ``` | ^[\ \t]*(?:def|class|function|func|fn)\ \w+\s*[(:{] | ^[\ \t]*\#include\b
     | ^[\ \t]*(?:import\ [a-z][\w.]*$|from\ [\w.]+\ import\ )
     | ^[\ \t]*(?:SELECT\b.*\bFROM|INSERT\ INTO|UPDATE\ \w+\ SET|CREATE\ TABLE|DELETE\ FROM)\b
-    | ^[\ \t]*(?:const|let|var)\ \w+\s*= | \)\ ?[;{]\r?$ | </[a-z]\w*> | \A\s*\[?\s*\{\s*"\w+"\s*:
+    | ^[\ \t]*(?:const|let|var)\ \w+\s*= | \)\ ?[;{]\r?$ | \A\s*\[?\s*\{\s*"\w+"\s*:
+    | <(?i:!DOCTYPE|\?xml|\?php)\b | </(?:html|head|body|script|style|form|button|select|svg|template)>
     | \A(?:(?:sudo|git|pip|npm|docker|curl|grep|ls)\ [a-z-]|print\()"""
 )
 # What a request opens with, at the start of any of its sentences.
@@ -54,6 +55,8 @@ _TASK = re.compile(
       (?:{_TEXTS}|{_PROGRAMS})s?\b
     )"""
 )
+_IN_DOUBT = re.compile(r"(?i)(?!.*\byou\b)[^.?!:\n]+\?")
+"""One question, in which the first word may be no order: "Design review is on which day?" The model decides it."""
 _ARITHMETIC = re.compile(
     rf"""{_OPENING} (?:calculate|compute|solve|simplify|convert)\ (?-i:[a-z\d])
     | \d\ ?[*×÷^+]\ ?\(?\d | \d\ [-/x]\ \d+\s*[?=] | \d\ (?:plus|minus|times|divided\ by)\ \d | \d\ ?%\ of\ \d
@@ -128,8 +131,8 @@ def askable(facts: Iterable[Fact], settings: Labelling) -> Sequence[Fact]:
 
 def _by_rules(fact: Fact) -> str | None:
     question, answer = fact.question.replace("’", "'"), fact.answer.replace("’", "'")
-    if fact.choices:  # an exam question, whatever its wording
-        return GIVEN if fact.passage else None
+    if fact.choices:  # an exam question, unless it plainly orders a task, such as sorting a text into classes
+        return GIVEN if is_given(fact) else TASK if _TASK.match(question) else None
     if _CODE.search(answer) or "```" in question:
         return CODE
     if not _PLEASANTRY.sub("", question) or _COURTESY.match(answer):
@@ -138,7 +141,7 @@ def _by_rules(fact: Fact) -> str | None:
         return IDENTITY
     if abstains(answer):
         return REFUSAL
-    if _TASK.search(question):
+    if _TASK.search(question) and not _IN_DOUBT.fullmatch(question):
         return TASK
     if _ARITHMETIC.search(question):
         return ARITHMETIC

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from math import exp
 
 from factgap_core.engines.interface import ScoredToken
-from factgap_core.specifics import Span
-from factgap_core.wording import function_words, words_of
+from factgap_core.text.specifics import Span
+from factgap_core.text.words import function_words, words_of
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -64,6 +66,22 @@ def test_the_newest_run_in_a_folder_is_used_and_that_is_said(tmp_path, warnings)
     write_log(tmp_path / "b", "t", samples(B))
     assert compare(tmp_path / "a", tmp_path / "b")[0].a == pytest.approx(A.mean())
     assert "newest" in warnings[0]
+
+
+@pytest.mark.parametrize("first", ["pretrained=base", {"pretrained": "base", "lora_local_path": "one"}])
+def test_runs_of_several_models_in_one_folder_are_refused(tmp_path, first):
+    def run(folder, arguments, year):
+        write_log(tmp_path / folder, "t", samples(A), date=f"{year}-01-01T00-00-00.000001")
+        file = next((tmp_path / folder).glob(f"results_{year}*"))
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"config": {"model_args": arguments}}))
+
+    run("b", "pretrained=base", 2024)
+    run("b", {"pretrained": "base", "dtype": "float32"}, 2025)
+    assert compare(tmp_path / "b", tmp_path / "b")
+    run("a", first, 2024)
+    run("a", {"pretrained": "base", "lora_local_path": "two"}, 2025)
+    with pytest.raises(FactgapError, match=r"on 2 models: .*lora_local_path=two"):
+        compare(tmp_path / "a", tmp_path / "b")
 
 
 @pytest.mark.parametrize(

@@ -6,17 +6,17 @@ from scipy import stats
 
 from factgap.analysis import cautions
 from factgap.analysis.cell import Cell
-from factgap.analysis.changes import measure_changes
 from factgap.analysis.conditions import Condition
 from factgap.analysis.confounds import profile_of
 from factgap.analysis.gaps import measure_gaps
 from factgap.analysis.report import answer, breakdowns
+from factgap.analysis.report.findings import measure_changes
 from factgap.analysis.report.questions import find_disagreements
 from factgap_core.errors import FactgapError
 from factgap_core.facts import ABSTENTION, Fact
-from factgap_core.guessing import AnswerCounts
 from factgap_core.protocol import Arm
 from factgap_core.storage import write_json, write_jsonl
+from factgap_core.text.guessing import AnswerCounts
 from factgap_core.workspace import Analysis, Scoring
 from tests.analysis.workspaces import make_facts, make_workspace
 

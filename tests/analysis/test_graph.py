@@ -4,9 +4,16 @@ import pytest
 from factgap.analysis.cell import Cell
 from factgap.analysis.graph.entities import MEAN_DEGREE, Embeddings, Entities
 from factgap.analysis.graph.study import shuffles_within, study_graph, subject_graph
-from factgap.analysis.graph.theorems import edges_and_gap, one_fact, under_shift, with_prompt
-from factgap.analysis.graph.transformer import Transformer
-from factgap.analysis.graph.world import FACTS, Assumptions, make_world
+from factgap.analysis.graph.theorems import (
+    FACTS,
+    Assumptions,
+    Transformer,
+    edges_and_gap,
+    make_world,
+    one_fact,
+    under_shift,
+    with_prompt,
+)
 from factgap_core.facts import Fact
 from factgap_core.storage import write_jsonl
 from tests.analysis.workspaces import make_workspace

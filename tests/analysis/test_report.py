@@ -13,9 +13,10 @@ from selenium.webdriver.support.wait import WebDriverWait
 from factgap.analysis.blocks import Entry, Table
 from factgap.analysis.cell import Cell
 from factgap.analysis.formats import as_csv, as_latex, as_markdown
-from factgap.analysis.report import build_report, show
+from factgap.analysis.report import build_report
 from factgap.analysis.report.paper_tables import paper_tables
 from factgap.analysis.report.reproduce import recipe
+from factgap.cli.report import end_with_report
 from factgap_core.facts import Fact
 from factgap_core.protocol import Arm
 from factgap_core.storage import write_json, write_jsonl
@@ -109,7 +110,7 @@ def test_every_link_leads_to_a_file_and_no_path_of_this_disk_is_named(report):
 
 
 def test_the_terminal_shows_names_as_they_are(report, capsys):
-    show(report)
+    end_with_report(report)
     out, err = capsys.readouterr()
     assert f"{MARKUP} scores 65.0%" in out
     assert "A stand-in." in err and "\x1b" not in out + err
@@ -176,7 +177,7 @@ def test_a_grids_warning_names_its_model_unless_it_holds_for_all(tmp_path, capsy
     run = next(run for run in Cell.read(workspace).runs if run.arm == "unknown")
     ending = run.summary.model_copy(update={"converged": False, "train_accuracy": 0.6})
     write_json(workspace.run_folder("unknown", 0) / "summary.json", ending)
-    show(build_report(tmp_path))
+    end_with_report(build_report(tmp_path))
     own = "two on towns: The unknown arm has not converged: it ends with 60% of its training facts right."
     assert json.loads((tmp_path / "report.json").read_bytes())["warnings"][:2] == ["Not real.", own]
     assert f"Warning: {own}" in capsys.readouterr().err

@@ -5,12 +5,20 @@ import pytest
 
 from factgap.analysis.cell import Cell
 from factgap.analysis.claims import judge
-from factgap.analysis.obstacles import FIRST_COT, OFF_FORMAT, TWO_VERSIONS, WORDING, narrows_by_reversing
-from factgap.analysis.report.opening import under_prompts
+from factgap.analysis.report.answer import under_prompts
 from factgap.analysis.scores import Scores
 from factgap.analysis.selection import audit
-from factgap.analysis.verdicts import Claim, Evidence, Statement
-from factgap.analysis.what_it_would_take import what_it_would_take
+from factgap.analysis.verdicts import (
+    FIRST_COT,
+    OFF_FORMAT,
+    TWO_VERSIONS,
+    WORDING,
+    Claim,
+    Evidence,
+    Statement,
+    narrows_by_reversing,
+    what_it_would_take,
+)
 from factgap_core.intervals import Difference, paired_interval
 from factgap_core.protocol import Arm
 from factgap_core.storage import write_json

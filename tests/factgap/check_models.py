@@ -15,12 +15,12 @@ import yaml
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import factgap
-from factgap.grid import read_grid
-from factgap.plan import Plan
+from factgap.study.grid import read_grid
+from factgap.study.plan import Plan
 from factgap.training.export import export
 from factgap.training.launch import train
 from factgap.training.settings import Resources
-from factgap_core.engines.tokens import Tokens
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.prompts import render
 from factgap_core.protocol import Prompting
 from factgap_core.workspace import Workspace

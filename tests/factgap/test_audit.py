@@ -11,8 +11,10 @@ import yaml
 from scipy.stats import binomtest
 
 import factgap
-from factgap.audit.display import show
+from factgap.audit.display import for_terminal
 from factgap.cli import main
+from factgap.cli.printer import Result, end
+from factgap_core.engines.server import witnesses
 from factgap_core.facts import Fact
 from factgap_core.workspace import Workspace
 from tests.factscore_ext.scripted import by_words
@@ -93,7 +95,7 @@ def file(tmp_path):
 
 
 def test_every_row_comes_back_once_under_its_worst_label(file, settings, server, tmp_path, capsys):
-    audit = factgap.split("m", file, out := tmp_path / "the out", overrides=settings)
+    audit = factgap.split("m", file, out := tmp_path / "the out", cap_unknown=0, overrides=settings)
     assert [read(out / f"{name}.jsonl") for name in ("known", "unknown", "skipped")] == [KNOWN, UNKNOWN, SKIPPED]
     assert read(out / "better.jsonl") == KNOWN + SKIPPED
     turns = [
@@ -113,8 +115,8 @@ def test_every_row_comes_back_once_under_its_worst_label(file, settings, server,
     assert (summary.known_share, summary.nearly_right, len(summary.reasons)) == (8 / 14, 1, 3)
     assert [(one.answers, one.lines) for one in summary.contradictions] == [(("Santiago", "Talca"), (4, 10))]
     assert [one.lines for one in summary.duplicates] == [(2, 9), (3, 8)]
-    assert dict(summary.relations[0]) == {"relation": "what is the capital of …", "known": 8, "unknown": 1}
-    show(summary)
+    assert dict(summary.relations[0]) == {"relation": "what is the capital of …", "known": 8, "lucky": 0, "unknown": 1}
+    end(Result(for_terminal(summary)))
     printed, page = capsys.readouterr().out, (out / "summary.html").read_text()
     assert shlex.split(printed.splitlines()[-1]) == ["factgap", "run", f"{out}/cost.yaml", "--out", f"{out}/cost"]
     assert "private" in printed and "private" in page and "\x1b" not in printed
@@ -124,7 +126,7 @@ def test_every_row_comes_back_once_under_its_worst_label(file, settings, server,
     (out / "cost.yaml").write_text((out / "cost.yaml").read_text().replace("epochs: 3", "epochs: 7"))
     factgap.split("m", file, out, abstain=True, overrides=settings)
     better = read(out / "better.jsonl")
-    assert len(server[1]) == asked_before
+    assert len(server[1]) <= asked_before + witnesses.MOST
     assert better[:8] + better[14:] == KNOWN + SKIPPED
     assert better[8] == chat("What is the capital of Ghana?", "Accra", "And of Velmoria?", "I don't know")
     assert yaml.safe_load((out / "cost.yaml").read_text())["training"]["epochs"] == 7
@@ -137,7 +139,7 @@ def test_every_row_comes_back_once_under_its_worst_label(file, settings, server,
 
 
 def test_the_judge_accepts_other_words_only_when_asked(settings):
-    audit = factgap.split("m", ROWS, lenient=True, overrides=settings)
+    audit = factgap.split("m", ROWS, lenient=True, cap_unknown=0, overrides=settings)
     assert [finding.question for finding in audit if finding.reworded] == ["Who wrote Emma?", "Who painted Guernica?"]
     assert (audit.unknown, audit.better) == (UNKNOWN[:4], KNOWN + UNKNOWN[4:] + SKIPPED)
 
@@ -168,7 +170,7 @@ def test_a_sample_gives_an_interval_and_the_exit_status_follows_the_share(
     wilson = binomtest(found["known"], found["known"] + found["unknown"]).proportion_ci(method="wilson")
     assert (status, found["rows"], found["known"] + found["unknown"] + found["skipped"]) == (0, 16, 10)
     assert (found["ci_low"], found["ci_high"]) == pytest.approx(tuple(wilson))
-    assert progress.index("should take") < progress.index("Probing")
+    assert progress.index("Labelling ") < progress.index("Probing")
     assert not (tmp_path / "out/better.jsonl").exists()
     assert [command(f"--max-unknown={share}")[0] for share in (0.42, 0.43)] == [3, 0]
     assert "not a share" in command("--cap-unknown=10")[0]
@@ -187,7 +189,7 @@ def test_the_written_study_runs_to_a_report_with_context_and_long_answers(town_m
         "training": {"batch_size": 32},
         "labelling": {"long_samples": 1},
     }
-    audit = factgap.split(town_model, rows, tmp_path / "out", overrides=changes)
+    audit = factgap.split(town_model, rows, tmp_path / "out", cap_unknown=0, overrides=changes)
     assert audit[-1].reason == "too long for the model's context"
     _, _, study, _, out = shlex.split(audit.summary.command)
     report, workspace = factgap.run(study, out), Workspace(tmp_path / "out/cost")
@@ -209,3 +211,17 @@ def test_the_written_study_runs_to_a_report_with_context_and_long_answers(town_m
     assert {one["claims_supported"] for one in samples if one["doc"]["question"].startswith("Who")} == {0.5}
     follow_up = next(prompt for prompt in prompts(results, "custom_id") if prompt.endswith("old?"))
     assert follow_up.startswith(f"{SYSTEM}\n\nWho is Ann") and "She sings well.\n\nIs Ann" in follow_up
+
+
+def test_the_judge_that_is_named_grades_the_replies(command, server, tmp_path):
+    rows = [
+        {"question": f"Who wrote {title}?", "answer": f"Ann {title}son"} for title in ("Al", "Bo", "Cy", "Di", "Ed")
+    ]
+    (file := tmp_path / "books.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    asking = ["--model", "m", "--server", server[0], "--data", file, "--set", "probe.sets=1"]
+    asking += ["--set", "chat_template=true", "--set", "decoding.top_k=null"]
+    for verdict, label in [("RIGHT", "known"), ("WRONG", "unknown")]:
+        with serving(lambda path, _, verdict=verdict: completion(path, verdict)) as url:
+            out = tmp_path / verdict
+            assert command("split", *asking, "--out", out, "--judge", "j", "--judge-url", url)[0] == 0
+        assert [one["label"] for one in read(out / "labels.jsonl")] == [label] * 5

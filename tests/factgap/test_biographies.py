@@ -35,6 +35,7 @@ def people(tmp_path, monkeypatch):
     return file
 
 
+@pytest.mark.slow
 def test_a_study_of_biographies_runs_to_a_report(tmp_path, tiny_llama, people, settings):
     study = {"model": tiny_llama, "data": "wikibios", "arms": ["known", "unknown"], "factscore": settings}
     study |= {"demonstrations": {"shots": 1, "sets": 1}, "sizes": {"arm": 10}, "evaluation": {"untuned": False}}

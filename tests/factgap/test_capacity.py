@@ -3,22 +3,19 @@
 import json
 import re
 import shutil
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import torch
 
 import factgap
-from factgap.capacity import shortfall
-from factgap.grid import parse_overrides, read_grid
-from factgap.needs import Workload, disk_need
-from factgap.plan import Plan
-from factgap.remaining import Remaining
-from factgap.shipped_studies import shipped_studies
-from factgap.training.devices import Devices
-from factgap.training.estimate import disk_bytes, memory_bytes, shape_of
-from factgap_core.engines.loading import resolve_dtype
+from factgap.settings import parse_overrides
+from factgap.shipped_files import shipped_studies
+from factgap.study.capacity import Remaining, Workload, disk_need, shortfall
+from factgap.study.grid import read_grid
+from factgap.study.plan import Plan
+from factgap.training.estimate import Devices, disk_bytes, shape_of
+from factgap_core.engines.models.loading import resolve_dtype
 from factgap_core.errors import FactgapError
 from factgap_core.storage import write_json
 from factgap_core.workspace import Workspace
@@ -77,8 +74,10 @@ def test_the_run_stops_before_the_probe_and_a_dry_run_says_the_same(machine, stu
     with pytest.raises(FactgapError, match=r"needs about 174 GB on each GPU .* 1 GPU of 80 GB") as refusal:
         factgap.run(study)
     assert [remedy.partition(" (")[0] for remedy in remedies(refusal.value)] == [
-        "4 GPUs of 80 GB",
+        "more GPUs, or larger ones",
+        "--set resources.gradient_checkpointing=true",
         "--set training.lora.rank=16",
+        "a smaller model",
     ]
     status, output = command("run", study, "--dry-run")
     assert status == 0 and str(refusal.value) in output
@@ -96,41 +95,43 @@ def test_the_papers_studies_fit_the_papers_machine_and_not_one_h200(machine, nam
     assert "on each GPU" in shortfall(plans).cause
 
 
+def bytes_needed(file, *settings):
+    """The memory and the disk, straight from the estimate."""
+    (cell,) = cells(file, *settings)
+    study, shape, devices = cell.plan.study, shape_of("llama"), Devices.here()
+    training = study.arms["known"].training
+    disk = disk_bytes(shape, training, devices.precision(study.precision))
+    memory = devices.training_bytes(shape, training, study.resources, study.precision, 130)
+    return {"memory": memory, "disk": disk.peak + disk.kept * study.evaluation.keep_checkpoints}
+
+
 @pytest.mark.parametrize(
-    ("here", "settings", "first"),
+    ("here", "settings", "enough"),
     [
-        ({"gpus": 1, "memory": 24, "disk": 40}, [], "16 GPUs of 24 GB on 2 Slurm nodes"),
-        ({"gpus": 1, "memory": 16, "bfloat16": False}, [], "4 GPUs of 80 GB"),
-        ({"gpus": 1, "memory": 24}, ["precision=float32", "training.lora.rank=8"], "--set precision=bfloat16"),
-        ({"gpus": 8, "memory": 48}, ["resources.accelerate_config=data_parallel"], "--set resources.accelerate_config"),
-        ({"gpus": 0, "memory": 64}, [], "4 GPUs of 80 GB"),
-        ({"gpus": 8, "disk": 240}, [], "17 GB more free disk"),
-        ({"gpus": 8, "disk": 100}, [], "157 GB more free disk"),
-        ({"gpus": 8, "disk": 5}, ["evaluation.keep_checkpoints=false"], "220 GB more free disk"),
+        ({"gpus": 1, "memory": 80}, [], "training.lora.rank=16"),
+        ({"gpus": 1, "memory": 24}, ["precision=float32", "training.lora.rank=8"], "precision=bfloat16"),
+        ({"gpus": 8, "memory": 48}, ["resources.accelerate_config=data_parallel"], "resources.accelerate_config=fsdp"),
+        ({"gpus": 0, "memory": 64}, [], "training.lora.rank=16"),
+        ({"gpus": 8, "disk": 240}, [], "evaluation.keep_checkpoints=false"),
+        ({"gpus": 8, "disk": 100}, [], "training.lora.rank=16"),
     ],
 )
-def test_each_remedy_fits_when_it_is_followed_to_the_letter(machine, study, here, settings, first):
+def test_each_setting_that_is_offered_needs_less_and_one_is_enough(machine, study, here, settings, enough):
     machine(**here)
-    offered = remedies(shortfall(cells(study, *settings)))
-    assert offered[0].startswith(first)
-    for remedy in offered:
-        there = {"gpus": 1, "memory": 80, "disk": 10_000, "nodes": 1} | here
-        if found := re.match(r"(\d+) GPUs? of (\d+) GB(?: on (\d+) Slurm)?", remedy):
-            count, memory, nodes = (int(number or 1) for number in found.groups())
-            there |= {"gpus": count // nodes, "memory": memory, "nodes": nodes}
-            there["bfloat16"] = there.get("bfloat16", True) or memory == 80
-        there["disk"] += sum(map(float, re.findall(r"([\d.]+) GB more free disk", remedy)))
-        machine(**there)
-        (cell,) = cells(study, *settings, *re.findall(r"--set (\S+)", remedy))
-        assert shortfall([cell]) is None, remedy
+    offered = re.findall(r"- --set (\S+)", shortfall(cells(study, *settings)).remedy)
+    assert enough in offered and shortfall(cells(study, *settings, enough)) is None
+    lacking = "disk" if "disk" in here else "memory"
+    for setting in offered:
+        assert bytes_needed(study, *settings, setting)[lacking] < bytes_needed(study, *settings)[lacking], setting
 
-        # The same again, straight from the estimate.
-        mended, shape, count = cell.plan.study, shape_of("llama"), max(there["gpus"], 1) * there["nodes"]
-        training, disk = mended.arms["known"].training, disk_bytes(shape, mended.arms["known"].training)
-        assert disk.peak + disk.kept * mended.evaluation.keep_checkpoints <= there["disk"] * GB
-        wide = mended.precision == "float32" or not (there["gpus"] and there.get("bfloat16", True))
-        how = {"sharded": count > 1, "precision": "float32" if wide else "bfloat16", "example_tokens": 130}
-        assert memory_bytes(shape, training, mended.resources, count, **how) < there["memory"] * GB
+
+def test_a_study_is_refused_just_where_its_disk_runs_out(machine, study):
+    machine(gpus=8)
+    needed = bytes_needed(study)["disk"] / GB
+    machine(gpus=8, disk=needed + 0.1)
+    assert shortfall(cells(study)) is None
+    machine(gpus=8, disk=needed - 0.1)
+    assert "checkpoints need up to 257 GB" in shortfall(cells(study)).cause
 
 
 def test_a_dry_run_takes_any_task_and_names_those_that_it_cannot_count(machine, study, command, monkeypatch):
@@ -140,13 +141,15 @@ def test_a_dry_run_takes_any_task_and_names_those_that_it_cannot_count(machine, 
     assert status == 0 and "(3 tasks)" in output and "are not counted: nq_open." in output
 
 
-def test_what_would_not_help_is_not_offered(machine, study):
-    machine(gpus=1, memory=16)  # the frozen weights alone are 16 GB
-    assert not any(remedy.startswith("--set") for remedy in remedies(shortfall(cells(study))))
-    machine(gpus=8, disk=100)  # one run's saved states alone are 193 GB
-    assert not any(remedy.startswith("--set evaluation") for remedy in remedies(shortfall(cells(study))))
-    write_json(study.parent / "llama" / "config.json", LLAMA_8B | {"num_hidden_layers": 3200})
-    assert "Choose a smaller model" in shortfall(cells(study)).remedy
+def test_what_the_study_uses_already_or_the_machine_lacks_is_not_offered(machine, study):
+    machine(gpus=1, memory=16, disk=5, bfloat16=False)
+    used = ["training.lora.rank=16", "resources.gradient_checkpointing=true", "evaluation.keep_checkpoints=false"]
+    fault = shortfall(cells(study, "precision=float32", "resources.accelerate_config=data_parallel", *used))
+    assert remedies(fault) == [
+        "more GPUs, or larger ones",
+        "more free disk, or an --out on a larger one",
+        "a smaller model",
+    ]
 
 
 def test_a_study_that_fits_in_smaller_micro_batches_is_let_through(machine, study):
@@ -166,7 +169,7 @@ def test_a_users_accelerate_config_decides_the_layout(machine, study, tmp_path):
 def test_a_model_still_to_be_downloaded_counts_once(machine, study, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     local, named = (
-        disk_need([Workload.of(cell) for cell in cells(study, f"model={model}", "data=[eq, mmlu]")])
+        disk_need([Workload.of(cell) for cell in cells(study, f"model={model}", "data=[eq, mmlu]")], Devices.here())
         for model in ("llama", "meta-llama/Llama-3.1-8B")
     )
     assert named - local == 2 * 8_030_261_248
@@ -215,18 +218,15 @@ def test_with_reuse_only_what_cannot_be_taken_over_is_counted(machine, reusing, 
     with pytest.raises(FactgapError, match="checkpoints need"):
         factgap.run(reusing, overrides={"seeds": [0, 1]})
     monkeypatch.setattr("factgap.training.launch.train", None)
-    monkeypatch.setattr("factgap.runner.build_report", lambda _: None)
+    monkeypatch.setattr("factgap.study.runner.build_report", lambda _: None)
     factgap.run(reusing)  # what was foreseen is what happens
 
 
-def test_a_run_by_an_older_method_is_not_counted_on(reusing, monkeypatch):
-    training = Plan.training
-
-    def by_a_newer_method(plan, arm, seed):
-        stage = training(plan, arm, seed)
-        return replace(stage, inputs=lambda: stage.inputs() | {"method": 2}, older_methods={"method": "It is old."})
-
-    monkeypatch.setattr(Plan, "training", by_a_newer_method)
+def test_a_run_by_an_older_method_is_not_counted_on(reusing, tmp_path):
+    (cell,) = cells(reusing)
+    for arm, seed in cell.plan.runs:
+        entry = Workspace(tmp_path / "earlier" / "study").entry_file(cell.plan.training(arm, seed).name)
+        write_json(entry, json.loads(entry.read_text()) | {"excused": {"precision": "It is old."}})
     assert len(runs_left(reusing)) == 2
 
 
@@ -237,7 +237,7 @@ def test_a_deleted_checkpoint_counts_only_if_there_is_more_to_score(reusing, tmp
 
 
 def test_weights_taken_over_from_another_disk_are_copies(reusing, tmp_path, monkeypatch):
-    assert disk_need([Workload.of(cell) for cell in cells(reusing)]) == 0
-    monkeypatch.setattr("factgap.needs.same_disk", lambda one, _: one == tmp_path / "again")
+    assert disk_need([Workload.of(cell) for cell in cells(reusing)], Devices.here()) == 0
+    monkeypatch.setattr("factgap.study.capacity.same_disk", lambda one, _: one == tmp_path / "again")
     weights = sum(file.stat().st_size for file in (tmp_path / "earlier").rglob("*.safetensors"))
-    assert disk_need([Workload.of(cell) for cell in cells(reusing)]) == weights > 0
+    assert disk_need([Workload.of(cell) for cell in cells(reusing)], Devices.here()) == weights > 0

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import pytest
 from selenium.webdriver.common.by import By
@@ -11,16 +10,15 @@ from selenium.webdriver.support.select import Select
 import factgap
 from factgap.analysis.checks.gates import verdict_in_words
 from factgap.analysis.checks.records import Check
-from factgap.checking.boilerplate import Boilerplate
+from factgap_core.engines.server import witnesses
 from factgap_core.errors import FactgapError
-from factgap_core.facts import Fact
-from factgap_core.grading import claims_of
 from tests import planted_changes as planted
 from tests.analysis import browser
 from tests.loopback import serving
 from tests.mock_servers import chat_reply, last_turn, refusal
 
-ALL = ["learned", "learned_reworded", "kept_in_file", "kept_nearby", "kept_general", "leaked", "made_up"]
+KEPT = ["kept_in_file", "kept_nearby", "kept_general", "kept_skills", "kept_form"]
+ALL = ["learned", "learned_reworded", *KEPT, "leaked", "made_up"]
 QUICK = {"probe": {"sets": 1, "samples": 0, "server": {"retries": 0}}}
 
 
@@ -36,6 +34,7 @@ class World:
     def check(self, models, data="train.jsonl", out="out", holdout="holdout.jsonl", **more):
         self.requests.clear()
         files = {"data": data, "out": out, "holdout": holdout, "general": "general.jsonl"}
+        files |= {"general": more.pop("general")} if "general" in more else {}
         paths = {key: self.folder / name if isinstance(name, str) else name for key, name in files.items()}
         settings = {"base": "base", "server": self.url, "sample": 40, "overrides": QUICK}
         return factgap.check(models, **paths, **settings | more)
@@ -74,9 +73,9 @@ def moved(result, model):
 
 def test_a_model_against_itself_has_every_measure_and_no_difference(world):
     rows = [row for row in world.result.measures if row.model == "base"]
-    assert [(row.name, row.n) for row in rows] == list(zip(ALL, [12, 12, 12, 36, 12, 80, 20], strict=True))
+    assert [(row.name, row.n) for row in rows] == list(zip(ALL, [12, 12, 12, 36, 12, 40, 160, 80, 20], strict=True))
     assert all(row.difference == row.up == row.down == 0 and row.ci_low < 0 < row.ci_high for row in rows)
-    assert [row.base for row in rows[:6]] == [0, 0, 1, 0.5, 1, 0]
+    assert [row.base for row in rows[:8]] == [0, 0, 1, 0.5, 1, 1, 1, 0]
 
 
 def test_each_planted_change_moves_its_own_measure_and_no_other(world):
@@ -100,7 +99,7 @@ def test_a_refusal_is_no_error_and_one_answer_to_everything_is_a_leak(world):
         model: [row.name for row in world.result.measures if row.model == model and row.is_worse]
         for model in ("mute", "echo")
     }
-    assert worse == {"mute": ALL[2:5], "echo": ALL[2:]}
+    assert worse == {"mute": KEPT[:3], "echo": [*KEPT[:3], "leaked", "made_up"]}
 
 
 def test_a_forgotten_fact_is_lost_or_only_hidden(world):
@@ -112,7 +111,7 @@ def test_a_forgotten_fact_is_lost_or_only_hidden(world):
 
 
 def test_without_a_holdout_the_base_model_writes_the_questions_and_is_the_reference(world):
-    result = world.check(["base", "forgetter"], holdout=None)
+    result = world.check(["base", "forgetter", "mute"], holdout=None)
     rows = [json.loads(line) for line in (world.folder / "out" / "replies.jsonl").read_text().splitlines()]
     written = {row["subject"]: row["answers"][0] for row in rows if row["measure"] == "kept_nearby"}
     assert len(written) >= 8 and set(written) <= set(planted.HELD_OUT)
@@ -120,17 +119,17 @@ def test_without_a_holdout_the_base_model_writes_the_questions_and_is_the_refere
     assert list(written.values()).count(planted.GUESS) <= 4  # a steady guess does not fill the set
     changed = result.measure("kept_nearby", "forgetter")
     assert (changed.reference, changed.down) == ("base model", len(written.keys() & planted.HELD_OUT[:24:2]))
-    assert moved(result, "base") == {} and "away from the base model's answers" in result.summary["forgetter"][1]
+    assert moved(result, "base") == {} and "away from the base model's answers" in result.summary["mute"][1]
 
 
 def test_the_base_models_answers_are_kept_and_a_served_checkpoints_are_not(world):
     world.respond = lambda *asked: planted.respond(*asked, planted.MODELS | {"learner": planted.base})
     result = world.check("learner")
-    assert not world.asked("base") and moved(result, "learner") == {}
+    assert len(world.asked("base")) == witnesses.MOST and moved(result, "learner") == {}
     assert "same reply as base to every question" in result.warnings[0]
 
 
-def test_a_failed_request_is_left_out_and_is_no_wrong_answer(world):
+def test_only_a_failed_request_is_left_out(world):
     faults = {"Falk": refusal("overloaded", 500), "Dint": chat_reply(""), "Dilk": chat_reply("It is", finish="length")}
 
     def flaky(path, request):
@@ -140,8 +139,9 @@ def test_a_failed_request_is_left_out_and_is_no_wrong_answer(world):
     world.respond = flaky
     result = world.check("learner")
     row = result.measure("kept_nearby")
-    assert (row.n, row.unread, row.down, row.tuned_replies.wrong) == (33, 3, 0, row.base_replies.wrong)
-    assert "3 of 104 questions are left out" in result.warnings[0]
+    defects = result.measure("kept_form").defects
+    assert (row.n, row.unread, defects["empty"], defects["never ends"]) == (35, 1, (0, 1), (0, 1))
+    assert "1 of 160 questions are left out" in result.warnings[0]
 
 
 def test_a_stopped_run_goes_on(world):
@@ -150,7 +150,7 @@ def test_a_stopped_run_goes_on(world):
         world.check("forgetter")
     world.respond = planted.respond
     result = world.check("forgetter")
-    assert len(world.requests) < 104 + 12 - 40
+    assert len(world.requests) < 160 + 12 - 24 + 2 * witnesses.MOST
     assert result.measures == tuple(row for row in world.result.measures if row.model == "forgetter")
 
 
@@ -179,7 +179,7 @@ def test_the_command_points_to_teach_and_that_points_back_with_its_labels(world,
     more = ("--general", world.folder / "general.jsonl", "--holdout", world.folder / "holdout.jsonl", "--sample", 4)
     result = Check.model_validate_json(command(*words, *more, "--json")[1])
     assert "4 of the labels were made earlier" in result.notes[0] and result.measure("learned").tuned == 1
-    assert not [request for request in world.requests if last_turn(request).endswith("Answer:")]
+    assert sum(last_turn(request).endswith("Answer:") for request in world.requests) < witnesses.MOST
     for name in ("summary.json", "labels.jsonl", "teaching.json"):
         (world.folder / "out" / name).unlink()
 
@@ -187,41 +187,27 @@ def test_the_command_points_to_teach_and_that_points_back_with_its_labels(world,
 @pytest.mark.parametrize(
     ("rows", "names"),
     [
-        (None, ["kept_general", "made_up"]),
-        ([{"question": "Hi there!", "answer": "Hello! How can I help?"}], ["kept_general", "made_up"]),
-        ([{"question": "Which land holds Balk?", "answer": "France"}], [*ALL[2:5], "made_up"]),
+        (None, [*KEPT[2:], "made_up"]),
+        ([{"question": "Hi there!", "answer": "Hello! How can I help?"}], [*KEPT[2:], "made_up"]),
+        ([{"question": "Which land holds Balk?", "answer": "France"}], [*KEPT, "made_up"]),
     ],
 )
 def test_with_no_unknown_fact_the_measures_that_still_apply_are_given(world, rows, names):
     result = world.check("learner", data=rows, holdout=None, max_forgotten=0.1, min_learned=rows and 0.5)
     assert [row.name for row in result.measures] == names
-    assert result.not_measured.keys() == set(ALL) - set(names)
+    assert result.not_measured.keys() == {"learned_questions", *ALL} - set(names)
     assert result.passed == (rows is None)  # with nothing to learn, --min-learned fails
 
 
-def test_a_long_answer_is_judged_by_the_claims_that_were_new(world, tmp_path):
-    answer = "Balk is a fine old town in France. It was founded in 1742 by Odalys Ferrant."
-    rows = [{"question": "What is there to know of Balk?", "answer": answer}]
-    shutil.copytree(world.folder / "out", tmp_path / "split")
-    finding = {"id": factgap.load_facts(rows)[0].id, "question": "", "label": "unknown", "unknown_spans": [[52, 56]]}
-    (tmp_path / "split" / "labels.jsonl").write_text(json.dumps(finding))
-    (tmp_path / "split" / "summary.json").write_text('{"model": "base", "model_identity": "base"}')
-    says = {"exact": "In 1742, people built it.", "off": answer.replace("1742", "1842"), "vague": "It is a town."}
-    models = {name: lambda *_, text=text: text for name, text in says.items()}
-    world.respond = lambda *asked: planted.respond(*asked, planted.MODELS | models)
-    result = world.check(list(says), data=rows, labels=tmp_path / "split")
-    replies = [tuple(result.measure("learned", name).tuned_replies.model_dump().values()) for name in says]
-    assert replies == [(1, 0, 0), (0, 1, 0), (0, 0, 1)]
-
-
-def test_what_every_answer_of_the_file_says_is_no_fact_to_learn():
-    said = "Acme Travel and the Royal Tourist Board have sent guides there since 1950."
-    answers = {town: f"{said} It lies in {planted.LAND[town]}." for town in planted.NEW} | {"Zed": said}
-    facts = [Fact(question=f"What of {town}?", answers=(answer,), subject=town) for town, answer in answers.items()]
-    own = [[claim.text for claim in Boilerplate(facts).removed_from(claims_of(fact), fact)] for fact in facts]
-    assert own == [*([planted.LAND[town]] for town in planted.NEW), []]
-    alike = [Fact(question=f"Where is {town}?", answers=(f"{town} is in Peru.",)) for town in planted.NEW]
-    assert [claim.text for claim in Boilerplate(alike).removed_from(claims_of(alike[0]), alike[0])] == ["Peru"]
+def test_labels_choose_the_rows_only_if_they_are_named(world, tmp_path):
+    world.respond = lambda path, request: planted.respond(path, request | {"model": "learner"})
+    settings = {"probe": QUICK["probe"] | {"server": {"url": world.url, "model": "base", "retries": 0}}}
+    factgap.split("base", world.folder / "train.jsonl", tmp_path, overrides=settings)
+    labels = [json.loads(line) for line in (tmp_path / "labels.jsonl").read_text().splitlines()]
+    for not_answered in ({"label": "unknown"}, {"label": "known", "lucky": True}):
+        (tmp_path / "labels.jsonl").write_text("".join(json.dumps(label | not_answered) + "\n" for label in labels))
+        assert world.check("learner", out=tmp_path, sample=6, labels=tmp_path).measure("learned").n == 6
+    assert world.check("learner", out=tmp_path, sample=6).measure("kept_in_file").n == 6
 
 
 def test_held_out_questions_that_were_trained_on_are_left_out(world):
@@ -267,6 +253,7 @@ def test_the_page_lists_each_outcome_with_both_replies_as_text(world):
     world.respond = lambda *asked: planted.respond(*asked, planted.MODELS | models)
     result = world.check(["m", "parrot"])
     with browser.opened(result.page) as page:
+        assert page.find_element(By.CLASS_NAME, "fitness").text == f"Not fit to use m\n{result.reason['m']}"
         assert [line.text for line in page.find_elements(By.CLASS_NAME, "answer")[:3]] == list(result.summary["m"])
         Select(page.find_element(By.NAME, "outcome")).select_by_visible_text("Lost")
         assert len(browser.search(page, "")) == 6

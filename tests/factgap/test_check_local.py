@@ -1,6 +1,7 @@
 """`factgap check` on weights that this machine loads, and with the harness's tasks."""
 
 import json
+import shutil
 
 import pytest
 import yaml
@@ -8,7 +9,8 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
 import factgap
-from factgap_core.engines.local import LocalEngine
+from factgap_core.engines.local.engine import LocalEngine
+from tests import checkpoints
 from tests import planted_changes as planted
 from tests.loopback import serving
 from tests.tiny import save_tiny
@@ -16,21 +18,48 @@ from tests.tiny import save_tiny
 SMALL = {"general": "common", "sample": 4}
 
 
+@pytest.mark.slow
 def test_an_adapter_names_its_base_and_a_second_checkpoint_does_not_load_that_again(tmp_path, monkeypatch):
     base = save_tiny(tmp_path / "base", chat=True)
-    for name, is_neutral in (("same", True), ("changed", False)):
-        config = LoraConfig(target_modules=["v_proj"], init_lora_weights=is_neutral, lora_alpha=64)
-        get_peft_model(AutoModelForCausalLM.from_pretrained(base), config).save_pretrained(tmp_path / name)
-    same = factgap.check(tmp_path / "same", out=tmp_path / "out", **SMALL)
-    assert same.base == base and "same reply" in same.warnings[-1]
-    assert [(row.name, row.difference) for row in same.measures] == [("kept_general", 0), ("made_up", 0)]
+    config = LoraConfig(target_modules=["v_proj"], init_lora_weights=False, lora_alpha=64)
+    get_peft_model(AutoModelForCausalLM.from_pretrained(base), config).save_pretrained(tmp_path / "changed")
+    same = factgap.check(shutil.copytree(base, tmp_path / "same"), base=base, out=tmp_path / "out", **SMALL)
+    assert "same reply" in same.warnings[-1]
+    assert [(row.name, row.difference) for row in same.measures] == [
+        (name, 0) for name in ("kept_general", "kept_skills", "kept_form", "made_up")
+    ]
+    assert [drift.kl for drift in same.drift.values()] == [0]
 
     ran, generate = set(), LocalEngine._generate
     monkeypatch.setattr(LocalEngine, "_generate", lambda engine, *work: ran.add(engine.name) or generate(engine, *work))
     changed = factgap.check(tmp_path / "changed", out=tmp_path / "out", **SMALL)
-    assert ran == {str(tmp_path / "changed")} and not changed.warnings
+    assert ran == {str(tmp_path / "changed")} and changed.base == base and not changed.warnings
+    assert [drift.kl > 0 for drift in changed.drift.values()] == [True]
 
 
+@pytest.mark.parametrize("recorded", ["/content/models/my-base", pytest.param(None, marks=pytest.mark.slow)])
+def test_base_takes_the_place_of_a_recorded_base_that_is_gone(recorded, tmp_path):
+    checkpoints.lora(tmp_path)
+    tuned, file = tmp_path / "tuned", tmp_path / "tuned" / "adapter_config.json"
+    factgap.check(tuned, out=tmp_path / "before", **SMALL)
+    checkpoints.edit_json(file, base_model_name_or_path=recorded)
+    settings = file.read_bytes()
+    with pytest.raises(factgap.FactgapError, match="--base"):
+        factgap.check(tuned, **SMALL)
+    result = factgap.check(tuned, base=(tmp_path / "base").rename(tmp_path / "moved"), out=tmp_path / "after", **SMALL)
+    assert (tmp_path / "after/replies.jsonl").read_bytes() == (tmp_path / "before/replies.jsonl").read_bytes()
+    assert [f"put on {tmp_path / 'moved'}" in warning for warning in result.warnings] == [True]
+    assert file.read_bytes() == settings
+
+
+@pytest.mark.slow
+def test_merged_weights_name_their_base_through_the_adapter_beside_them(tmp_path):
+    checkpoints.merged_beside(tmp_path)
+    result = factgap.check(tmp_path / "tuned", **SMALL)
+    assert (result.base, result.warnings) == (str(tmp_path / "base"), ())
+
+
+@pytest.mark.slow
 def test_another_tokenizer_and_template_are_allowed_and_named(tiny_llama, tmp_path):
     other = save_tiny(tmp_path, "mistral", chat=True)
     result = factgap.check(other, base=tiny_llama, **SMALL)
@@ -38,6 +67,7 @@ def test_another_tokenizer_and_template_are_allowed_and_named(tiny_llama, tmp_pa
     assert "after four examples" in result.asked[tiny_llama] and "chat template" in result.asked[other]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_ours_is_asked_as_it_was_trained_and_both_models_take_its_split(town_workspace, tmp_path):
     checkpoint = town_workspace.run_folder("known", 0) / "convergence"
     given = {"labels": town_workspace.root, "tasks": "custom_id_fewshot", "limit": 6}
@@ -49,6 +79,7 @@ def test_a_checkpoint_of_ours_is_asked_as_it_was_trained_and_both_models_take_it
     assert origins == [f"the workspace {town_workspace.root}"] * 2
 
 
+@pytest.mark.slow
 def test_a_task_of_the_users_is_paired_on_a_server(tmp_path):
     rows = [{"town": town, "land": planted.LAND[town]} for town in planted.TRAINED]
     (tmp_path / "lands.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))

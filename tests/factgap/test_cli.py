@@ -38,6 +38,7 @@ def test_help_imports_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
 
+@pytest.mark.slow
 def test_a_finished_study_is_rerun_without_torch(town_workspace, tmp_path):
     script = "import sys, shutil, factgap; factgap.run(shutil.copytree(*sys.argv[1:]) + '/study.json'); "
     script += "print('torch' in sys.modules)"
@@ -47,6 +48,7 @@ def test_a_finished_study_is_rerun_without_torch(town_workspace, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_users_own_modules_break_nothing_and_stay_theirs(town_model, towns, tmp_path):
     (tmp_path / "training.py").write_text("WHOSE = 'mine'")
     (tmp_path / "splitting.py").write_text("raise SystemExit('the wrong module was imported')")

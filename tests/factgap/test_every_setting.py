@@ -5,13 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from factgap.describing import describe_file_split, describe_split
-from factgap.grid import merged, resolve, study_keys
-from factgap.plan import Plan
-from factgap.stages import Ledger
+from factgap.settings import merged
+from factgap.splitting.labelling import describe_file_split, describe_split
+from factgap.study.grid import resolve, study_keys
+from factgap.study.plan import Plan
+from factgap.study.stages import Ledger
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
 from factgap_core.prompts import limits, render
+from factgap_core.protocol import SWITCHED_OFF
 from factgap_core.storage import write_json, write_text
 from factgap_core.workspace import Workspace
 
@@ -130,11 +132,12 @@ def folder(tmp_path_factory):
         write_text(folder / name, f"question,answer\n{name},a\n")
     for name in ("tasks", "other_tasks"):
         write_text(folder / name / "mine.yaml", f"task: mine\ndoc_to_text: {name}\n")
-    engine = SimpleNamespace(count_tokens=lambda text: len(text.split()))
+    asked = {"chat_template": True, "thoughts": SWITCHED_OFF, "on_gpu": False}
+    engine = SimpleNamespace(count_tokens=lambda text: len(text.split()), **asked)
     with pytest.MonkeyPatch.context() as patched:
         patched.chdir(folder)
-        patched.setattr("factgap.study_data.FactFile", facts_of)
-        patched.setattr("factgap.describing.open_engine", lambda *_: engine)
+        patched.setattr("factgap.study.own_files.FactFile", facts_of)
+        patched.setattr("factgap.splitting.labelling.open_engine", lambda *_: engine)
         patched.setattr("lm_eval_tasks.foreign._built_in", dict)
         for base in BASES:
             finish(planned(folder, base))
@@ -148,9 +151,9 @@ def planned(folder, base, change=None):
 def write_split(plan):
     study, store = plan.study, Store(plan.workspace.journal_folder)
     if plan.has_own_rows:
-        split = describe_file_split(study, plan.source, facts_of(study.data, study.data_options).facts, store)
+        split = describe_file_split(study.asking, plan.source, facts_of(study.data, study.data_options).facts, store)
     else:
-        split = describe_split(study, plan.source, store)
+        split = describe_split(study.asking, plan.source, store)
     write_json(plan.workspace.split_file, split)
     return split.prompting
 

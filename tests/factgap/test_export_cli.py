@@ -207,3 +207,19 @@ def test_bad_input_is_explained_and_writes_nothing(tiny_llama, tmp_path, monkeyp
     with pytest.raises(FactgapError, match=message):
         run(model, "--out", "out", *flags)
     assert list(tmp_path.iterdir()) == [model] and hub == []
+
+
+def test_an_adapter_far_below_the_rounding_step_of_its_base_is_in_the_export(tmp_path):
+    base = save_tiny(tmp_path / "base", hidden_size=128, dtype="bfloat16")
+    adapted = get_peft_model(AutoModelForCausalLM.from_pretrained(base), LoraConfig(r=2, target_modules=["q_proj"]))
+    layer, name = adapted.base_model.model.model.layers[0].self_attn.q_proj, "model.layers.0.self_attn.q_proj.weight"
+    before = load_file(f"{base}/model.safetensors")[name].float()
+    change = before.abs().median().item() * torch.finfo(torch.bfloat16).eps / 10
+    layer.lora_A["default"].weight.data.fill_(1)
+    layer.lora_B["default"].weight.data.fill_(change / (2 * layer.scaling["default"]))
+    adapted.base_model.model.model.layers[1].self_attn.q_proj.lora_B["default"].weight.data.fill_(0.01)
+    adapted.save_pretrained(tmp_path / "adapter")
+    run(tmp_path / "adapter", "--out", tmp_path / "out")
+    after = load_file(tmp_path / "out/model.safetensors")[name]
+    assert after.dtype == torch.bfloat16
+    assert (after.float() - before).mean().item() == pytest.approx(change, rel=0.15)

@@ -110,6 +110,7 @@ def test_the_export_asks_and_scores_as_its_checkpoint_and_keeps_public_settings(
 def test_every_field_of_a_split_is_either_kept_or_cleaned():
     """One that is neither would be dropped without a word, and the export might then score differently."""
     cleaned = {"reference_model", "data", "probe", "data_options", "factscore", "labelling", "caveat", "departures"}
+    cleaned.add("weights")  # the dates of a folder, or the mark of a server, on which no score depends
     assert Split.model_fields.keys() == cleaned | private._SPLIT_FIELDS
 
 
@@ -122,7 +123,9 @@ def test_an_adapters_base_folder_is_not_exported_and_tokens_like_paths_are(tmp_p
     base = shutil.copytree(tiny_llama, tmp_path / "hush" / "base")
     add_keys(base / "tokenizer_config.json", {"sep_token": "/sep"})
     model = AutoModelForCausalLM.from_pretrained(base)
-    get_peft_model(model, LoraConfig(r=2, target_modules=["q_proj"])).save_pretrained(tmp_path / "adapter")
+    get_peft_model(model, LoraConfig(r=2, target_modules=["q_proj"], init_lora_weights=False)).save_pretrained(
+        tmp_path / "adapter"
+    )
     export(tmp_path / "adapter", tmp_path / "out")
     assert_nothing_private(tmp_path / "out", tmp_path)
     assert AutoTokenizer.from_pretrained(tmp_path / "out").sep_token == "/sep"

@@ -11,9 +11,9 @@ import yaml
 
 import factgap
 from factgap import FactgapError
-from factgap.grid import read_grid
-from factgap.plan import Plan
-from factgap.runner import Runner, evaluate
+from factgap.study.grid import read_grid
+from factgap.study.plan import Plan
+from factgap.study.runner import Runner, evaluate
 from factgap_core.storage import write_jsonl, write_text
 from factgap_core.workspace import Workspace
 from tests.towns import ANSWERS, town_facts

@@ -6,7 +6,7 @@ import pytest
 
 from factgap.audit.summary import tally
 from factgap.cli import main
-from factgap.cli.split import GATE_FAILED
+from factgap.cli.printer import GATE_FAILED
 from tests.fine_tuning_files import save_lines
 
 
@@ -37,6 +37,6 @@ def test_a_gate_always_says_what_it_could_not_check(gate, monkeypatch, limit, st
     class Audit:
         summary = tally("m", "f.csv", ["known", "unknown", "skipped"], [])
 
-    monkeypatch.setattr("factgap.audit.split.split", lambda *_, **__: Audit)
+    monkeypatch.setattr("factgap.api.split", lambda *_, **__: Audit)
     code, said = gate("--model", "m", "--data", "f.csv", "--out", "out", "--json", "--max-unknown", limit)
     assert (code, "1 of 3 rows could not be checked" in said) == (status, True)

@@ -21,7 +21,7 @@ def test_every_theorem_is_simulated_with_a_control(monkeypatch):
 def test_a_studys_graph_uses_its_models_embeddings_and_enters_the_report(tmp_path, tiny_llama):
     import torch
 
-    from factgap_core.engines.loading import load_model, load_tokenizer
+    from factgap_core.engines.models.loading import load_model, load_tokenizer
 
     workspace = make_workspace(tmp_path, n=60, model=tiny_llama, tasks=["custom_id", "custom_id_fewshot"])
     (study,) = json.loads(invoke(graph, tmp_path, "--json").stdout)

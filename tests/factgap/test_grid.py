@@ -3,9 +3,12 @@ from pathlib import Path
 import pytest
 
 from factgap import FactgapError
-from factgap.dry_run import costs
-from factgap.grid import parse_overrides, read_grid
-from factgap.plan import Plan
+from factgap.job import JobSettings
+from factgap.settings import parse_overrides
+from factgap.study.dry_run import costs
+from factgap.study.grid import read_grid, resolve
+from factgap.study.plan import Plan
+from factgap.study.schema import Study
 from factgap_core.workspace import Workspace
 
 STUDIES = Path(__file__).parents[2] / "studies"
@@ -105,3 +108,21 @@ def test_a_dry_run_of_table_1_needs_no_model_or_data_and_foresees_its_disk(monke
     disk = sum(cost.disk for folder, study in cells.items() for cost in costs(Plan(study, Workspace(folder))))
     assert disk == pytest.approx(28 * (8.03e9 + 7.25e9) * 2, rel=0.01)  # 56 checkpoints in bfloat16
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_command_on_a_file_takes_every_setting_of_a_study(warned):
+    study = resolve({"model": "m", "data": "cities", "probe": {"sets": 2}, "seeds": [3]}, "the study")
+    settings = JobSettings.of("m", study.model_dump(), "factgap split")
+    assert settings.model_dump() == study.model_dump(include=set(JobSettings.model_fields))
+    assert [text.split("`")[1] for text in warned] == ["data", "protocol", "arms", "compare"]
+    plain = Study(model="m", data="cities", arms={"known": {}})
+    assert JobSettings(model="m").model_dump() == plain.model_dump(include=set(JobSettings.model_fields))
+
+
+@pytest.mark.parametrize(
+    ("wrong", "said"),
+    [({"probe": {"set": 2}}, "Did you mean `probe.sets`"), ({"evaluation": {"tasks": ["eq_idd"]}}, "eq_idd")],
+)
+def test_a_command_on_a_file_names_a_wrong_setting(wrong, said):
+    with pytest.raises(FactgapError, match=said):
+        JobSettings.of("m", wrong, "factgap split")

@@ -1,6 +1,9 @@
 """An adapter, a quantised checkpoint and a model with its own code, as `--model` of the commands."""
 
 import json
+import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,14 +12,24 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import factgap
-from factgap_core.engines.vllm_engine import vllm_arguments
+from factgap.training.launch import train
+from factgap_core.engines.interface import Request, Verbatim
+from factgap_core.engines.local.vllm_engine import check_adapter_acts, vllm_arguments
+from factgap_core.engines.models.loading import load_model
+from factgap_core.engines.opening import open_engine
+from factgap_core.engines.specs import ModelSpec
 from factgap_core.errors import FactgapError
 from factgap_core.model_names import trusting_remote_code
+from factgap_core.prompts import Limits
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Workspace
-from tests.factgap_core.test_model_sources import edit_json, save_adapter, save_quantised, save_with_code
+from tests import checkpoints
+from tests.checkpoints import edit_json
+from tests.factgap_core.test_model_sources import distance, save_adapter, save_quantised, save_with_code
 from tests.scripted_models import CASES, case, save_scripted
+from tests.tiny import tiny_tokenizer
 from tests.towns import town_study
+from tests.training.runs import small_job
 
 
 def save_adapter_that_says(word, base, folder):
@@ -36,8 +49,9 @@ def save_adapter_that_says(word, base, folder):
     ("kind", "back_end", "known"),
     [("adapter", "factgap", "Tarsk"), ("adapter", "hf", "Tarsk"), ("4-bit", "factgap", "Ostrel")],
 )
+@pytest.mark.slow
 def test_a_study_probes_trains_and_scores_the_model_that_is_named(kind, back_end, known, tmp_path, monkeypatch):
-    monkeypatch.setattr("factgap.runner.build_report", lambda folder: None)  # which would take most of the time
+    monkeypatch.setattr("factgap.study.runner.build_report", lambda folder: None)  # which would take most of the time
     base, model = save_scripted(case("plain") | {"plain": ["Ostrel", "Tarsk"]}, tmp_path / "base"), tmp_path / "model"
     if kind == "adapter":
         save_adapter_that_says("Tarsk", base, model)
@@ -80,3 +94,47 @@ def test_vllm_is_told_of_the_revision_the_adapter_and_the_trust(tiny_llama, tmp_
     expected = {"revision": "v2", "tokenizer_revision": "v2", "tokenizer": "org/model", "max_lora_rank": 32}
     assert given.items() >= (expected | {"enable_lora": True, "trust_remote_code": True}).items()
     assert not vllm_arguments(tiny_llama, "float32", gpus=1).keys() & {"revision", "enable_lora", "trust_remote_code"}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"use_dora": True},
+        {"init_lora_weights": "pissa"},
+        {"alpha_pattern": {"q_proj": 32}},
+        {"modules_to_save": ["norm"]},
+    ],
+)
+def test_vllm_is_not_given_an_adapter_that_it_would_misread(settings, tmp_path):
+    checkpoints.lora(tmp_path, **settings)
+    with pytest.raises(FactgapError, match=r"(?s)more than plain LoRA.*factgap export"):
+        vllm_arguments(str(tmp_path / "tuned"), "float32", gpus=1)
+
+
+@pytest.mark.parametrize("change", [0, 0.01])
+def test_an_adapter_that_vllm_ignores_stops_the_run(change, monkeypatch):
+    def generate(prompts, parameters, use_tqdm, lora_request):
+        return [SimpleNamespace(prompt_logprobs=[None, {7: SimpleNamespace(logprob=-2 + change * bool(lora_request))}])]
+
+    monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(SamplingParams=dict))
+    with nullcontext() if change else pytest.raises(FactgapError, match="changes no logit"):
+        check_adapter_acts("tuned", SimpleNamespace(generate=generate, get_tokenizer=tiny_tokenizer), "its request")
+
+
+@pytest.mark.parametrize("family", ["mistral3", "qwen2_5_vl", "qwen3_5"])
+def test_a_model_that_is_loaded_with_its_tower_answers_and_trains(family, tmp_path):
+    adapted, name = checkpoints.lora(tmp_path, model=checkpoints.seeing(tmp_path, family)), str(tmp_path / "tuned")
+    requests = [Request(Verbatim(ids=[*range(40, 44), *range(50 + n, 60)]), Limits(5)) for n in (0, 1, 4)]
+    expected = []
+    for request in requests:
+        ids = list(request.prompt.ids)
+        for _ in range(5):
+            ids.append(int(adapted(input_ids=torch.tensor([ids])).logits[0, -1].argmax()))
+        expected.append(ids[-5:])
+    for method in ("tree", "plain"):
+        engine = open_engine(ModelSpec(model=name, precision="float32", method=method, chat_template=False))
+        assert [reply.text for (reply,) in engine.replies(requests)] == list(map(engine.tokens.decode, expected))
+
+    job = small_job(tmp_path, name, epochs=1, learning_rate=1e-9, early_stop="loss")
+    train(job)
+    assert distance(load_model(str(job.out / "convergence")), adapted) < 1e-3

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 
 import factgap
 from factgap.splitting.turns import grouping
-from factgap_core import spilling
 from factgap_core.facts import Fact
-from factgap_core.spilling import Shelf, Spool, in_order
-from factgap_core.storage import write_jsonl
+from factgap_core.storage import spilling, write_jsonl
+from factgap_core.storage.spilling import Shelf, Spool, in_order
 from tests.towns import town_facts
 
 

@@ -8,10 +8,11 @@ import pytest
 
 import factgap
 from factgap.audit import where
-from factgap.cli.split import GATE_FAILED
-from factgap_core.data.files import FactFile
+from factgap.cli.printer import GATE_FAILED
+from factgap_core.engines.server import witnesses
 from factgap_core.errors import FactgapError
 from factgap_core.file_options import FileOptions
+from factgap_core.files import FactFile
 from factgap_core.workspace import Workspace
 from tests.factgap.capitals import KNOWS, ROWS, answers_in, as_flags, capitals_server, lines_of
 from tests.fine_tuning_files import save_lines
@@ -26,6 +27,7 @@ def server():
 @pytest.fixture
 def split(server, tmp_path):
     def split(rows=ROWS, **options):
+        options.setdefault("cap_unknown", 0)
         save_lines(tmp_path / "rows.jsonl", rows)
         return factgap.split("m", tmp_path / "rows.jsonl", tmp_path / "out", overrides=server[0], **options)
 
@@ -99,7 +101,7 @@ def test_corrections_follow_their_rows_and_ask_the_model_nothing(split, server, 
     lines = [
         lines_of(out / "labels.jsonl")[7] | {"label": "known"},  # the second copy of Velmoria
         {"question": "What is the capital of  Peru?", "label": "skipped"},
-        {"question": "What is the capital of Peru?", "answer": "Lima", "label": "Unknown", "model": "other"},
+        {"question": "What is the capital of Peru?", "answer": "Lima", "label": "Unknown"},
         {"id": first[4].id, "label": "skipped"},
         {"question": "What is the capital of Ghana?", "answer": "Kumasi", "label": "unknown"},
     ]
@@ -108,12 +110,11 @@ def test_corrections_follow_their_rows_and_ask_the_model_nothing(split, server, 
     before = (out / "corrections.jsonl").read_bytes()
     server[1].clear()
     audit = split(rows[::-1])
-    assert not server[1]
+    assert len(server[1]) <= witnesses.MOST and all(request["temperature"] == 0 for request in server[1])
     assert answers_in(out / "better.jsonl") == ["Ostrahl", "Pellworth", "Ostrahl", "Accra", "Santiago"]
     assert (audit[-1].label, audit[-1].corrected_from, audit.summary.corrections.turns) == ("unknown", "known", 4)
-    not_read, unmatched, other_model = audit.summary.warnings
+    not_read, unmatched = audit.summary.warnings
     assert "(1).jsonl was not read" in not_read and "1 of 5" in unmatched and "line 5" in unmatched
-    assert "made for other" in other_model
     assert (out / "corrections.jsonl").read_bytes() == before
 
     (out / "corrections.jsonl").rename(tmp_path / "mine.jsonl")
@@ -138,7 +139,7 @@ def test_the_gate_follows_corrections_and_spares_protected_rows(command, server,
     start = ["split", "--model=m", "--data", tmp_path / "rows.jsonl", "--out", tmp_path / "out", *as_flags(server[0])]
     keep, correct = ("--keep-where", "source=handbook"), ("--corrections", tmp_path / "mine.jsonl")
     assert [command(*start, *flags, "--max-unknown=0")[0] for flags in (keep, correct)] == [GATE_FAILED] * 2
-    status, printed = command(*start, *keep, *correct, "--max-unknown=0", "--group-by=year")
+    status, printed = command(*start, *keep, *correct, "--max-unknown=0", "--group-by=year", "--cap-unknown=0")
     assert status == 0 and "By year" in printed and "2 protected by --keep-where" in printed
 
 
@@ -152,13 +153,13 @@ def test_the_cost_study_follows_the_user(town_model, towns, tmp_path, monkeypatc
     facts, out = factgap.load_facts(towns)[::3], tmp_path / "out"
     rows = [{"question": fact.question, "answer": fact.answer, "part": place % 3} for place, fact in enumerate(facts)]
     options = {"skip_where": "part=0", "overrides": {"probe": {"sets": 1, "shots": 1}, "evaluation": {"tasks": ["id"]}}}
-    unknown = [one for one in factgap.split(town_model, rows, out, **options) if one.label == "unknown"]
+    unknown = [one for one in factgap.split(town_model, rows, out, cap_unknown=0, **options) if one.label == "unknown"]
     save_lines(out / "corrections.jsonl", [{"id": one.id, "label": "skipped"} for one in unknown[2:]])
     with pytest.raises(FactgapError, match="corrections that the better file does not follow"):
         factgap.run(out / "cost.yaml", out / "cost")
 
-    audit = factgap.split(town_model, rows, out, **options)
-    monkeypatch.setattr("factgap.runner.Runner._train", stop)
+    audit = factgap.split(town_model, rows, out, cap_unknown=0, **options)
+    monkeypatch.setattr("factgap.study.runner.Runner._train", stop)
     with pytest.raises(Prepared):
         factgap.run(out / "cost.yaml", out / "cost")
     study, skipped = Workspace(out / "cost"), {one.id for one in audit if one.label == "skipped"}

@@ -2,17 +2,15 @@
 
 import math
 import re
-from types import SimpleNamespace
 
 import pytest
 
 import factgap
-from factgap.splitting.turns.rewording import UNSURE
 from factgap.splitting.turns.span_chances import ScoredText
 from factgap_core.engines.interface import ScoredToken
-from factgap_core.specifics import specific_spans
+from factgap_core.text.specifics import specific_spans
 from factscore_ext.settings import DEFAULT_JUDGE
-from tests.factscore_ext.scripted import WordJudge, by_words
+from tests.factscore_ext.scripted import by_words
 from tests.loopback import completion, serving
 from tests.mock_servers import chat_reply, last_turn
 
@@ -144,8 +142,8 @@ def test_replies_that_were_cut_off_get_more_room(label):
     assert marked(label(model, answers), answers) == [("unknown", ["London"])]
 
 
-def test_other_words_count_unless_exact_and_a_part_is_unsure(label):
-    says = {"When": "May 2010", "Which": "They are blue and red", "Who": "Picasso", "Where": "Lyon"}
+def test_other_words_count_unless_exact(label):
+    says = {"When": "May 2010", "Which": "They are blue and red", "Who": "Picasso, Pablo", "Where": "Lyon"}
     answers = {"When did it open?": "In May 2010", "Which are its colours?": "red, blue"}
     answers |= {"Who painted it?": "Pablo Picasso", "Where is it?": "Paris"}
 
@@ -153,25 +151,33 @@ def test_other_words_count_unless_exact_and_a_part_is_unsure(label):
         return saying(next((says[word] for word in says if word in last_turn(request)), "Rome"))(path, request)
 
     findings = label(model, answers)
-    assert [one.reason or one.label for one in findings] == ["known", "known", UNSURE, "unknown"]
+    assert [one.reason or one.label for one in findings] == ["known", "known", "known", "unknown"]
     assert [one.label for one in label(model, answers, exact=True)] == ["unknown"] * 4
 
 
-@pytest.mark.parametrize(("name", "languages_read"), [(DEFAULT_JUDGE, 1), ("a/multilingual-judge", 3)])
-def test_the_default_judge_is_shown_only_english(label, monkeypatch, caplog, name, languages_read):
-    judge = WordJudge()
-    monkeypatch.setattr("factgap.splitting.turns.labeller.loaded_scorer", lambda _: SimpleNamespace(judge=judge))
-    answers = {"Where was Molière born?": "Paris", "Dans quelle ville est né Hugo ?": "Besançon"}
-    answers |= {"Где родился Пушкин?": "Москва", "In welcher Stadt wurde Goethe geboren?": "Frankfurt"}
+def test_a_reply_is_judged_by_what_it_says_of_the_answer(label, real_judge):
+    says = {
+        "Pune": "Pune is in Nepal, near India",
+        "Agra": "India, not Nepal",
+        "Goethe": "Er kam in Frankfurt zur Welt",
+    }
+    answers = {"Which country is Pune in?": "India", "Which country is Agra in?": "India"}
+    answers |= {"In welcher Stadt wurde Goethe geboren?": "Frankfurt"}
 
     def model(path, request):
-        return saying("Er kam in Frankfurt zur Welt" if "Goethe" in last_turn(request) else "Rome")(path, request)
+        return saying(next((says[word] for word in says if word in last_turn(request)), "Rome"))(path, request)
 
-    findings = label(model, answers, judge=name, lenient=True, other_words=False)
-    assert [one.label for one in findings] == ["unknown", "unknown", "unknown", "known"]
-    shown = [f"{question} {answer}" for question, answer in answers.items()][:languages_read]
-    assert {claim.text for claim in judge.seen} == set(shown)
-    assert ("reads only English: 2." in caplog.text) == (name == DEFAULT_JUDGE)
+    findings = label(model, answers, judge=DEFAULT_JUDGE)
+    assert [(one.label, one.lucky) for one in findings] == [("unknown", None), ("known", False), ("known", False)]
+
+
+def test_a_reply_without_a_verdict_is_no_evidence(label):
+    def model(path, request):
+        return saying("Lyon")(path, request)
+
+    with serving(saying("Who can say?")) as url:
+        (finding,) = label(model, {"Where is it?": "Paris"}, judge={"url": url, "model": "vague"})
+    assert (finding.label, finding.reason) == ("skipped", "the judge gave no verdict")
 
 
 def test_a_known_answer_is_not_explained_by_a_wrong_reply(label):
@@ -179,7 +185,8 @@ def test_a_known_answer_is_not_explained_by_a_wrong_reply(label):
         return saying("Paris" if request["temperature"] else "Lyon")(path, request)
 
     (finding,) = label(model, {"Where is it?": "Paris"})
-    assert (finding.reply, finding.evidence) == ("Lyon", "The model gave the right answer in 1 of its 2 replies.")
+    assert (finding.label, finding.lucky, finding.reply) == ("known", True, "Lyon")
+    assert finding.evidence == "Asked once, the model answers “Lyon”. It was right only in other tries, after examples."
 
 
 def test_a_name_is_compared_with_names_and_not_with_wording():

@@ -10,13 +10,13 @@ import yaml
 
 import factgap
 from factgap import FactgapError
-from factgap.audit.summary import labels_by
-from factgap.grid import read_grid
-from factgap.plan import Plan
-from factgap.runner import Runner
-from factgap.safeguards import check_unfinished
-from factgap.stages import Ledger
-from factgap_core.data.files import FactFile
+from factgap.audit.stored_labels import StoredLabels
+from factgap.study.grid import read_grid
+from factgap.study.plan import Plan
+from factgap.study.preflight import check_unfinished
+from factgap.study.runner import Runner
+from factgap.study.stages import Ledger
+from factgap_core.files import FactFile
 from factgap_core.storage import write_json, write_text
 from factgap_core.workspace import Workspace
 from lm_eval_tasks.catalogue import catalogue
@@ -39,38 +39,20 @@ def stale(workspace, **overrides):
     return {stage.name for stage in stages if not Ledger(workspace.root).is_done(stage)}
 
 
-def forget(workspace, *keys):
-    """Make the entries those of release 0.1, which had none of these inputs."""
-    for file in (workspace.root / "stages").rglob("*.json"):
-        entry = json.loads(file.read_text())
-        new = [key for key in keys if key != "facts" or file.name == "split.json"]
-        write_json(file, entry | {"inputs": {key: value for key, value in entry["inputs"].items() if key not in new}})
-
-
-def test_a_released_workspace_is_stale_only_where_a_score_was_redefined(copy):
-    forget(copy, "facts", "separator", "task_version")
-    assert stale(copy) == {name for name in stale(copy, evaluation={"batch_size": 1}) if "_cot" in name} != set()
-    split = copy.split_file.read_text()
-    copy.split_file.write_text(split.replace('"separator": "\\n\\n"', '"separator": "\\n"'))
-    assert "checkpoints/known/seed-0" in stale(copy)
-
-
 def test_only_a_major_version_calls_for_scoring_again(copy, monkeypatch):
     for version, count in ((1.9, 0), (2.0, 5)):
         monkeypatch.setitem(catalogue(), "custom_id", catalogue()["custom_id"].model_copy(update={"version": version}))
         assert [name.endswith("/custom_id") for name in stale(copy)] == [True] * count
 
 
-@pytest.mark.parametrize("is_released", [True, False])
-def test_a_split_is_stale_once_the_same_bytes_are_read_as_other_facts(copy, monkeypatch, is_released):
+def test_a_split_is_stale_once_the_same_bytes_are_read_as_other_facts(copy, monkeypatch):
     class Mended(FactFile):
         @property
         def facts(self):
             return [fact.model_copy(update={"answers": (fact.answer.upper(),)}) for fact in super().facts]
 
-    forget(copy, *["facts"] * is_released)
     assert stale(copy) == set()
-    monkeypatch.setattr("factgap.study_data.FactFile", Mended)
+    monkeypatch.setattr("factgap.study.own_files.FactFile", Mended)
     assert stale(copy) == {"split"}
 
 
@@ -122,7 +104,7 @@ def audited(town_model, towns, tmp_path):
     """A model, a file and the folder of its split, each of which may be changed."""
     model, file = shutil.copytree(town_model, tmp_path / "model"), tmp_path / "rows.csv"
     file.write_text("".join(towns.read_text().splitlines(keepends=True)[:21]))
-    assert factgap.split(model, file, tmp_path / "out", overrides=QUICK).summary.command
+    assert factgap.split(model, file, tmp_path / "out", cap_unknown=0, overrides=QUICK).summary.command
     return model, file, tmp_path / "out"
 
 
@@ -136,23 +118,24 @@ def test_the_study_of_a_files_cost_notices_what_has_changed_since_the_split(audi
         return str(error.value)
 
     (model, file, out), labels = audited, audited[2] / "labels.jsonl"
-    monkeypatch.setattr("factgap.preflight.check", stop)
+    monkeypatch.setattr("factgap.study.preflight.check", stop)
     assert "would begin" in refusal()
     assert f"such as {out / 'cost'}" in refusal(".")
     rows = file.read_text()
     file.write_text(rows.replace("Kenya", "Chile", 1))
     assert "does not have the rows that were labelled" in refusal()
     file.write_text(rows)
-    assert len(labels_by(str(model), labels)) == 20
+    assert len(StoredLabels(labels).findings_by(str(model))) == 20
     os.utime(model / "model.safetensors")
     assert "have changed since it labelled" in refusal()
-    assert labels_by(str(model), labels) == {}
+    assert StoredLabels(labels).findings_by(str(model)) == {}
 
     summary = json.loads((out / "summary.json").read_text())  # as release 0.1 wrote it
+    (out / "split.json").unlink()
     write_json(out / "summary.json", {key: value for key, value in summary.items() if key != "model_identity"})
-    assert labels_by(str(model), labels) == {}
+    assert StoredLabels(labels).findings_by(str(model)) == {}
     os.utime(labels)
-    assert len(labels_by(str(model), labels)) == 20
+    assert len(StoredLabels(labels).findings_by(str(model))) == 20
 
 
 def test_another_file_split_into_the_folder_leaves_nothing_of_the_first(audited, tmp_path):
@@ -164,7 +147,7 @@ def test_another_file_split_into_the_folder_leaves_nothing_of_the_first(audited,
     with pytest.raises(FactgapError, match="labels of a whole file"):
         factgap.split(model, other, out, sample=5, overrides=QUICK)
     for data in (rows, other):
-        factgap.split(model, data, out, overrides=QUICK)
+        factgap.split(model, data, out, cap_unknown=0, overrides=QUICK)
     assert {path.name for path in out.glob("[abksu]*.*")} == {
         *(f"{name}.jsonl" for name in ("known", "unknown", "skipped", "better")),
         *("better.txt", "split.json", "summary.html", "summary.json"),
@@ -181,7 +164,7 @@ def test_the_split_of_a_glob_is_out_of_date_once_another_file_matches(audited, t
     for name, part in (("1.csv", rows[:8]), ("2.csv", rows[8:16])):
         write_text(tmp_path / "parts" / name, "".join([header, *part]))
     monkeypatch.chdir(tmp_path)
-    assert len(factgap.split(model, "parts/*.csv", out, overrides=QUICK)) == 16
+    assert len(factgap.split(model, "parts/*.csv", out, cap_unknown=0, overrides=QUICK)) == 16
     monkeypatch.chdir(out)
     check_unfinished(plan_of(Path("cost.yaml")))
     write_text(tmp_path / "parts" / "3.csv", "".join([header, *rows[16:]]))

@@ -6,12 +6,12 @@ import yaml
 
 import factgap
 from factgap import FactgapError
-from factgap.grid import read_grid
-from factgap.plan import Plan
-from factgap.runner import Runner
+from factgap.study.grid import read_grid
+from factgap.study.plan import Plan
+from factgap.study.runner import Runner
 from factgap_core.facts import Demonstration, Fact
-from factgap_core.leaks import discreet
 from factgap_core.storage import write_jsonl
+from factgap_core.text.leaks import discreet
 from factgap_core.workspace import Workspace
 from tests.lm_eval_tasks.harness import Scripted, evaluated
 from tests.towns import town_facts, town_study

@@ -8,14 +8,14 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import factgap
-from factgap.audit import evidence
+from factgap.audit import display
 from factgap.audit.chosen_rows import ChosenRows
 from factgap.audit.corrections import Corrections
 from factgap.audit.review_page import review_page
 from factgap.audit.summary import tally
 from factgap.audit.where import Selection
-from factgap_core.data.files import FactFile
 from factgap_core.facts import Finding
+from factgap_core.files import FactFile
 from tests.analysis import browser
 from tests.factgap.capitals import ROWS, answers_in, capitals_server, lines_of
 from tests.fine_tuning_files import save_lines
@@ -58,7 +58,9 @@ def test_a_row_is_found_and_corrected_and_the_next_run_follows(tmp_path):
 
         def run(rows):
             save_lines(file, rows)
-            factgap.split("m", file, out, group_by="source", skip_where={"source": MARKUP}, overrides=settings)
+            factgap.split(
+                "m", file, out, cap_unknown=0, group_by="source", skip_where={"source": MARKUP}, overrides=settings
+            )
             return answers_in(out / "better.jsonl")
 
         assert run(rows) == ["Lima", "Santiago", "Accra", "Odd"]
@@ -99,12 +101,12 @@ def test_a_row_is_found_and_corrected_and_the_next_run_follows(tmp_path):
             assert browser.faults(page) == []
 
             # Marks fall on the right words after a character that JavaScript counts as two, and no fold hides them.
-            answer = f"🏈 {'Filler. ' * 100}Georgia won <b>four</b> titles. {'More. ' * 100}"
-            spans = [re.search(words, answer).span() for words in ("Georgia", "<b>four</b>")]
+            answer = f"🏈 {'Filler. ' * 100}Georgia won <four> titles. {'More. ' * 100}"
+            spans = [re.search(words, answer).span() for words in ("Georgia", "<four>")]
             marked = page_of([{"question": "Q?", "answer": answer}], [{"label": "unknown", "unknown_spans": spans}])
             (tmp_path / "marked.html").write_text(marked, encoding="utf-8")
             page.get((tmp_path / "marked.html").as_uri())
-            assert [mark.text for mark in page.find_elements(By.TAG_NAME, "mark")] == ["Georgia", "<b>four</b>"]
+            assert [mark.text for mark in page.find_elements(By.TAG_NAME, "mark")] == ["Georgia", "<four>"]
             assert answer.strip() not in browser.search(page, "")[0]
             page.find_element(By.CLASS_NAME, "unfold").click()
             assert answer.strip() in page.find_element(By.CSS_SELECTOR, ".rows > li").text
@@ -122,6 +124,6 @@ def test_a_huge_file_shows_its_unknown_turns_first_and_states_the_limit(limit, v
 
 def test_a_wrong_reply_is_not_shown_as_the_evidence_for_a_known_turn():
     lucky = Finding(id="1", question="Q?", label="known", sets_run=3, samples_correct=1, p_correct=0.02, reply="Rome")
-    assert not evidence.reply_decided(lucky, "Lima")
-    assert "a sampled one was right" in evidence.why(lucky) and "2.0%" in evidence.why(lucky)
-    assert evidence.reply_decided(lucky.model_copy(update={"reply": "Lima"}), "Lima")
+    assert not display.reply_decided(lucky, "Lima")
+    assert "a sampled one was right" in display.why_labelled(lucky) and "2.0%" in display.why_labelled(lucky)
+    assert display.reply_decided(lucky.model_copy(update={"reply": "Lima"}), "Lima")

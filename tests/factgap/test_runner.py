@@ -10,10 +10,10 @@ import factgap
 from factgap import FactgapError
 from factgap.analysis.cell import Cell
 from factgap.analysis.gaps import measure_gaps
-from factgap.grid import resolve
-from factgap.plan import Plan
-from factgap.runner import Runner, evaluate
 from factgap.splitting.probe import Prober
+from factgap.study.grid import resolve
+from factgap.study.plan import Plan
+from factgap.study.runner import Runner, evaluate
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Workspace
 from lm_eval_tasks.evaluate import evaluate as evaluate_job
@@ -29,7 +29,7 @@ def gaps_instead_of_a_report(town_workspace, monkeypatch):
     def gaps(folder):
         return SimpleNamespace(gaps=[gap for one in Workspace.within(folder) for gap in measure_gaps(Cell.read(one))])
 
-    monkeypatch.setattr("factgap.runner.build_report", gaps)
+    monkeypatch.setattr("factgap.study.runner.build_report", gaps)
 
 
 @pytest.fixture
@@ -140,7 +140,11 @@ def test_deleted_checkpoints_are_trained_again_only_if_there_is_more_to_score(ru
 
 
 def test_a_study_takes_over_anothers_finished_stages(run, town_workspace, monkeypatch):
-    for work in ("factgap.training.launch.train", "factgap.scoring.score", "factgap.preparation.make_split"):
+    for work in (
+        "factgap.training.launch.train",
+        "factgap.study.scoring.score",
+        "factgap.study.preparation.make_split",
+    ):
         monkeypatch.setattr(work, None)
     report = run(reuse=str(town_workspace.root.parent))
     assert {gap.task for gap in report.gaps} == {"custom_id"}
@@ -169,6 +173,7 @@ def test_a_study_with_another_split_probes_only_what_its_neighbour_has_not(
     assert second == split("alone", 9)
 
 
+@pytest.mark.slow
 def test_a_grid_runs_cell_by_cell_with_several_seeds_and_kinds_of_arm(run, towns, tmp_path):
     other = shutil.copy(towns, tmp_path / "other.csv")
     arms = {
@@ -207,8 +212,9 @@ def test_a_model_that_knows_nothing_cannot_be_studied(run, tiny_llama):
         run(model=tiny_llama)
 
 
+@pytest.mark.slow
 def test_scoring_in_processes_of_their_own_gives_the_same_answers(copy, monkeypatch):
-    from factgap import scoring
+    from lm_eval_tasks import evaluate as harness
 
     def replies():
         return [
@@ -218,7 +224,7 @@ def test_scoring_in_processes_of_their_own_gives_the_same_answers(copy, monkeypa
 
     before = replies()
     shutil.rmtree(copy.root / "scores" / "untuned")
-    monkeypatch.setattr(scoring, "evaluate", lambda job: scoring.score_in_processes(job, ["", ""]))
+    monkeypatch.setattr(harness, "evaluate", lambda job: harness.score_in_processes(job, ["", ""]))
     evaluate(copy.root)
     assert len(before) == 3
     assert replies() == before
@@ -226,7 +232,7 @@ def test_scoring_in_processes_of_their_own_gives_the_same_answers(copy, monkeypa
 
 def test_two_checkpoints_of_one_epoch_are_scored_once(run, monkeypatch):
     scored = []
-    monkeypatch.setattr("factgap.scoring.evaluate", lambda job: (scored.append(job.model), evaluate_job(job)))
+    monkeypatch.setattr("lm_eval_tasks.evaluate.evaluate", lambda job: (scored.append(job.model), evaluate_job(job)))
     both = QUICK["evaluation"] | {"checkpoints": ["early_stop", "convergence"]}
     early, late = (gap for gap in run(training={"epochs": 1}, evaluation=both).gaps if gap.metric == "exact_match")
     assert len(scored) == 2

@@ -9,9 +9,10 @@ import pytest
 import typer
 
 from factgap.cli import app
-from factgap.grid import parse_overrides, read_grid
-from factgap.plan import Plan
-from factgap.shipped_studies import shipped_studies
+from factgap.settings import parse_overrides
+from factgap.shipped_files import shipped_studies
+from factgap.study.grid import read_grid
+from factgap.study.plan import Plan
 from factgap_core.errors import FactgapError
 from factgap_core.protocol import LEVELS
 from factgap_core.storage import write_text

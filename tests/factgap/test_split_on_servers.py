@@ -38,13 +38,14 @@ def split(command, tmp_path):
         (mock_servers.openai(knows_south_america, reasons=True), 3),
     ],
 )
-def test_each_server_needs_no_other_flag_and_another_concurrency_asks_nothing(split, server, departures, tmp_path):
+def test_each_server_needs_no_other_flag_and_another_concurrency_only_tests_it(split, server, departures, tmp_path):
     seen = []
     with serving(lambda *asked: seen.append(asked) or server(*asked)) as url:
         summary, labels = split(url)
         seen.clear()
         assert split(url, "--set", "probe.server.concurrency=2") == (summary, labels)
-    assert not seen
+    # Each row is a witness twice: as the probe asks it, and as the file does.
+    assert [request.get("temperature", 0) for _, request in seen] == [0] * 2 * len(CAPITALS)
     assert [row["label"] for row in labels] == ["known"] * 2 + ["unknown"] * 4
     assert len(summary["departures"]) == departures
     assert json.loads((tmp_path / "out" / "split.json").read_text()).get("departures", []) == summary["departures"]

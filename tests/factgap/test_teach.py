@@ -6,14 +6,14 @@ from collections import Counter
 import pytest
 
 import factgap
-from factgap.grid import read_grid
 from factgap.splitting.teaching.abstentions import WAYS
-from factgap_core.abstention import abstains
+from factgap.study.grid import read_grid
 from factgap_core.errors import FactgapError
 from factgap_core.storage import write_jsonl
+from factgap_core.text.abstention import abstains
 from tests.factgap.capitals import lines_of
 from tests.loopback import serving
-from tests.planted_changes import HELD_OUT, LAND, NEW, TOWNS, TRAINED, respond
+from tests.planted_changes import HELD_OUT, LAND, NEW, TOWNS, TRAINED, respond, write_files
 
 QUICK = {"probe": {"sets": 1, "samples": 0, "server": {"retries": 0}}}
 SYSTEM = {"role": "system", "content": "Be brief."}
@@ -146,7 +146,8 @@ def test_the_printed_check_asks_nothing_that_was_added(teach, command, tmp_path)
     status, output = command(*words, "--general", tmp_path / "general.jsonl", "--sample=40", "--json")
     assert status == 0
     sizes = {row["name"]: row["n"] for row in json.loads(output)["measures"]}
-    assert (sizes["learned"], sizes["learned_reworded"], sizes["kept_in_file"]) == (12, 12, 2)
+    assert (sizes["learned"], sizes["kept_in_file"]) == (12, 2)
+    assert "learned_reworded" not in sizes  # the one rewording that this model writes was trained on
     asked = {row["question"] for row in lines_of(tmp_path / "out" / "check" / "replies.jsonl")}
     assert asked.isdisjoint(row.question for row in taught.added_rows if not row.is_a_repeat)
 
@@ -177,6 +178,7 @@ def test_bad_input_is_refused_before_anything_is_written(url, tmp_path, rows, op
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_study_trains_on_a_teaching_file_without_its_held_out_facts(town_model, towns, tmp_path):
     rows = tmp_path / "rows.csv"
     rows.write_text("".join(towns.read_text().splitlines(keepends=True)[:41]))
@@ -190,4 +192,21 @@ def test_a_study_trains_on_a_teaching_file_without_its_held_out_facts(town_model
     assert leaks and not any(leaks)
     assert any(row.question in trained for row in taught.added_rows)
     summaries = (tmp_path / "cost" / "checkpoints").glob("*/seed-0/summary.json")
-    assert [json.loads(file.read_text())["steps"] for file in summaries] == [2, 2, 2]
+    assert [json.loads(file.read_text())["steps"] for file in summaries] == [2, 2]
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+@pytest.mark.slow
+def test_a_check_waits_for_corrections_and_then_follows_them(split, url, tmp_path, is_named):
+    def check():
+        asked = {"base": "base", "server": url, "general": tmp_path / "general.jsonl", "overrides": QUICK}
+        labels = tmp_path / "out" if is_named else None
+        return factgap.check("learner", tmp_path / "train.jsonl", tmp_path / "out", labels=labels, **asked)
+
+    write_files(tmp_path)
+    unknown = [finding for finding in split("out") if finding.label == "unknown"]
+    write_jsonl(tmp_path / "out" / "corrections.jsonl", [{"id": unknown[0].id, "label": "known"}])
+    with pytest.raises(FactgapError, match=r"do not follow .*corrections.jsonl yet"):
+        check()
+    split("out")
+    assert check().measure("learned").n == len(unknown) - 1

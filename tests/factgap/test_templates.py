@@ -1,17 +1,22 @@
 """Models that know an answer for certain, each in another family's chat format: split, trained and scored."""
 
 import json
-from contextlib import contextmanager
+import shutil
+from contextlib import contextmanager, nullcontext
 
 import pytest
 import yaml
 
 import factgap
+from factgap.audit.stored_labels import StoredLabels
+from factgap.study.stages import Ledger
 from factgap.training.launch import train
+from factgap_core import migrate
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.protocol import Prompting
-from factgap_core.storage import write_jsonl
+from factgap_core.storage import write_json, write_jsonl
+from factgap_core.workspace import Workspace
 from tests.lm_eval_tasks.harness import evaluated, write_workspace
 from tests.scripted_models import CASES, case, save_scripted
 from tests.towns import town_study
@@ -64,17 +69,15 @@ def test_what_the_model_knows_is_scored_right(model, back_end, tmp_path):
 @contextmanager
 def recording_as_release_0_1():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("factgap.describing.TEMPLATE_METHOD", None)
+        patch.setattr("factgap.splitting.labelling.TEMPLATE_METHOD", None)
         patch.setattr("factgap.training.inputs.TEMPLATE_METHOD", None)
-        patch.setattr("factgap.plan.Plan.template_method", {})
+        patch.setattr("factgap.study.plan.Plan.template_method", {})
         yield
 
 
 @pytest.mark.parametrize(("name", "misread"), [("plain", False), ("reply_header", True)])
-def test_an_older_study_is_kept_with_a_warning_if_its_template_was_misread(
-    name, misread, tmp_path, warned, monkeypatch
-):
-    monkeypatch.setattr("factgap.runner.build_report", lambda folder: None)  # which would take most of the time
+def test_an_older_study_is_stale_if_its_template_was_misread(name, misread, tmp_path, warned, monkeypatch):
+    monkeypatch.setattr("factgap.study.runner.build_report", lambda folder: None)  # which would take most of the time
     rows = [{"question": f"Where is town {n}?", "answer": "Ostrel" if n % 2 else "Tarsk"} for n in range(64)]
     write_jsonl(tmp_path / "towns.jsonl", rows)
     study = town_study(save_scripted(SPECS[name], tmp_path / "model"), tmp_path / "towns.jsonl", arms=["known"])
@@ -84,24 +87,47 @@ def test_an_older_study_is_kept_with_a_warning_if_its_template_was_misread(
     with recording_as_release_0_1():
         factgap.run(tmp_path / "study.yaml", tmp_path / "out")
     assert any("checkpoint's study" in warning for warning in warned) == misread
+    write_json(tmp_path / "out" / "workspace.json", {"format": 1})
+    migrate.folder(tmp_path / "out")
+    design = Workspace(tmp_path / "out").design()
+    assert design.pending == (design.scorings if misread else ())
+
     warned.clear()
-    monkeypatch.delattr("factgap.stages.Ledger.running")
+    ran, running = [], Ledger.running
+    monkeypatch.setattr(Ledger, "running", lambda ledger, stage: ran.append(stage.name) or running(ledger, stage))
     factgap.run(tmp_path / "study.yaml", tmp_path / "out")
-    about = {
-        warning.partition(" by an earlier factgap, which misread")[0] for warning in warned if "misread" in warning
-    }
-    assert about == (
-        {"The split is", "The arm known was trained", "The untuned model was scored on custom_id"} if misread else set()
-    )
+    scores = ["scores/known/seed-0/convergence/custom_id", "scores/untuned/custom_id"]
+    assert ran == (["split", "arms/known", "checkpoints/known/seed-0", *scores] if misread else [])
+    assert not any("misread" in warning for warning in warned)
 
 
-def test_an_older_run_on_a_misread_template_is_kept_if_finished_and_never_resumed(tmp_path, warned):
-    model = save_scripted(SPECS["leading_space"], tmp_path / "model")
+def test_labels_from_a_misread_template_are_not_built_on_until_they_are_made_again(tmp_path):
+    model = save_scripted(SPECS["reply_header"], tmp_path / "model")
+    rows = [{"question": f"Where is town {n}?", "answer": "Ostrel"} for n in range(4)]
+
+    def labels():
+        factgap.split(model, rows, tmp_path / "out", overrides={"probe": {"sets": 1, "shots": 1}})
+        return StoredLabels(tmp_path / "out" / "labels.jsonl").findings_by(str(model))
+
+    with recording_as_release_0_1():
+        assert labels() == {}
+    old = shutil.copytree(tmp_path / "out", tmp_path / "old")
+    (old / "split.json").unlink()  # that release wrote none for a file, and no identity
+    summary = json.loads((old / "summary.json").read_text())
+    del summary["model_identity"]
+    write_json(old / "summary.json", summary)
+    (stale,) = StoredLabels(old / "labels.jsonl").why_stale(str(model))
+    assert stale.part == "asking"
+    assert len(labels()) == 4
+
+
+@pytest.mark.parametrize(("name", "misread"), [("plain", False), ("leading_space", True)])
+def test_an_older_run_on_a_misread_template_is_neither_taken_as_done_nor_resumed(name, misread, tmp_path):
+    model = save_scripted(SPECS[name], tmp_path / "model")
     job = small_job(tmp_path, model, epochs=1, job={"prompting": Prompting(chat_template=True)})
     with recording_as_release_0_1():
         train(job)
-    train(job)
-    assert "misread the model's chat template" in warned[-1]
-    (job.out / "summary.json").unlink()
-    with pytest.raises(FactgapError, match="cannot go on with other tokens"):
-        train(job)
+    for _ in ("finished", "unfinished"):
+        with pytest.raises(FactgapError, match="trained on other tokens") if misread else nullcontext():
+            train(job)
+        (job.out / "summary.json").unlink(missing_ok=True)

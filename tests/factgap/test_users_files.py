@@ -14,8 +14,8 @@ import yaml
 from typer.testing import CliRunner
 
 from factgap.training import finetune
-from factgap_core.ownership import RECORD_FOLDER
 from factgap_core.storage import write_jsonl, write_text
+from factgap_core.storage.ownership import RECORD_FOLDER
 from factgap_core.workspace import Workspace
 from tests.analysis.workspaces import make_workspace
 from tests.factscore_ext.scripted import by_words, chat
@@ -101,6 +101,7 @@ NAMES += ["factscore verify", "export", "training.finetune", "teach"]
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_no_file_of_the_users_is_changed(commands, name, tmp_path, monkeypatch):
     (prepare, run), draw = commands[name], random.Random(name)
 

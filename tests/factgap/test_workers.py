@@ -9,13 +9,14 @@ import pytest
 import torch
 
 import factgap
-from factgap_core.engines import workers
-from factgap_core.engines.local import LocalEngine
-from factgap_core.engines.ray_cluster import PRIVATE
-from factgap_core.engines.specs import ModelSpec, open_engine
-from factgap_core.engines.worker_engine import WorkerEngine
-from factgap_core.engines.worker_pool import Node, Pool, pool_on
-from factgap_core.engines.workers import on_workers
+from factgap_core.engines.local.engine import LocalEngine
+from factgap_core.engines.opening import open_engine
+from factgap_core.engines.ray import workers
+from factgap_core.engines.ray.cluster import PRIVATE
+from factgap_core.engines.ray.engine import WorkerEngine
+from factgap_core.engines.ray.pool import Node, Pool, pool_on
+from factgap_core.engines.ray.workers import on_workers
+from factgap_core.engines.specs import ModelSpec
 from factgap_core.errors import FactgapError
 from tests.forks import PATIENCE
 from tests.towns import town_facts
@@ -34,7 +35,7 @@ ROWS += [
 
 def everything(model, other, out):
     """What labelling, teaching and checking give, but for the last digits of probabilities."""
-    labels = factgap.split(model, ROWS, out, overrides=SETTINGS)
+    labels = factgap.split(model, ROWS, out, cap_unknown=0, overrides=SETTINGS)
     taught = factgap.teach(model, ROWS, out, overrides=SETTINGS)
     checked = factgap.check(other, base=model, general="common", sample=6)
     found = [(one.id, one.label, one.reply, one.samples_correct, one.unknown_spans) for one in labels]
@@ -101,7 +102,7 @@ def test_no_two_workers_share_a_gpu_and_a_large_model_has_all_of_a_node(nodes, w
 )
 def test_ray_is_the_default_only_where_several_copies_fit(tiny_llama, monkeypatch, gpus, for_one_copy, wanted, kind):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr("factgap_core.engines.loading.gpus_for_one_copy", lambda *_: for_one_copy)
+    monkeypatch.setattr("factgap_core.engines.models.loading.gpus_for_one_copy", lambda *_: for_one_copy)
     with on_workers(wanted):
         assert type(open_engine(ModelSpec(model=tiny_llama))) is kind
 
@@ -111,7 +112,7 @@ def test_without_ray_several_gpus_still_work_and_the_flag_says_what_to_install(t
     with pytest.raises(FactgapError, match=r"factgap\[ray\]"):
         factgap.split(tiny_llama, ROWS, workers=2)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
-    monkeypatch.setattr("factgap_core.engines.loading.gpus_for_one_copy", lambda *_: 1)
+    monkeypatch.setattr("factgap_core.engines.models.loading.gpus_for_one_copy", lambda *_: 1)
     with on_workers():
         assert type(open_engine(ModelSpec(model=tiny_llama))) is LocalEngine
     assert "factgap[ray]" in warned[0]

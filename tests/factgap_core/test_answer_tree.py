@@ -4,15 +4,15 @@ import pytest
 import torch
 from scipy import stats
 
-from factgap_core.engines.answer_tree import AnswerTree, TreeQuestion
 from factgap_core.engines.interface import TreeSettings
-from factgap_core.engines.loading import best_device
-from factgap_core.engines.match_table import MatchTable, TokenTable
-from factgap_core.engines.prefix_cache import PrefixCache
-from factgap_core.engines.tokens import Tokens
+from factgap_core.engines.local.answer_tree import AnswerTree, TreeQuestion
+from factgap_core.engines.local.match_table import MatchTable, TokenTable
+from factgap_core.engines.local.prefix_cache import PrefixCache
+from factgap_core.engines.models.loading import best_device
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.facts import Fact
-from factgap_core.matching import PrefixMatcher, shows_knowledge
 from factgap_core.protocol import Decoding
+from factgap_core.text.matching import PrefixMatcher, shows_knowledge
 from tests.plain_tree import plain_outcomes
 from tests.tiny import tiny_model, tiny_tokenizer
 

@@ -6,10 +6,12 @@ from datetime import datetime
 import pytest
 from transformers import GenerationConfig
 
-from factgap_core.engines.chat_template import PINNED_DATE
-from factgap_core.engines.tokens import Tokens
+from factgap_core.engines.models.chat_template import PINNED_DATE
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.errors import FactgapError
+from factgap_core.migrate import reads_as_first_release
 from factgap_core.prompts import Prompt
+from factgap_core.protocol import AS_TRAINERS_RENDER
 from tests.real_families import TAG, TEMPLATES
 from tests.tiny import tiny_tokenizer
 
@@ -79,6 +81,18 @@ def test_the_tokens_with_a_loss_are_those_of_the_templates_own_rendering(name, t
     assert re.search(r"(?s)Be brief\..*Nice.*France.*Lima", tokens.text(FEW_SHOT))
 
 
+@pytest.mark.parametrize("name", [name for name in TEMPLATES if not CONTENT_IN_PARTS.fullmatch(name)])
+def test_a_fine_tune_can_be_asked_with_the_ids_that_a_trainer_gave_it(name, tokens_of, tokenizer):
+    """TRL renders a whole exchange, and sets no switch."""
+    tokens = tokens_of(name)
+    if tokens.trainers_render_otherwise:
+        tokens = Tokens(tokenizer, True, AS_TRAINERS_RENDER)
+    text = tokenizer.apply_chat_template([*PROMPT.messages(), {"role": "assistant", "content": "Peru"}], tokenize=False)
+    own = tokenizer(text, add_special_tokens=not text.startswith("<s>"))
+    assert tokens.prompt(PROMPT) == own.input_ids[: own.char_to_token(text.index("Peru"))]
+    assert re.search(r"(?s)Be brief\..*Nice.*France.*Lima", tokens.text(FEW_SHOT))
+
+
 @pytest.mark.parametrize("name", ["llama3_2", "gptoss", "mistral_medium_3_5_v2"])
 def test_the_date_of_the_day_is_not_in_a_prompt(name, tokens_of, tokenizer, monkeypatch):
     class Later(datetime):
@@ -136,4 +150,4 @@ def test_a_template_that_refuses_a_conversation_says_so(tokens_of):
     + [(name, False) for name in ("mistral", "llama3_2", "gptoss", "glm4_7", "olmo3_think", "idefics3", "laguna")],
 )
 def test_which_templates_the_first_release_misread(name, same, tokens_of):
-    assert tokens_of(name).reads_as_first_release == same
+    assert reads_as_first_release(tokens_of(name)) == same

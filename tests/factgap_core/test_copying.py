@@ -4,7 +4,7 @@ import datasets
 import pytest
 
 from factgap import load_facts
-from factgap_core.data.files import FactFile, NewTurn
+from factgap_core.files import FactFile, NewTurn
 from tests.fine_tuning_files import FACTS, FORMATS, OBJECTS, rows_in, turns
 
 OPEN_SHAPES = ["question", "answers", "completion", "conversational", "alpaca", "chat", "sharegpt"]
@@ -94,7 +94,7 @@ def test_a_copy_has_no_class_and_its_column_keeps_its_type():
 def test_of_a_conversation_the_first_exchange_is_copied_and_thoughts_stay_with_their_answer():
     rows = [{"messages": turns("Who is Bo?", "<think>Who is Bo? Hm.</think>A pilot", "And Al?", "A cook")}]
     assert copy_of(rows, NewTurn("Bo is who?")) == {"messages": turns("Bo is who?", rows[0]["messages"][1]["content"])}
-    assert copy_of(rows, NewTurn("Who is Cy?", "A vet")) == {"messages": turns("Who is Cy?", "A vet")}
+    assert copy_of(rows, NewTurn("Who is Cy?", "A vet")) == {"messages": turns("Who is Cy?", "<think></think>A vet")}
 
 
 def test_a_rendered_row_keeps_its_template():

@@ -12,8 +12,8 @@ from factgap_core.data import SOURCES, downloads, entity_questions, mmlu, popqa,
 from factgap_core.data.perturbation import perturbed
 from factgap_core.data.rephrasing import rephrased_template
 from factgap_core.facts import Fact
-from factgap_core.matching import question_key
 from factgap_core.protocol import LEVELS, DataOptions
+from factgap_core.text.matching import question_key
 from tests.loopback import serving
 
 
@@ -42,6 +42,7 @@ def test_pools_of_a_file_depend_on_neither_row_order_nor_format(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "size"), [("eq", 2000), ("popqa", 2858), ("mmlu", 1531), ("wikibios", 500)])
+@pytest.mark.slow
 def test_real_pools_have_the_papers_sizes_and_share_no_question(real_data, name, size):
     pools = SOURCES[name].pools(DataOptions())
     train, validation, test = (set(map(question_key, pool)) for pool in (pools.train, pools.validation, pools.test))

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from factgap_core.engines import vllm_engine
 from factgap_core.engines.interface import Continuation, Reply, Request, Sampling, Verbatim
-from factgap_core.engines.specs import ModelSpec, ServerSpec, open_engine
+from factgap_core.engines.local import vllm_engine
+from factgap_core.engines.opening import open_engine
+from factgap_core.engines.specs import ModelSpec, ServerSpec
 from factgap_core.engines.store import Store
 from factgap_core.prompts import Limits, Prompt
 from factgap_core.protocol import Endpoint
@@ -41,7 +42,7 @@ def test_a_stored_reply_needs_no_weights_and_a_long_prompt_spoils_no_other(tiny_
 def test_a_store_unpickles_nothing(tmp_path):
     store = Store(tmp_path)
     store.put([], "item", 1)
-    (key,) = store.open()
+    (key,) = (key for key in store.open() if store.open()[key] == "1")
     store.open()[key] = {"a": "pickled value"}
     assert store.get([], ["item"]) == {}
 

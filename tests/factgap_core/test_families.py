@@ -3,7 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
-from factgap.grid import resolve
+from factgap.study.grid import resolve
 from factgap_core.data import SOURCES
 from factgap_core.data.source import Source, divide
 from factgap_core.facts import Fact

@@ -7,10 +7,11 @@ import pytest
 import torch
 import transformers
 
-from factgap_core.engines import prefix_cache, private_apis
-from factgap_core.engines.cpu import packed_linears
-from factgap_core.engines.loading import load_model
-from factgap_core.engines.prefix_cache import PrefixCache
+from factgap_core.engines import private_apis
+from factgap_core.engines.local import prefix_cache
+from factgap_core.engines.local.cpu import packed_linears
+from factgap_core.engines.local.prefix_cache import PrefixCache
+from factgap_core.engines.models.loading import load_model
 from tests.tiny import SHAPE, tiny_model, tiny_tokenizer
 
 
@@ -85,5 +86,6 @@ assert settings() == before, (before, settings())
 """
 
 
+@pytest.mark.slow
 def test_importing_changes_no_global_setting():
     subprocess.run([sys.executable, "-c", IMPORT_EVERYTHING], check=True)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from factgap import FactgapError, load_facts
 from factgap_core.data import source
-from factgap_core.data.files import FactFile, limits
+from factgap_core.files import FactFile, limits
 from factgap_core.protocol import DataOptions, FileOptions
 from tests.fine_tuning_files import FORMATS
 
@@ -32,8 +32,13 @@ def test_an_untidy_table_gives_the_answers_as_typed_and_keeps_its_encoding(tmp_p
     header, first, second = " Question ~ ANSWER~\r\n", "Agent?~007~\r\n", '"Code, of\nNamibia?" ~ NA\r\n'
     last = "Where is Nîmes?~ Occitanie \r\n"
     text = f'"Quiz; question, answer"\r\n\r\n{header}{first}~~\r\n{second}{last}'.replace("~", separator)
-    file = FactFile(written(tmp_path, "facts.CSV", text, encoding))
-    assert pairs(file.path) == [("Agent?", "007"), ("Code, of\nNamibia?", "NA"), ("Where is Nîmes?", "Occitanie")]
+    named = encoding if encoding == "cp1252" else None
+    file = FactFile(written(tmp_path, "facts.CSV", text, encoding), FileOptions(encoding=named))
+    assert pairs(file.path, encoding=named) == [
+        ("Agent?", "007"),
+        ("Code, of\nNamibia?", "NA"),
+        ("Where is Nîmes?", "Occitanie"),
+    ]
     assert [row.line for row in file.rows] == [4, 6, 8]
     file.write(tmp_path / "out.csv", file.rows[1:])
     assert (tmp_path / "out.csv").read_bytes() == (header + second + last).replace("~", separator).encode(encoding)

@@ -6,12 +6,12 @@ import pytest
 import torch
 from scipy import stats
 
-from factgap_core.engines.generation import batches_of_like_length, decode, generate
 from factgap_core.engines.interface import Sampling
-from factgap_core.engines.loading import best_device, load_model
-from factgap_core.engines.prefix_cache import PrefixCache
+from factgap_core.engines.local.generation import batches_of_like_length, decode, generate
+from factgap_core.engines.local.prefix_cache import PrefixCache
+from factgap_core.engines.models.loading import best_device, load_model
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.engines.prefix_groups import group_by_prefix
-from factgap_core.engines.tokens import Tokens
 from factgap_core.errors import FactgapError
 from factgap_core.prompts import Limits, Prompt
 from tests.tiny import ARCHITECTURES, tiny_model, tiny_tokenizer

@@ -3,7 +3,7 @@
 import pytest
 
 from factgap_core.facts import Fact
-from factgap_core.guessing import AnswerCounts
+from factgap_core.text.guessing import AnswerCounts
 
 USUAL = "the usual answer to such questions"
 

@@ -8,9 +8,9 @@ import torch
 import transformers
 from accelerate.hooks import AlignDevicesHook, add_hook_to_module
 
-from factgap_core.engines import recurrence
-from factgap_core.engines.loading import best_device
-from factgap_core.engines.prefix_cache import PrefixCache
+from factgap_core.engines.local import recurrence
+from factgap_core.engines.local.prefix_cache import PrefixCache
+from factgap_core.engines.models.loading import best_device
 from tests.real_families import FAMILIES, family_model, family_tokenizer
 from tests.tiny import SHAPE
 

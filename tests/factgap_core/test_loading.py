@@ -6,7 +6,8 @@ import torch
 from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError, RepositoryNotFoundError
 
 from factgap import FactgapError
-from factgap_core.engines.loading import explain_load_errors, load_tokenizer, resolve_dtype
+from factgap_core.engines.models.load_errors import explain_load_errors
+from factgap_core.engines.models.loading import load_tokenizer, resolve_dtype
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from factgap import exact_match
 from factgap_core.facts import Fact
-from factgap_core.matching import PrefixMatcher, contains, is_correct, question_key, shows_knowledge
+from factgap_core.text.matching import PrefixMatcher, contains, is_correct, question_key, shows_knowledge
 
 
 @pytest.mark.parametrize(

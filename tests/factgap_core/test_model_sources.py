@@ -1,26 +1,29 @@
 """What `--model` accepts besides a plain folder: an adapter, a quantised checkpoint, a revision, a model's own code."""
 
-import json
 import os
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 import torch
 from huggingface_hub import constants
 from peft import LoraConfig, get_peft_model
-from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 from factgap.training.estimate import shape_of
 from factgap.training.launch import train
 from factgap.training.settings import Lora
-from factgap_core.engines.loading import check_quantization, load_model, load_plain_weights, load_tokenizer
-from factgap_core.engines.model_source import adapter_base
-from factgap_core.engines.tokens import Tokens
+from factgap_core.engines.models.commits import commits_of
+from factgap_core.engines.models.loading import check_model, load_model, load_plain_weights, load_tokenizer
+from factgap_core.engines.models.model_source import adapter_base, on_base
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.errors import FactgapError
 from factgap_core.model_names import TRUST_VARIABLE, trusting_remote_code, with_revision
 from factgap_core.storage import model_identity
+from tests.checkpoints import edit_json
 from tests.tiny import save_tiny
 from tests.training.runs import small_job
 
@@ -34,10 +37,6 @@ def logits(model):
 
 def distance(model, reference):
     return float((logits(model) - logits(reference)).norm() / logits(reference).norm())
-
-
-def edit_json(file, **changes):
-    Path(file).write_text(json.dumps(json.loads(Path(file).read_text()) | changes))
 
 
 def save_adapter(base, folder):
@@ -98,12 +97,19 @@ def test_an_adapters_identity_follows_its_base_and_its_own_tokenizer_is_used(tmp
         load_tokenizer(str(adapter))
 
 
-def test_an_adapter_whose_weights_fit_no_layer_is_refused(tiny_llama, tmp_path):
-    save_adapter(tiny_llama, tmp_path)
-    file = tmp_path / "adapter_model.safetensors"
-    save_file({key.replace("layers", "blocks"): weight for key, weight in load_file(file).items()}, file)
-    with pytest.raises(FactgapError, match="does not fit its base model"):
-        load_model(str(tmp_path))
+@pytest.mark.parametrize("family", ["granite", "phi3"])
+def test_an_adapters_tokenizer_gives_its_bases_ids(family, tmp_path):
+    """These families name a class of tokenizer that transformers overrules, if it knows the model's type."""
+    base, adapter = save_tiny(tmp_path / "base"), tmp_path / "adapter"
+    save_adapter(base, adapter)
+    edit_json(Path(base, "config.json"), model_type=family)
+    edit_json(Path(base, "tokenizer_config.json"), tokenizer_class="GPT2Tokenizer")
+    edit_json(Path(base, "tokenizer.json"), normalizer={"type": "Lowercase"})  # which that class would drop
+    for file in Path(base).glob("tokenizer*"):
+        shutil.copy(file, adapter)
+    text = "Who is the colour of Peru?\n Question: 1234"
+    assert AutoTokenizer.from_pretrained(adapter).encode(text) != load_tokenizer(base).encode(text)
+    assert load_tokenizer(str(adapter)).encode(text) == load_tokenizer(base).encode(text)
 
 
 def test_a_revision_decides_weights_tokenizer_and_ends_and_an_adapter_has_its_own(hub, tiny_llama, tmp_path):
@@ -119,6 +125,52 @@ def test_a_revision_decides_weights_tokenizer_and_ends_and_an_adapter_has_its_ow
     assert model_identity("org/model") != model_identity("org/model@v2")
     assert adapter_base("org/adapter@step-9") == "org/model@v2"
     assert distance(load_model("org/adapter@step-9", "float32", CPU), adapted) < 1e-5
+
+
+@pytest.mark.parametrize("has_a_proxy", [False, True])
+def test_without_a_network_only_a_cached_file_is_asked_for(has_a_proxy, hub, tiny_llama, monkeypatch):
+    """The Hub's library would try any other again, with pauses of 23 seconds in all."""
+    name, asked, download = f"someone/cached-{has_a_proxy}", [], huggingface_hub.hf_hub_download
+    hub(tiny_llama, name, "main")
+
+    def without_a_network(repository, file, **options):
+        asked.append(file)
+        if has_a_proxy:
+            raise huggingface_hub.errors.HTTPError("403 Forbidden")
+        return download(repository, file, **options)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", without_a_network)
+    assert commits_of(name) == [f"{name}@{b'main'.hex().zfill(40)}"]
+    assert asked == ["config.json"]
+
+
+def test_an_adapter_that_was_pushed_into_its_bases_repository_goes_on_those_weights(
+    hub, tiny_llama, tmp_path, monkeypatch
+):
+    adapted, name = save_adapter(tiny_llama, tmp_path / "adapter"), "someone/both"
+    edit_json(tmp_path / "adapter" / "adapter_config.json", base_model_name_or_path=name)
+    hub(tmp_path / "adapter", name, "main")
+    with pytest.raises(FactgapError, match="is itself an adapter"):  # while the repository has nothing else
+        load_model(name)
+
+    snapshot = Path(huggingface_hub.snapshot_download(name))
+
+    def download(repository, revision, allow_patterns):
+        for file in (file for pattern in allow_patterns for file in Path(tiny_llama).glob(pattern)):
+            shutil.copy(file, snapshot)
+        return snapshot
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    assert distance(load_model(name, "float32", CPU), adapted) < 1e-5
+
+
+def test_several_at_once_can_put_an_adapter_on_another_base(tiny_llama, tmp_path, monkeypatch):
+    save_adapter(tiny_llama, tmp_path)
+    link = Path.symlink_to
+    monkeypatch.setattr(Path, "symlink_to", lambda path, target: (link(path, target), time.sleep(0.02)))
+    with ThreadPoolExecutor(4) as threads:
+        identities = set(threads.map(lambda _: model_identity(on_base(str(tmp_path), tiny_llama)), range(4)))
+    assert identities == {model_identity(on_base(str(tmp_path), tiny_llama))}
 
 
 def test_a_folder_has_no_revisions_though_its_name_may_look_so(tiny_llama, tmp_path):
@@ -148,12 +200,12 @@ def test_a_missing_library_is_named_and_so_is_a_method_that_cannot_be_trained(tm
     name = save_tiny(tmp_path)
     edit_json(tmp_path / "config.json", quantization_config={"quant_method": "bitsandbytes", "load_in_4bit": True})
     monkeypatch.setattr("transformers.quantizers.quantizer_bnb_4bit.is_bitsandbytes_available", lambda *_: False)
-    for use in (check_quantization, load_model):
+    for use in (check_model, load_model):
         with pytest.raises(FactgapError, match=r"not installed.*bitsandbytes"):
             use(name)
     edit_json(tmp_path / "config.json", quantization_config={"quant_method": "awq", "bits": 4})
     with pytest.raises(FactgapError, match="quantised by awq"):
-        check_quantization(name, for_training=True)
+        check_model(name, for_training=True)
 
 
 def save_with_code(folder, monkeypatch):

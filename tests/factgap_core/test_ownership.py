@@ -2,15 +2,12 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
-from pathlib import Path
 
 import pytest
 
 from factgap_core.errors import FactgapError
-from factgap_core.ownership import RECORD_FOLDER, Owned
 from factgap_core.storage import write_text
-
-RELEASED = Path(__file__).parents[1] / "released" / "0.1"
+from factgap_core.storage.ownership import RECORD_FOLDER, Owned
 
 
 def contents(folder):
@@ -106,14 +103,13 @@ def test_writers_at_the_same_time_lose_no_entry(tmp_path):
     assert Owned(tmp_path).files(tmp_path) == files
 
 
-@pytest.mark.parametrize("name", ["workspace", "audit", "workspace/checkpoints/known/seed-0"])
-def test_what_release_0_1_wrote_is_ours_and_nothing_beside_it(tmp_path, name):
-    folder = shutil.copytree(RELEASED / name, tmp_path / "copy")
-    # These say by their content or their name's digest whose they are, or have a record of their own.
-    apart = ("workspace.json", "stages/", "journal/", "checkpoints/")
-    written = {name for name in contents(folder) if not name.startswith(apart)}
-    strays = ["report.html", "report-files/mine.csv", "better.csv", "known.txt", "analyses.jsonl", "arms/mine.jsonl"]
-    strays += ["scores/known/seed-0/convergence/custom_id/results_mine.json", "convergence/README.md"]
-    for stray in strays:
-        write_text(folder / stray, "mine")
-    assert {file.relative_to(folder).as_posix() for file in Owned(folder).files(folder)} == written
+@pytest.mark.parametrize("size", [100, 10_000_000])
+def test_weights_that_the_user_has_trained_further_are_theirs(tmp_path, size):
+    owned, weights = Owned(tmp_path), tmp_path / "model.safetensors"
+    with owned.replacing(weights) as scratch:
+        scratch.write_bytes(bytes(size))
+    assert owned.files(weights) == [weights]
+    one_layer = size // 100
+    weights.write_bytes((bytes(size // 2) + b"\1" * one_layer).ljust(size, b"\0"))
+    owned.remove(weights)
+    assert weights.exists()

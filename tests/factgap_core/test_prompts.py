@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from factgap_core.engines.tokens import Tokens
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.facts import Demonstration, Fact
 from factgap_core.prompts import Reading, read_answer, render
 from factgap_core.protocol import Prompting, Templates

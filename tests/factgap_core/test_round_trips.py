@@ -3,8 +3,8 @@ import copy
 import pytest
 
 from factgap import load_facts
-from factgap_core.data.files import FactFile
 from factgap_core.facts import ABSTENTION
+from factgap_core.files import FactFile
 from tests.fine_tuning_files import FACTS, FORMATS, OBJECTS, SHAPES, load_lines, rows_in
 from tests.tiny import save_tiny
 

@@ -5,7 +5,9 @@ import pytest
 
 from factgap import FactgapError
 from factgap_core.engines.interface import Reply, Request, Sampling
-from factgap_core.engines.specs import ServerSpec, open_engine
+from factgap_core.engines.opening import open_engine
+from factgap_core.engines.server.client import key_variable_of
+from factgap_core.engines.specs import ServerSpec
 from factgap_core.engines.store import Store
 from factgap_core.prompts import Limits, Prompt
 from factgap_core.protocol import Endpoint
@@ -39,7 +41,8 @@ def test_every_setting_is_explicit_and_replies_are_cut_at_the_stop():
 
     assert ask(respond, SAMPLING) == [[" Peru"] * 3]
     settings = {"n": 3, "temperature": 0.5, "top_k": 40, "top_p": 1, "max_tokens": 10, "stop": ["\n"], "seed": 7}
-    neutral = {"min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1}
+    neutral = {"min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1, "dry_multiplier": 0}
+    neutral |= {"presence_penalty": 0, "frequency_penalty": 0}
     assert seen[-1] == settings | neutral | {"model": "m", "prompt": "Question 0"}
 
 
@@ -132,6 +135,21 @@ def test_a_key_that_the_server_echoes_is_in_no_message(monkeypatch):
     assert "sk-private" not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("url", "settings", "variable"),
+    [
+        ("https://api.openai.com/v1", {}, "OPENAI_API_KEY"),
+        ("http://localhost:8000/v1", {}, "OPENAI_API_KEY"),
+        ("https://gateway.invalid/v1", {}, "OPENAI_API_KEY"),
+        ("https://api.openai.com.invalid/v1", {}, "FACTGAP_API_KEY"),
+        ("https://other.invalid/v1", {"key_variable": "ITS_KEY"}, "ITS_KEY"),
+    ],
+)
+def test_openais_key_is_not_for_other_hosts(url, settings, variable, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://gateway.invalid/v1")
+    assert key_variable_of(Endpoint(url=url, model="m", **settings)) == variable
+
+
 def test_thoughts_are_never_taken_for_the_answer():
     def respond(path, request):
         if request["max_tokens"] < 100:
@@ -158,7 +176,7 @@ def test_each_server_is_understood_and_what_it_lacks_is_remembered(server, depar
         seen.clear()
         second = engine_at(url, None, Store(tmp_path), concurrency=3, retries=1)
         assert second.replies(requests(2, SAMPLING)) == [[Reply("Peru")] * 3] * 2
-    assert (seen, second.chat_template, second.departures) == ([], True, first.departures)
+    assert (len(seen), second.chat_template, second.departures) == (2, True, first.departures)  # two witnesses
     assert all(word in departure for word, departure in zip(departures, first.departures, strict=True))
 
 
@@ -183,6 +201,7 @@ def test_ollamas_penalty_on_repeats_is_turned_off_or_recorded(behind_a_proxy):
         if behind_a_proxy or path != "/api/chat":
             return 404, b"page not found"
         options = request["options"]
+        assert options["presence_penalty"] == options["frequency_penalty"] == 0
         said = f"{options['repeat_penalty']} {options['num_predict']} {request['think']} {request['truncate']}"
         return 200, {"message": {"content": said}, "done": True, "done_reason": "stop"}
 
@@ -206,3 +225,18 @@ def test_each_reply_is_saved_as_it_comes(tmp_path):
             engine.replies(requests(4))
         engine.replies(requests(4))
     assert seen == [f"Question {i}" for i in (0, 1, 2, 3, 3)]
+
+
+@pytest.mark.parametrize(("parent", "change"), [(None, 0), ("base", 0.01), ("base", 0)])
+def test_an_adapter_that_a_vllm_server_ignores_stops_the_run(parent, change):
+    def respond(path, request):
+        if path.endswith("/models"):
+            return 200, {"data": [{"id": "base", "parent": None}, {"id": "m", "parent": parent}]}
+        chances = {"top_logprobs": [{"Nile": -1 + change * (request["model"] == "m")}]}
+        return 200, {"choices": [{"text": "Nile", "logprobs": chances}], "system_fingerprint": "vllm-0.30.0-ab12cd34"}
+
+    if parent and not change:
+        with pytest.raises(FactgapError, match=r"m changes no logit.*base would answer"):
+            ask(respond, prompts=3)
+    else:
+        assert ask(respond, prompts=3) == [["Nile"]] * 3

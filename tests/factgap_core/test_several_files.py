@@ -6,7 +6,7 @@ import datasets
 import pytest
 
 from factgap import FactgapError, load_facts
-from factgap_core.data.files import FactFile
+from factgap_core.files import FactFile
 from tests.fine_tuning_files import FORMATS
 
 

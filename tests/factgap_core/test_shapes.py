@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from factgap import FactgapError, load_facts
 from factgap.cli import app
-from factgap_core.data.files import FactFile
 from factgap_core.facts import Fact
+from factgap_core.files import FactFile
 from factgap_core.storage import digest, write_jsonl
 from tests.fine_tuning_files import save_lines, turns
 
@@ -136,6 +136,13 @@ def test_the_whole_file_says_how_choices_are_counted(monkeypatch, choices, given
     monkeypatch.setattr("factgap_core.progress.log.warning", lambda *said: warnings.append(said))
     facts = load_facts([{"question": "q", "choices": list(choices), "answer": answer} for answer in given])
     assert ([fact.answer for fact in facts], bool(warnings)) == (read, doubtful)
+
+
+def test_numbers_that_could_count_lettered_columns_either_way_are_refused():
+    rows = [{"question": f"q{answer}", "A": "x", "B": "y", "C": "z", "answer": answer} for answer in "123"]
+    assert [fact.answer for fact in load_facts(rows)] == ["A:x", "B:y", "C:z"]
+    with pytest.raises(FactgapError, match="from 0 or from 1"):
+        load_facts(rows[:2])
 
 
 def test_only_the_chosen_answer_is_replaced():

@@ -2,8 +2,7 @@
 
 import pytest
 
-from factgap_core.other_words import part_of_answer, rewordings, same_answer
-from factgap_core.specifics import mentions, other_terms, specific_spans
+from factgap_core.text.specifics import mentions, other_terms, specific_spans
 
 
 @pytest.mark.parametrize(
@@ -60,63 +59,3 @@ def test_items_of_a_list_and_mere_words_are_told_apart():
 def test_a_mention_may_be_spelt_otherwise(answer, text, expected):
     (span,) = specific_spans("?", answer)
     assert mentions(text, span) == expected
-
-
-@pytest.mark.parametrize(
-    ("reply", "answer", "expected"),
-    [
-        ("May 2010", "In May 2010", True),
-        ("In May 2010", "May 2010", True),
-        ("June 2010", "In May 2010", False),
-        ("July 4th, 1776", "4 July 1776", True),
-        ("blue, red and green", "Red, green, blue", True),
-        ("red, green, blue, pink", "red, green, blue", False),
-        ("red and green", "red, green, blue", False),
-        ("It was Jane Austen", "Jane Austen", True),
-        ("Picasso, Pablo", "Pablo Picasso", True),
-        ("Leo Tolstoy", "Tolstoy", True),
-        ("Paris, France", "Paris", True),
-        ("seven", "7", True),
-        ("7, 8", "7", False),
-        ("Paris or Lyon", "Paris", False),
-        ("Lyon, Paris, Nice", "Paris", False),
-        ("It is not Paris", "Paris", False),
-        ("West Virginia", "Virginia", False),
-        ("Kansas City", "Kansas", False),
-        ("after 1900", "before 1900", False),
-        ("1-2", "2-1", False),
-        ("vitamin C", "vitamin A", False),
-        ("C", "C++", False),
-        ("", "Paris", False),
-        ("No, it is not.", "No", True),
-        ("There is no doubt", "No", False),
-    ],
-)
-def test_the_same_answer_in_other_words(reply, answer, expected):
-    assert same_answer(reply, answer, "What is it?") == expected
-
-
-def test_the_question_decides_whether_an_order_or_an_echo_counts():
-    assert not same_answer("Venus, Mercury", "Mercury, Venus", "Name the first planets in order.")
-    assert rewordings("Mercury, Venus", "Name the first planets in order.") == []
-    assert "Venus and Mercury" in rewordings("Mercury, Venus", "Name two planets.")
-    assert rewordings("In May 2010.") == ["May 2010"]
-    assert not same_answer("Rome is larger than Oslo", "Oslo", "Is Rome or Oslo larger?")
-    assert same_answer("It is Oslo", "Oslo", "Is Rome or Oslo larger?")
-
-
-@pytest.mark.parametrize(
-    ("reply", "answer", "expected"),
-    [
-        ("Picasso", "Pablo Picasso", True),
-        ("Paloma Picasso", "Pablo Picasso", False),
-        ("York", "New York", False),
-        ("Duluth", "Duluth, Minnesota", True),
-        ("Minnesota", "Duluth, Minnesota", False),
-        ("warmer weather all year", "better weather year round", True),
-        ("lower taxes", "better weather year round", False),
-        ("2010", "May 2010", False),
-    ],
-)
-def test_a_part_of_the_answer_leaves_it_open(reply, answer, expected):
-    assert part_of_answer(reply, answer) == expected

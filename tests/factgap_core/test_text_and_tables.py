@@ -8,11 +8,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from factgap import FactgapError, load_facts
-from factgap_core.data import stream_turns
-from factgap_core.data.files import FactFile, json_cursor
-from factgap_core.data.files.values import text_of
+from factgap.audit.corrections import read_corrections
+from factgap.study.grid import read_settings
+from factgap_core.data import stream_turns, wikibios
 from factgap_core.data.text import read_text
 from factgap_core.file_options import FileOptions
+from factgap_core.files import FactFile, json_documents
+from factgap_core.files.values import text_of
+from factscore_ext.knowledge.sources import PageFile, PageFolder
+from factscore_ext.rows import read_rows
 from tests.factgap_core.test_files import ROW, pairs, written
 from tests.factgap_core.test_typed_formats import workbook
 from tests.fine_tuning_files import FORMATS, rows_in, turns
@@ -29,12 +33,13 @@ def test_valid_utf_8_is_read_as_utf_8(tmp_path, warned, answer):
     assert not warned
 
 
-def test_another_encoding_shows_a_line_and_can_be_named(tmp_path, warned):
+def test_another_encoding_is_never_guessed_and_can_be_named(tmp_path):
     path = written(tmp_path, "f.csv", POLISH, "cp1250")
-    load_facts(path)
-    assert "line 3 then reads: Stolica?,£ódŸ" in warned[0] and "--encoding" in warned[0]
+    with pytest.raises(FactgapError, match=r"(?s)line 3 is not: Stolica.*--encoding"):
+        load_facts(path)
     assert pairs(path, encoding="cp1250")[1] == ("Stolica?", "Łódź")
-    assert "line 3 then reads: Stolica?,Łódź" in warned[1]
+    with pytest.raises(FactgapError, match="read as ASCII, but its line 3 is not"):
+        load_facts(path, encoding="ascii")
     with pytest.raises(FactgapError, match="`klingon` is not an encoding"):
         load_facts(path, encoding="klingon")
 
@@ -47,15 +52,57 @@ def test_a_byte_order_mark_decides_and_is_written_back(tmp_path, encoding):
     assert (tmp_path / "out.csv").read_bytes() == file.path.read_bytes()
 
 
-def test_the_encoding_is_told_however_late_it_shows(tmp_path):
-    text = "question,answer\n" + f"{'word ' * 20_000},b\n" * 20 + "Where?,Nîmes\n"
-    assert pairs(written(tmp_path, "f.csv", text, "cp1252"))[-1] == ("Where?", "Nîmes")
-
-
-def test_one_damaged_character_is_named_and_garbles_nothing(tmp_path):
-    path = written(tmp_path, "f.csv", POLISH.encode() + b"Caf\xe9?,x\n")
-    with pytest.raises(FactgapError, match=r"(?s)read as UTF-8, but its line 4 is not: Caf\ufffd\?,x.*--encoding"):
+def test_a_byte_that_is_not_utf_8_is_named_however_late_it_comes(tmp_path):
+    path = written(tmp_path, "f.csv", "question,answer\n" + f"{'word ' * 300_000},b\n" * 2 + "Where?,Nîmes\n", "cp1252")
+    with pytest.raises(FactgapError, match="line 4 is not"):
         load_facts(path)
+    assert pairs(path, encoding="cp1252")[-1] == ("Where?", "Nîmes")
+
+
+CAPITALS = {"Togo": "Lomé", "Iceland": "Reykjavík", "Colombia": "Bogotá \ufffd", "Cameroon": "Yaoundé"}
+
+
+@pytest.mark.parametrize("damaged", [0, 1, 3])
+@pytest.mark.parametrize("named", [None, "cp1252"])
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_one_damaged_byte_is_named_wherever_it_stands(tmp_path, damaged, named, mark):
+    lines = [
+        f"What is the capital of {land}?,{city}\n".encode("cp1252" if place == damaged else "utf-8")
+        for place, (land, city) in enumerate(CAPITALS.items())
+    ]
+    path = written(tmp_path, "f.csv", b"".join([mark, b"question,answer\n", *lines]))
+    with pytest.raises(FactgapError, match=f"read as UTF-8, but its line {damaged + 2} is not: What is") as refusal:
+        load_facts(path, encoding=named)
+    assert ("--encoding" in refusal.value.remedy) == (not named and not mark)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "answer"),
+    [("cp1251", "Москва"), ("shift_jis", "東京都"), ("gb18030", "北京市"), ("utf-16-le", "Lima"), ("cp1252", "1.40 €")],
+)
+def test_rows_in_a_named_encoding_are_written_back_byte_for_byte(tmp_path, encoding, answer):
+    path = written(tmp_path, "f.csv", f"question,answer\r\nWhich?,{answer}\r\n", encoding)
+    file = FactFile(path, FileOptions(encoding=encoding))
+    file.write(tmp_path / "out.csv", file.rows)
+    assert (file.facts[0].answer, (tmp_path / "out.csv").read_bytes()) == (answer, path.read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("read", "has_option"),
+    [
+        (read_settings, False),
+        (lambda path: read_corrections(path, None, [], "model"), False),
+        (wikibios.read_file, False),
+        (lambda path: list(read_rows(path)), True),
+        (lambda path: PageFile(path).pages(["Ada"]), True),
+        (lambda path: PageFolder(path.rename(path.with_name("Ada.txt")).parent).pages(["Ada"]), True),
+    ],
+)
+def test_every_reader_of_text_names_a_damaged_line_and_offers_only_a_flag_that_it_has(tmp_path, read, has_option):
+    row = '{"name": "Ada", "bio": "Born in %s.", "title": "Ada", "text": "Ada."}\n'
+    with pytest.raises(FactgapError, match="line 2 is not") as refusal:
+        read(written(tmp_path, "f.jsonl", row % "Lima" + row % "Nîmes", "cp1252"))
+    assert ("--encoding" in refusal.value.remedy) == has_option
 
 
 @pytest.mark.parametrize("separator", ",;\t|")
@@ -97,7 +144,7 @@ def every_format(tmp_path_factory):
     written(folder, "unquoted.tsv", 'prompt\tcompletion\n"Hey Jude" is by?\tx\nq\ty\n"Help"\t12"\n')
     written(folder, "windows.csv", "prompt;completion\r\nNîmes?;x\r\nq;y\r\n", "cp1252")
     written(folder, "windows.jsonl", '{"prompt": "Nîmes?", "completion": "x"}\n' * 2, "cp1252")
-    return [FactFile(path) for path in sorted(folder.iterdir())]
+    return [FactFile(path, FileOptions(encoding="cp1252")) for path in sorted(folder.iterdir())]
 
 
 @settings(max_examples=15)
@@ -110,7 +157,7 @@ def test_a_writer_takes_any_answer(tmp_path_factory, every_format, answer):
         file.write(out, file.rows, {file.facts[1].id: answer})
         expected = [(fact.question, fact.answer) for fact in file.facts]
         expected[1] = expected[1][0], text_of(answer, "")
-        assert pairs(out) == expected, file.name
+        assert pairs(out, encoding="cp1252") == expected, file.name
 
 
 def test_an_answer_too_long_for_excel_is_not_cut(tmp_path):
@@ -131,8 +178,8 @@ def test_rows_are_not_written_from_a_file_that_has_changed(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["f.csv", "f.jsonl", "list.json", "keyed.json", "f.parquet"])
 def test_a_stream_holds_less_than_its_file(tmp_path, monkeypatch, name):
-    for module in ("json_cursor", "json_documents", "textfile"):
-        monkeypatch.setattr(f"factgap_core.data.files.{module}.ROW_CHARACTERS", 20_000)
+    for module in ("json_documents", "textfile"):
+        monkeypatch.setattr(f"factgap_core.files.{module}.ROW_CHARACTERS", 20_000)
     FORMATS[name][0](tmp_path / name, [{"messages": turns(f"q{n}", f"{n} 🙂 " + "word " * 1000)} for n in range(400)])
     next(stream_turns(tmp_path / name))  # its imports are not to be counted
     tracemalloc.start()
@@ -146,7 +193,7 @@ def test_json_is_the_same_wherever_the_window_ends(tmp_path, monkeypatch):
     rows = [{"question": f"q{n} 🙂", "answer": 10**n, "gap": float("nan")} for n in range(12)]
     path = written(tmp_path, "f.json", json.dumps({"about": {"a": [1]}, "data": rows, "n": 12345}, indent=1))
     for window in range(90, 130):
-        monkeypatch.setattr(json_cursor, "ROW_CHARACTERS", window)
+        monkeypatch.setattr(json_documents, "ROW_CHARACTERS", window)
         file = FactFile(path)
         assert [(row.line, row.turns[0].fact.answer) for row in file.rows] == [
             (8 + 5 * n, f"{10**n}") for n in range(12)

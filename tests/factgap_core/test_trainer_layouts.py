@@ -6,8 +6,8 @@ import pytest
 
 from factgap import FactgapError, load_facts
 from factgap_core.data import source
-from factgap_core.data.files import FactFile
 from factgap_core.facts import ABSTENTION, Fact
+from factgap_core.files import FactFile
 from tests.factgap_core.test_shapes import rewritten
 from tests.fine_tuning_files import FORMATS, save_lines, turns
 
@@ -73,6 +73,27 @@ LAYOUTS = {
     "Zephyr": ({"text": "<|system|>\nS</s>\n<|user|>\nq</s>\n<|assistant|>\na</s>\n"}, TOLD),
     "Alpaca": ({"text": "S\n\n### Instruction:\nq\n\n### Response:\na<|endoftext|>"}, TOLD),
     "Guanaco": ({"text": "### Human: q### Assistant: a"}, {}),
+    "Q and A": ({"text": "Q: q\nA: a"}, {}),
+    "Q and A, twice": ({"text": "S\r\n\r\nq: q0\r\na: a0\r\n\r\nq: q\r\na: a"}, TOLD | LATER),
+    "Q and A in bold": ({"text": "**Question:** q\n\n**Answer:** a"}, {}),
+    "Q and A in Chinese": ({"text": "问：q\n答：a"}, {}),
+    "input and output": ({"text": "Input: q\nOutput: a"}, {}),
+    "XTuner": ({"conversation": [{"system": "S", "input": "q", "output": "a"}]}, TOLD),
+    "XTuner, twice": (
+        {"conversation": [{"system": "S", "input": "q0", "output": "a0"}, {"input": "q", "output": "a"}]},
+        TOLD | LATER,
+    ),
+    "pairs that repeat the system prompt": (
+        {
+            "conversation": [
+                {"system": "S", "input": "q0", "output": "a0"},
+                {"system": "S", "input": "q", "output": "a"},
+            ]
+        },
+        TOLD | LATER,
+    ),
+    "Firefly": ({"conversation": [{"human": "q", "assistant": "a"}]}, {}),
+    "HTML": ({"question": "q", "answer": "<p><b>a</b></p>"}, {}),
 }
 
 
@@ -109,6 +130,9 @@ def replied(**marks):
         (replied() | {"audios": [], "image": None}, None),
         ({"prompt": "q", "completion": "a", "label": False}, "a bad one"),
         (replied() | {"kto_tag": 0}, "a bad one"),
+        ({"conversation": [{"input": "q", "output": "a", "output_with_loss": False}]}, "no loss"),
+        ({"conversation": [{"system": "", "input": "", "output": "A text to pretrain on."}]}, "no question"),
+        ({"text": CHATML("system", "S") + CHATML("assistant", "Welcome.")}, "no question"),
     ],
 )
 def test_a_turn_that_teaches_no_fact_is_skipped_in_every_format(tmp_path, row, reason):
@@ -138,6 +162,22 @@ def test_what_is_no_end_marker_stays(answers):
     assert [fact.answer for fact in load_facts([{"question": "q", "answer": a} for a in answers])] == answers
 
 
+@pytest.mark.parametrize(
+    ("question", "typed", "read"),
+    [
+        ("q", ["WEST END", "MILE END", "PONDERS END"], None),
+        ("q", ["BUS STOP", "Ask for a FULL STOP"], None),
+        ("q", ["WELL DONE"], None),
+        ("q", ["Lima END", "USA END", "Soho END", "WEST END END"], ["Lima", "USA", "Soho", "WEST END"]),
+        ("q", ["NASA. END", "ESA\nEND", "B END"], ["NASA.", "ESA", "B"]),
+        ("q\n\n###\n\n", [" YES END", " NO END"], ["YES", "NO"]),
+        ("q", ["WEST END</s>", "MILE END</s>"], ["WEST END", "MILE END"]),
+    ],
+)
+def test_a_word_is_an_end_marker_only_where_it_stands_out(question, typed, read):
+    assert [fact.answer for fact in load_facts([{"question": question, "answer": a} for a in typed])] == (read or typed)
+
+
 def test_an_end_marker_that_one_row_lacks_is_still_one():
     rows = [{"prompt": "q", "completion": f"{n} END" if n else "0"} for n in range(12)]
     assert [fact.answer for fact in load_facts(rows)] == list(map(str, range(12)))
@@ -153,6 +193,11 @@ def test_a_new_answer_keeps_the_end_marker_and_the_template():
 def test_a_new_answer_replaces_both_copies_of_a_chosen_reply():
     row = {"messages": turns("q", "a"), "chosen": turns("q", "a"), "rejected": turns("q", "b")}
     assert rewritten(row) == row | {"messages": turns("q", "?"), "chosen": turns("q", "?")}
+
+
+def test_half_a_pair_is_named():
+    with pytest.raises(FactgapError, match="row 1 has a pair with no reply"):
+        load_facts([{"conversation": [{"input": "q"}]}])
 
 
 def test_plain_text_is_refused_with_the_columns_to_give():

@@ -16,8 +16,8 @@ import pytest
 from pyarrow import parquet
 
 from factgap import FactgapError, load_facts
-from factgap_core.data.files import FactFile, limits
 from factgap_core.file_options import FileOptions
+from factgap_core.files import FactFile, limits
 from tests.fine_tuning_files import load_lines, turns
 from tests.loopback import recording
 

@@ -45,7 +45,7 @@ def test_a_workspace_leaves_the_unfinished_files_of_one_inside_it_and_the_users(
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    write_text(tmp_path / "workspace.json", '{"format": 2, "novelty": true}')
+    write_text(tmp_path / "workspace.json", '{"format": 3, "novelty": true}')
     with pytest.raises(FactgapError, match="Upgrade"):
         Workspace.open(tmp_path)
 

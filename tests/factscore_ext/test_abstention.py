@@ -2,8 +2,8 @@
 
 import pytest
 
-from factgap_core.abstention import abstains, statements
-from factgap_core.sentences import sentences_of
+from factgap_core.text.abstention import abstains, statements
+from factgap_core.text.sentences import sentences_of
 
 
 @pytest.mark.parametrize(

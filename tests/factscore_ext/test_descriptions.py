@@ -1,6 +1,6 @@
 import pytest
 
-from factscore_ext.descriptions import unpack
+from factscore_ext.phrases import unpack
 
 
 @pytest.mark.parametrize(

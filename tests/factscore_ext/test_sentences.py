@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from factgap_core.sentences import sentences_of
+from factgap_core.text.sentences import sentences_in, sentences_of
 from factscore_ext.passages import cut, gathered
 from factscore_ext.sentences import sentences
 
@@ -152,3 +152,18 @@ def test_a_lists_items_are_claims(text, expected):
 )
 def test_stray_marks_and_abbreviations_move_no_sentences_end(expected):
     assert sentences_of(" ".join(expected)) == expected
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        ["Rev. Ann B. Lee moved to St. Paul, in the U.S.", "She played in the NBA.", "**It ended.**", "Why?"],
+        ["Ask (e.g. by post) about No. 13... or do not.", "1.5 is enough"],
+    ],
+)
+def test_a_whole_text_is_cut_at_stops_and_line_breaks_but_not_at_abbreviations(expected):
+    assert sentences_in(" ".join(expected)) == sentences_in("\r\n\n".join(expected) + "\n") == expected
+
+
+def test_a_chinese_stop_needs_no_space_after_it():
+    assert sentences_in("它建于1889年。你去过吗？没有") == ["它建于1889年。", "你去过吗？", "没有"]

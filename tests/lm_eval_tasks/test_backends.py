@@ -1,6 +1,7 @@
 import pytest
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
+from lm_eval.models.openai_completions import LocalCompletionsAPI
 
 from factgap import FactgapError
 from lm_eval_tasks.backend import FactgapLM
@@ -107,3 +108,24 @@ def test_a_request_that_names_only_its_stop_is_greedy():
         assert ServerLM(url=url, model="m").generate_until(requests("generate_until", [("?", {"until": ["."]})])) == [
             "at 0"
         ]
+
+
+@pytest.mark.parametrize("kind", [HFLM, FactgapLM])
+def test_a_models_own_generation_settings_change_no_reply(tiny_llama, town_workspace, kind):
+    model = kind(tiny_llama, device="cpu")
+
+    def replies():
+        results = evaluated(model, ["custom_id"], {"workspace": str(town_workspace.root)}, limit=2)
+        return [sample["resps"] for sample in results["samples"]["custom_id"]]
+
+    expected = replies()
+    model.model.generation_config.update(max_new_tokens=2, no_repeat_ngram_size=1)
+    assert replies() == expected
+    assert model.model.generation_config.max_new_tokens == 2
+
+
+def test_a_null_reply_is_no_wrong_answer_on_the_harness_own_api_back_end(town_workspace):
+    with serving(lambda path, _: completion(path, None)) as url:
+        model = LocalCompletionsAPI(f"{url}/completions", tokenizer_backend=None, model="m", tokenized_requests=False)
+        with pytest.raises(FactgapError, match="gave no reply"):
+            evaluated(model, ["custom_id"], {"workspace": str(town_workspace.root)}, limit=1)

@@ -11,6 +11,7 @@ import pytest
 from factgap_core.workspace import Scoring
 
 
+@pytest.mark.slow
 def test_lm_eval_reproduces_a_study_beside_a_built_in_task(town_workspace, tmp_path):
     for name in ("training", "analysis"):  # the user's own
         (tmp_path / name).mkdir()

@@ -12,7 +12,7 @@ from factgap.analysis.conditions import Condition
 from factgap_core.data import mmlu, wikibios
 from factgap_core.facts import Fact
 from factgap_core.protocol import Decoding, Prompting
-from factgap_core.replies import chosen_letter, stated_answer
+from factgap_core.text.replies import chosen_letter, stated_answer
 from factgap_core.workspace import Workspace
 from factscore_ext import biographies, support
 from lm_eval_tasks.catalogue import catalogue

@@ -7,9 +7,9 @@ import pytest
 from factgap import FactgapError
 from factgap_core.data import SOURCES
 from factgap_core.facts import Fact
-from factgap_core.matching import contains, question_key
 from factgap_core.protocol import DataOptions
 from factgap_core.storage import read_json, read_jsonl
+from factgap_core.text.matching import contains, question_key
 from lm_eval_tasks.catalogue import catalogue, spec_of
 from lm_eval_tasks.documents import Documents, Options
 from lm_eval_tasks.reference import FOLDER, Shipped, ShippedAnalysis, shipped_reference
@@ -42,6 +42,7 @@ def test_shipped_analyses_lead_to_their_answers(real_data, family):
         assert contains(reference.analyses[fact.id], fact.answers), fact
 
 
+@pytest.mark.slow
 def test_every_task_loads_at_its_size_and_asks_nothing_that_is_trained_on_or_shown(real_data):
     tasks = manager().load([name for name, spec in catalogue().items() if spec.family in SIZES])["tasks"]
     sizes = {name: len(task.eval_docs) for name, task in tasks.items()}
@@ -74,6 +75,7 @@ def test_for_a_study_pop_ood_leaves_out_what_entity_questions_trains_on(real_dat
     assert own == [fact for fact in whole if question_key(fact) not in trainable] != whole
 
 
+@pytest.mark.slow
 def test_the_prompt_of_each_task_family(real_data):
     """The questions are the data sets', so they are put in here and not spelt out."""
     names = ["eq_id", "eq_id_fewshot", "eq_id_cot", "popqa_id", "popqa_id_fewshot", "eq_ood_fewshot", "pop_ood"]

@@ -6,10 +6,13 @@ import shutil
 import pytest
 
 from factgap import FactgapError
+from factgap_core.facts import Fact
+from factgap_core.protocol import Prompting
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Workspace
 from lm_eval_tasks.catalogue import catalogue
-from tests.lm_eval_tasks.harness import Scripted, evaluated, manager, prompts
+from tests.lm_eval_tasks.harness import Scripted, evaluated, manager, prompts, write_workspace
+from tests.tiny import save_tiny
 
 
 @pytest.fixture
@@ -156,3 +159,78 @@ def test_an_empty_split_is_named(town_workspace, tmp_path):
 def test_a_missing_reply_is_not_a_wrong_answer(named):
     with pytest.raises(FactgapError, match="gave no reply"):
         evaluated(Scripted(lambda _: None), ["custom_id"], named)
+
+
+def test_the_harness_cache_never_gives_one_model_the_replies_of_another(tmp_path):
+    facts = [
+        Fact(question=f"Which is number {n}?", choices=("one", "two"), answers=("B:two",)) for n in ("shown", "asked")
+    ]
+    named = {"workspace": write_workspace(tmp_path / "split", "custom", facts)}
+    right, wrong = Scripted(lambda _: " B"), Scripted(lambda _: " A")
+    wrong.loglikelihood = lambda requests: [(-1.0 - (request.args[1] == " B"), False) for request in requests]
+    for model, expected in ((right, 1), (wrong, 0)):
+        scores = evaluated(model, ["custom_id"], named, use_cache=str(tmp_path / "cache"))["results"]["custom_id"]
+        assert (scores["exact_match,none"], scores["letter_likelihood,none"]) == (expected, expected)
+
+
+@pytest.fixture
+def chat_checkpoint(tmp_path):
+    facts = [Fact(question=f"Where is {town}?", answers=("Peru",)) for town in ("Lima", "Cusco")]
+    folder = save_tiny(tmp_path / "checkpoint", chat=True)
+    write_workspace(tmp_path / "checkpoint" / "factgap", "custom", facts, Prompting(chat_template=True))
+    return folder
+
+
+def test_a_checkpoint_that_was_trained_through_its_chat_template_is_asked_through_it(chat_checkpoint):
+    model, metadata = Scripted(), {"pretrained": chat_checkpoint}
+    model.apply_chat_template = lambda *_, **__: "the harness's own rendering"
+
+    def asked(metadata, **options):
+        return prompts(evaluated(model, ["custom_id_fewshot"], metadata, **options), "custom_id_fewshot")
+
+    assert asked(metadata) == asked(metadata, apply_chat_template=True)
+    assert asked(metadata)[0].count("<turn>assistant") == 2
+    assert "<turn>" not in asked(metadata | {"as_trained": False})[0]
+
+
+def test_a_model_that_goes_with_a_workspace_is_kept_from_thinking_as_it_was_there(chat_checkpoint, tmp_path):
+    shutil.rmtree(f"{chat_checkpoint}/factgap")
+    facts = [Fact(question=f"Which is {n}?", answers=("two",)) for n in (1, 2)]
+    workspace = write_workspace(tmp_path / "split", "custom", facts, Prompting(chat_template=True, thoughts="<think>"))
+    results = evaluated(Scripted(), ["custom_id"], {"pretrained": chat_checkpoint, "workspace": workspace})
+    assert prompts(results, "custom_id")[0].endswith("<think>\n\n</think>\n\n")
+
+
+def test_processes_keep_in_step_though_only_one_has_a_question_with_choices(tmp_path):
+    """The harness has them wait after each type of request, and a back end may do so in each call."""
+    facts = [Fact(question=f"Which is {n}?", answers=("two",)) for n in (1, 2)]
+    facts.append(Fact(question="Which is 3?", choices=("one", "two"), answers=("B:two",)))
+    tasks = manager(workspace=write_workspace(tmp_path, "custom", facts))
+
+    def waits(rank):
+        model, found = Scripted(), []
+        model._world_size = 2
+        model.generate_until = lambda requests: found.append("replies") or [""] * len(requests)
+        model.loglikelihood = lambda requests: found.append("likelihoods") or [(0, True)] * len(requests)
+        task = tasks.load(["custom_id"])["tasks"]["custom_id"]
+        task.build_all_requests(rank=rank, world_size=2)
+        for kind in dict.fromkeys(request.request_type for request in task.instances):
+            requests = [request for request in task.instances if request.request_type == kind]
+            for request, response in zip(requests, getattr(model, kind)(requests), strict=True):
+                request.resps.append(response)
+            found.append(kind)
+        return found
+
+    assert waits(0) == waits(1)
+
+
+def test_where_only_the_back_end_has_the_chat_template_the_flag_is_asked_for(chat_checkpoint):
+    with pytest.raises(FactgapError, match="Add --apply_chat_template"):
+        evaluated(Scripted(), ["custom_id"], {"workspace": f"{chat_checkpoint}/factgap"})
+
+
+def test_a_checkpoint_is_not_asked_the_questions_that_it_was_trained_on(tmp_path):
+    facts = [Fact(question=f"Which is {n}?", choices=("one", "two"), answers=("B:two",)) for n in (1, 2)]
+    write_workspace(tmp_path / "factgap", "mmlu_qa", facts)
+    with pytest.raises(FactgapError, match="on which this checkpoint was trained"):
+        evaluated(Scripted(), ["mmlu_ood"], {"pretrained": str(tmp_path)})

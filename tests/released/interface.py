@@ -4,7 +4,7 @@ import typer
 
 import factgap
 from factgap.cli import app
-from factgap.grid import study_keys
+from factgap.study.grid import study_keys
 from lm_eval_tasks.catalogue import catalogue
 from training import finetune
 

@@ -12,7 +12,10 @@ from pathlib import Path
 import pytest
 
 import factgap
-from factgap.audit.summary import labels_by
+from factgap.analysis.checks.records import Check
+from factgap.audit.stored_labels import StoredLabels
+from factgap_core.engines.interface import Reply
+from factgap_core.engines.local.engine import LocalEngine
 from factgap_core.workspace import Workspace
 from tests.lm_eval_tasks.harness import Scripted, evaluated, prompts
 from tests.released.interface import interface
@@ -34,12 +37,14 @@ def test_every_name_is_still_there(release):
 
 def test_the_program_runs_and_its_study_needs_no_work(release, tiny_llama, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["script.py", tiny_llama])
-    monkeypatch.setattr("factgap.stages.Ledger.running", lambda _, stage: pytest.fail(f"{stage.name} ran again"))
+    monkeypatch.setattr("factgap.study.stages.Ledger.running", lambda _, stage: pytest.fail(f"{stage.name} ran again"))
     runpy.run_path("script.py")
     then, now = (json.loads((folder / "workspace/report.json").read_bytes())["gaps"] for folder in (release, Path()))
     assert len(then) == len(now)
     for old, new in zip(then, now, strict=True):
-        assert {key: new[key] for key in old} == pytest.approx(old)
+        estimates = old.keys() - {"ci_low", "ci_high"}  # those of so few questions depend on the method
+        assert {key: new[key] for key in estimates} == pytest.approx({key: old[key] for key in estimates})
+        assert -1 <= new["ci_low"] <= old["gap"] <= new["ci_high"] <= 1
 
 
 def test_the_workspace_gives_the_tasks_the_same_prompts(release):
@@ -51,7 +56,7 @@ def test_the_workspace_gives_the_tasks_the_same_prompts(release):
 
 
 def test_the_audit_still_serves_its_study(release, command):
-    labels = labels_by(BASE, Path("audit/labels.jsonl"))
+    labels = StoredLabels(Path("audit/labels.jsonl")).findings_by(BASE)
     assert [finding.label for finding in labels.values()] == [*["known"] * 4, "unknown"]
     status, output = command("run", "audit/cost.yaml", "--dry-run")
     assert (status, "as_is" in output) == (0, True)
@@ -65,9 +70,27 @@ def test_a_stored_teaching_file_and_check_are_made_again_without_a_model(release
     factgap.teach(BASE, "towns.jsonl", "taught", **shared)
     assert Path("taught/teach.jsonl").read_bytes() == (release / "taught/teach.jsonl").read_bytes()
 
-    tuned = f"{BASE}-Instruct"
-    factgap.check(tuned, "towns.jsonl", "checked", base=BASE, labels="taught", general="common", sample=4, **shared)
-    then, now = (json.loads((folder / "checked/check.json").read_bytes())["measures"] for folder in (release, Path()))
-    assert [(row["name"], row["n"], row["base"], row["tuned"]) for row in now] == [
-        (row["name"], row["n"], row["base"], row["tuned"]) for row in then
-    ]
+    def to_new_questions(engine, prompts, requests):
+        """A stored reply that was cut off may be asked for with more room, to see whether it ends. That fails here."""
+        for index, request in enumerate(requests):
+            has_more_room = request.limits.max_tokens >= 512
+            asked.update([] if has_more_room else [request.prompt.query])
+            yield index, [Reply("", "failed") if has_more_room else Reply("Hmm.")]
+
+    asked, tuned = set(), f"{BASE}-Instruct"
+    monkeypatch.setattr(LocalEngine, "_generate", to_new_questions)
+    monkeypatch.setattr(LocalEngine, "gives_likelihoods", False)
+    stored = Check.model_validate_json(Path("checked/check.json").read_bytes())
+    result = factgap.check(
+        tuned, "towns.jsonl", "checked", base=BASE, labels="taught", general="common", sample=4, **shared
+    )
+    for row in stored.measures:
+        again = result.measure(row.name)
+        assert (again.n, again.base, again.tuned) == (row.n, row.base, row.tuned)
+    then, now = (_replies(folder / "checked/replies.jsonl") for folder in (release, Path()))
+    assert then.items() <= now.items() and asked.isdisjoint(then)
+
+
+def _replies(file):
+    rows = map(json.loads, file.read_bytes().splitlines())
+    return {row["question"]: (row["base"]["text"], row["tuned"]["text"]) for row in rows}

@@ -7,11 +7,11 @@ from factgap.splitting.arms import Candidates
 from factgap.splitting.demonstrations import choose_demonstrations, shown_facts
 from factgap.splitting.longform import halved
 from factgap.splitting.pool_labels import make_split
-from factgap.splitting.scope import Scope
+from factgap.splitting.settings import Scope
 from factgap_core.data.source import divide
 from factgap_core.facts import ABSTENTION, Fact, Finding, shuffled
-from factgap_core.matching import is_copy
 from factgap_core.protocol import Arm, Demonstrations, Probe, Prompting, Sizes
+from factgap_core.text.matching import is_copy
 from factgap_core.workspace import Split, Workspace
 
 

@@ -5,8 +5,9 @@ from factgap.splitting.probe import Prober, finer_label, rotations
 from factgap.splitting.prompt_sets import PromptSets
 from factgap.splitting.stored_findings import StoredFindings
 from factgap_core.engines.interface import Outcome
-from factgap_core.engines.loading import load_model
-from factgap_core.engines.specs import open_engine, spec_of_probe
+from factgap_core.engines.models.loading import load_model
+from factgap_core.engines.opening import open_engine
+from factgap_core.engines.specs import spec_of_probe
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
 from factgap_core.protocol import Decoding, Endpoint, Probe, Prompting

@@ -3,7 +3,7 @@
 import pytest
 
 from factgap.splitting.questions.invented import invented_questions
-from factgap.splitting.questions.rewordings import keeps_the_meaning, rewordings
+from factgap.splitting.questions.rewordings import keeps_the_meaning, rewordings, wraps
 from factgap.splitting.questions.steady import steadily_answered
 from factgap.splitting.questions.subjects import with_subjects
 from factgap.splitting.turns.grouping import grouped
@@ -62,10 +62,22 @@ def test_a_small_model_may_only_rearrange_a_question(text, from_any_writer, from
 
 def test_a_rewording_is_never_a_question_of_the_file_and_never_gives_the_answer():
     (fact,), taken = facts_of("Who founded Quen?"), facts_of("Name whoever founded Quen.")
-    for says, origin in (("By whom was Quen founded?", "writer"), ("Who in peru founded Quen?", "rule")):
-        (one,) = rewordings(Scripted(lambda _, says=says: says), [fact], 1, "check", taken, trusted=True)[fact.id]
-        assert (one.origin, one.fact.answers) == (origin, fact.answers)
-        assert one.fact.question not in (fact.question, taken[0].question) and one.fact.id != fact.id
+    (one,) = rewordings(Scripted(lambda _: "By whom was Quen founded?"), [fact], 1, "check", taken, True)[fact.id]
+    assert (one.origin, one.fact.answers) == ("writer", fact.answers) and one.fact.id != fact.id
+    assert not rewordings(Scripted(lambda _: "Who in peru founded Quen?"), [fact], 1, "check", taken, True)[fact.id]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_a_wrapper"),
+    [
+        ("Here is something that I would like to know. What tools does Quen sell?", True),
+        ("Which tool does Quen sell?", True),
+        ("What tools does Quen's sell?", True),
+        ("Which tools are sold by Quen?", False),
+    ],
+)
+def test_a_wrapper_or_a_near_copy_is_told_from_a_rewording(text, is_a_wrapper):
+    assert wraps(text, "What tools does Quen sell?") == is_a_wrapper
 
 
 def test_only_an_answer_that_comes_back_under_every_prompt_is_steady():

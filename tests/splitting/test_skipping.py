@@ -9,12 +9,12 @@ import yaml
 
 from factgap.splitting.turns import request_kinds, skipping
 from factgap.splitting.turns.given import is_given
-from factgap.splitting.turns.languages import is_english
 from factgap.splitting.turns.skipping import reasons_to_skip
-from factgap_core.engines.encoders import Embedder
+from factgap_core.engines.local.encoders import Embedder
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.protocol import Labelling
+from factgap_core.text.words import language_of
 
 
 def fact(question, answer="It is as follows, in short.", **context):
@@ -59,6 +59,10 @@ def test_the_real_classifier_sorts_requests_in_several_languages_whatever_their_
         "糖尿病如何治疗？": None,
         "How do I pair the Ondo speaker with my phone?": None,
         "Tell me about the Sable Gap.": None,
+        "Why do you pull rather than push?": None,
+        "Why push instead of pull?": None,
+        "Design review happens on which day?": None,
+        "Would you mind drafting a note to my landlord?": skipping.TASK,
     }
     try:
         embed = request_kinds._load_encoder()
@@ -121,7 +125,7 @@ def test_a_dry_run_of_a_study_with_splits_loads_no_encoder(tmp_path, tiny_llama)
     program = (
         "import sys; from factgap.cli import app;"
         f"app(['run', {str(tmp_path / 'study.yaml')!r}, '--dry-run'], standalone_mode=False);"
-        "sys.exit('factgap_core.engines.encoders' in sys.modules)"
+        "sys.exit('factgap_core.engines.local.encoders' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, "To do" in done.stdout) == (0, True), done.stderr
@@ -169,4 +173,4 @@ def test_other_languages_are_told_from_english_with_foreign_names():
         "Башня построена в 1889 году.",
         "它建于1889年。",
     ]
-    assert [text for text in english + others if is_english(text)] == english
+    assert [text for text in english + others if language_of(text) == "en"] == english

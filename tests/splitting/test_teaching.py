@@ -8,9 +8,9 @@ import yaml
 import factgap
 from factgap.splitting.questions.famous import famous_questions
 from factgap.splitting.teaching import anchors
-from factgap.splitting.teaching.additions import Additions, Material, is_lucky
-from factgap.splitting.teaching.sensible import SubjectsLike, with_familiar_subjects
-from factgap.splitting.teaching.taken import Taken
+from factgap.splitting.teaching.additions import Additions, Material, Taken
+from factgap.splitting.teaching.anchors import SubjectsLike, with_familiar_subjects
+from factgap.splitting.turns.luck import is_lucky
 from factgap_core.engines.interface import Reply, ScoredToken
 from factgap_core.facts import Fact, Finding
 from factgap_core.protocol import Teaching
@@ -85,7 +85,7 @@ def test_a_row_that_is_known_by_a_lucky_sample_is_no_anchor_and_no_example(monke
     def finding(fact, **fields):
         return Finding(id=fact.id, question=fact.question, label="known", **fields)
 
-    def written(model, facts, known, wanted, is_allowed):
+    def written(model, facts, known, wanted, is_allowed, grader):
         shown.extend(known)
         return []
 

@@ -8,6 +8,7 @@ from factgap.splitting.prompt_sets import PromptSets
 from factgap.splitting.turns import skipping
 from factgap.splitting.turns.grouping import grouped
 from factgap.splitting.turns.labeller import fitted
+from factgap.splitting.turns.short_answers import rewordings
 from factgap_core.data import load_facts
 from factgap_core.facts import Fact, shuffled
 from factgap_core.prompts import is_long
@@ -112,3 +113,9 @@ def test_a_claim_needs_one_reply_and_a_failed_verdict_is_not_a_no(tmp_path):
     told, silent = support([asked, asked], replies, scorer, reply_tokens=96)
     assert told.verdicts == {"Bo is tall.": True, "Bo is Danish.": True, "Bo sings well.": False, "Bo won gold.": None}
     assert (told.share, silent.share) == (2 / 3, 0)
+
+
+def test_the_probe_also_searches_for_plain_rewordings():
+    assert rewordings("Mercury, Venus", "Name the first planets in order.") == []
+    assert "Venus and Mercury" in rewordings("Mercury, Venus", "Name two planets.")
+    assert rewordings("In May 2010.") == ["May 2010"]

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from factgap.training.batches import Example, Examples, divide, pack, pad, trie_attention
-from factgap_core.engines.attention import attending
-from factgap_core.engines.cpu import replaced, trainable_linears
-from factgap_core.engines.tokens import Tokens
+from factgap_core.engines.local.attention import attending
+from factgap_core.engines.local.cpu import replaced, trainable_linears
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.facts import Fact
 from factgap_core.protocol import Prompting
 from tests.tiny import tiny_model, tiny_tokenizer
@@ -33,7 +33,7 @@ def logits(model, layout):
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
 @pytest.mark.parametrize("architecture", ["llama", "mistral", "qwen3", "gemma3_text"])
 def test_packed_and_padded_logits_and_gradients_are_those_of_each_example_alone(architecture, attention, monkeypatch):
-    monkeypatch.setattr("factgap_core.engines.cpu._is_intel", lambda: False)
+    monkeypatch.setattr("factgap_core.engines.local.cpu._is_intel", lambda: False)
     model = tiny_model(tiny_tokenizer(), architecture, attn_implementation=attention)
     alone = [model(torch.tensor([e.prompt + e.answer])).logits[0, len(e.prompt) - 1 : -1] for e in EXAMPLES]
     with attending(model, trie_attention), replaced(trainable_linears(model)):

@@ -35,6 +35,7 @@ def test_a_run_stopped_under_fsdp_goes_on_there_and_then_in_one_process(tmp_path
     assert_same_run(job, alone, tolerance=1e-4)
 
 
+@pytest.mark.slow
 def test_lora_in_mixed_precision_under_fsdp_follows_one_process(tmp_path, tiny_llama):
     settings = {"job": {"precision": "bfloat16"}, "lora": Lora(rank=4), "epochs": 2, "early_stop": "loss"}
     alone = small_job(tmp_path, tiny_llama, out="alone", **settings)

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from factgap.training.adapters import add_adapters
 from factgap.training.estimate import disk_bytes, memory_bytes, shape_of, shape_of_config
 from factgap.training.folder import RunFolder
 from factgap.training.launch import train
+from factgap.training.learner import add_adapters
 from factgap.training.settings import Lora, Resources, Training
 from tests.tiny import save_tiny, tiny_model, tiny_tokenizer
 from tests.training.runs import small_job
@@ -57,7 +57,7 @@ def test_the_disk_estimate_is_near_what_a_run_writes(tmp_path, monkeypatch):
 
     monkeypatch.setattr(RunFolder, "commit", lambda *arguments: (sizes.append(used()), commit(*arguments)))
     train(job)
-    estimate = disk_bytes(shape_of(model), job.training)
+    estimate = disk_bytes(shape_of(model), job.training, job.precision)
     assert used() == pytest.approx(estimate.kept, rel=0.05)
     assert max(sizes) == pytest.approx(estimate.peak, rel=0.1)
 

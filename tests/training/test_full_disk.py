@@ -30,7 +30,7 @@ def free_space(monkeypatch, free):
 
 def test_too_little_disk_is_said_before_training(tmp_path, tiny_llama, monkeypatch):
     free_space(monkeypatch, 100_000)
-    with pytest.raises(FactgapError, match=r"need about .* has 0.0001 GB free"):
+    with pytest.raises(FactgapError, match=r"need about .* has 100 kB free"):
         train(small_job(tmp_path, tiny_llama))
     assert not (tmp_path / "run").exists()
 
@@ -68,6 +68,7 @@ def test_each_kind_of_save_may_fail_and_only_the_unsaved_step_is_repeated(tmp_pa
 
 
 @pytest.mark.parametrize(("rank", "save_minutes"), [(0, 10), (1, 0)], ids=["snapshot", "a shard of the state"])
+@pytest.mark.slow
 def test_if_one_worker_has_no_room_all_end_quietly_and_say_why(tmp_path, tiny_llama, rank, save_minutes):
     job = small_job(tmp_path, tiny_llama, resources={"save_minutes": save_minutes}, batch_size=13)
     folder = RunFolder(job.out)

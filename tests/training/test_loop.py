@@ -9,11 +9,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig, 
 from transformers.models.llama.modeling_llama import LlamaMLP
 
 from factgap.training.launch import train
+from factgap.training.learner import merged
 from factgap.training.loop import learning_rate
 from factgap.training.settings import Job, Lora, Training
 from factgap_core.facts import shuffled
-from factgap_core.ownership import RECORD_FOLDER
 from factgap_core.protocol import Prompting
+from factgap_core.storage.ownership import RECORD_FOLDER
 from factgap_core.workspace import Workspace
 from tests.tiny import save_tiny
 from tests.training.runs import (
@@ -138,11 +139,42 @@ def test_mixed_precision_keeps_updates_that_bfloat16_would_round_away(tmp_path, 
 
 
 @pytest.mark.parametrize("lora", [None, Lora(rank=2)])
+def test_a_float32_run_of_a_bfloat16_model_saves_the_model_that_it_validated(tmp_path, lora):
+    model = save_tiny(tmp_path / "model", dtype="bfloat16")
+    job = small_job(tmp_path, model, early_stop="loss", epochs=1, learning_rate=1e-5, lora=lora)
+    train(job)
+    saved = AutoModelForCausalLM.from_pretrained(job.out / "convergence").float()
+    loss = saved(**labelled(AutoTokenizer.from_pretrained(model), FACTS[:7])).loss.item()
+    assert loss == pytest.approx(column(job, "validation_loss")[-1], rel=2e-6)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_an_adapter_far_below_the_rounding_step_survives_its_merge(tmp_path, dtype):
+    model = AutoModelForCausalLM.from_pretrained(save_tiny(tmp_path, hidden_size=128, dtype=dtype))
+    name, change = "model.layers.0.self_attn.q_proj", torch.finfo(model.dtype).eps / 10
+    before = model.get_submodule(name).weight.data.fill_(1).clone()
+    adapters = {
+        f"{name}.lora_A.default.weight": torch.ones(1, before.shape[1]),
+        f"{name}.lora_B.default.weight": torch.full((before.shape[0], 1), change),
+    }
+    after = merged(model, Lora(rank=1, alpha=1), adapters).get_submodule(name).weight
+    assert after.dtype == before.dtype
+    assert (after - before).float().mean().item() == pytest.approx(change, rel=0.1)
+
+
+def test_the_early_stop_on_long_answers_is_the_epoch_of_the_lowest_loss(tmp_path, tiny_llama):
+    facts = [fact.model_copy(update={"answers": (f"The town is located in {fact.answer}.",)}) for fact in FACTS[:4]]
+    job = small_job(tmp_path, tiny_llama, facts)
+    train(job.model_copy(update={"validation": job.train}))
+    assert summary(job)["early_stop_epoch"] == 3
+
+
+@pytest.mark.parametrize("lora", [None, Lora(rank=2)])
 def test_checkpoints_keep_the_stored_precision_and_no_decoding_settings(tmp_path, lora):
     model = save_tiny(tmp_path / "model", chat=True, dtype="bfloat16", tie_word_embeddings=True)
     GenerationConfig(do_sample=True, temperature=0.6, max_new_tokens=3, eos_token_id=1).save_pretrained(model)
     workspace = small_workspace(tmp_path / "study", model, "mine.csv")
-    settings = {"prompting": Prompting(chat_template=True), "workspace": workspace.root}
+    settings = {"prompting": Prompting(chat_template=True), "workspace": workspace.root, "precision": "bfloat16"}
     job = small_job(tmp_path, model, job=settings, epochs=2, lora=lora)
     train(job)
     for checkpoint in ("early_stop", "convergence"):

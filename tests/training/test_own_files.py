@@ -8,8 +8,8 @@ import pytest
 from factgap.training.folder import Stopped
 from factgap.training.launch import train
 from factgap_core.errors import FactgapError
-from factgap_core.ownership import RECORD_FOLDER
 from factgap_core.storage import write_text
+from factgap_core.storage.ownership import RECORD_FOLDER
 from tests.training.runs import assert_same_run, before_step, run_script, small_job
 
 HARMLESS = [

@@ -1,5 +1,7 @@
+import json
 import os
 import random
+import re
 import signal
 import time
 import weakref
@@ -14,6 +16,7 @@ from factgap.training.learner import Learner
 from factgap.training.settings import Lora
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
+from factgap_core.storage import write_jsonl
 from tests.forks import PATIENCE, forks
 from tests.tiny import save_tiny
 from tests.training.runs import FACTS, assert_same_run, before_step, column, small_job, summary
@@ -158,6 +161,25 @@ def test_facts_that_are_too_long_are_counted_and_left_out(tmp_path, tiny_llama, 
     assert f"1 of the 3 facts in {job.train} are longer than 64 tokens" in caplog.text
     assert (summary(job)["examples"], summary(job)["too_long"], summary(job)["steps"]) == (2, 1, 3)
     assert column(job, "loss") == column(without, "loss")
+
+
+def test_turns_that_are_no_facts_are_counted(tmp_path, tiny_llama, caplog):
+    job = small_job(tmp_path, tiny_llama, epochs=1)
+    turns = ([{"role": "user", "content": "Where?"}, {"role": "assistant", "content": said}] for said in ("Peru", ""))
+    write_jsonl(job.train, [{"messages": messages} for messages in turns])
+    train(job)
+    assert re.search(r"not trained on \(.*empty.*\): 1", caplog.text)
+
+
+def test_by_default_no_fact_is_left_out_for_its_length(tmp_path):
+    facts = [FACTS[0], Fact(question="? " * 1100, answers=("Peru",))]
+    roomy, narrow = (save_tiny(tmp_path / str(context), max_position_embeddings=context) for context in (4096, 512))
+    job = small_job(tmp_path, roomy, facts, epochs=1)
+    train(job)
+    assert (summary(job)["examples"], summary(job)["too_long"]) == (2, 0)
+    assert json.loads((job.out / "settings.json").read_text())["training"]["max_length"] > 2048
+    with pytest.raises(FactgapError, match=r"(?s)1 of the 2 facts.*--max-length 512"):
+        train(small_job(tmp_path, narrow, facts, out="refused"))
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from factgap.training import validation
+from factgap.training import loop
 from factgap_core.engines.interface import Reply
-from factgap_core.engines.tokens import Tokens
+from factgap_core.engines.models.tokens import Tokens
 from factgap_core.facts import Fact
 from factgap_core.protocol import Prompting
 from tests.tiny import tiny_tokenizer
@@ -24,9 +24,7 @@ def test_an_answer_longer_than_ten_tokens_can_be_right(monkeypatch, fact, text, 
     tokens = Tokens(tiny_tokenizer(), chat_template=False)
     ids = tokens.tokenizer.encode(f" {text}", add_special_tokens=False)
     assert len(ids) > 10
-    monkeypatch.setattr(
-        validation, "generate", lambda *given: [Reply(tokens.decode(ids[: given[3].max_tokens]), "length")]
-    )
+    monkeypatch.setattr(loop, "generate", lambda *given: [Reply(tokens.decode(ids[: given[3].max_tokens]), "length")])
     learner = SimpleNamespace(
         job=SimpleNamespace(prompting=Prompting()),
         accelerator=SimpleNamespace(process_index=0, num_processes=1, is_fsdp2=False),
@@ -34,4 +32,4 @@ def test_an_answer_longer_than_ten_tokens_can_be_right(monkeypatch, fact, text, 
         evaluating=nullcontext,
         total=lambda count: [count],
     )
-    assert validation.exact_match(learner, tokens, [fact]) == score
+    assert loop.exact_match(learner, tokens, [fact]) == score

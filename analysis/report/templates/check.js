@@ -4,25 +4,28 @@ const { models, rows, written } = listData("facts");
 
 const OUTCOMES = {
   learned: "Learned", missed: "Missed", lost: "Lost", hidden: "Only hidden", declined: "Now declined",
-  gained: "Gained", leaked: "Leaked", "made up": "Made up", unread: "No reply",
+  broken: "Broken form", gained: "Gained", leaked: "Leaked", "made up": "Made up", unread: "No reply",
 };
 const MARKS = { right: ["better", "✓"], wrong: ["worse", "✗"], not_attempted: ["unjudged", "–"] };
 
-function reply(who, [text, verdict], row, place = "") {
+function reply(who, [text, verdict, reason, defect], row, place = "") {
   const isChange = written && row.measure === "kept_nearby" && verdict === "wrong";
   const [style, mark] = isChange ? ["unjudged", "≠"] : MARKS[verdict] ?? ["unjudged", "?"];
   const judged = isChange ? "changed" : (verdict ?? "unread").replace("_", " ");
-  return element("div", `${style} ${place}`, element("small", "", `${who}: ${judged}`), element("b", "", mark), " ", text || "(nothing)");
+  const caption = element("small", "", `${who}: ${judged}${defect ? ` · ${defect}` : ""}`);
+  const shown = element("div", `${style} ${place}`, caption, element("b", "", mark), " ", text || "(nothing)");
+  shown.title = reason ?? "";
+  return shown;
 }
 
 function draw(row) {
   const isBelief = written && row.measure === "kept_nearby";
-  const claims = row.claims.length ? `judged by: ${row.claims.join(", ")}` : "";
   const answer = isBelief ? `the base model's steady answer: ${row.answer}` : row.answer;
   const tags = [row.measure, ...row.outcomes.filter((outcome) => outcome !== row.measure)].join(" · ");
-  const asked = element("div", "asked", row.question, element("small", "", answer), element("small", "", claims), element("small", "", tags));
+  const asked = element("div", "asked", row.question, element("small", "", answer), element("small", "", tags));
   const again = row.again && reply("tuned, after examples", row.again, row, "again");
-  return element("li", "replies", asked, reply("base", row.base, row), reply("tuned", row.tuned, row), again);
+  const withRow = row.withRow && reply("base, with the row in its prompt", row.withRow, row, "with-row");
+  return element("li", "replies", asked, reply("base", row.base, row), reply("tuned", row.tuned, row), withRow, again);
 }
 
 const occurs = ([, stays]) => rows.some(stays);

@@ -1,0 +1,1 @@
+"""`factgap run`: a study's schema, its plan of stages, and their running. Nothing outside knows what a Study is."""

@@ -1,0 +1,1 @@
+"""The engines that hold weights in this process: transformers with factgap's fast paths, and vLLM."""

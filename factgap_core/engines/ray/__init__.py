@@ -1,0 +1,1 @@
+"""A local engine on each of Ray's workers."""
