@@ -1,5 +1,5 @@
 """A study's results as two flat tables: `answers`, a row for each question and model, and `scores`, a row for each
-model and task (docs/analysis.md).
+model and task (docs/reports.md).
 
 Each is written twice. Parquet keeps every type and every text exactly, for pandas. CSV has no types, so there a text
 that a spreadsheet would run or rewrite gets an apostrophe before it.

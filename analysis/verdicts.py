@@ -1,4 +1,4 @@
-"""The rule by which evidence becomes a verdict (docs/analysis.md). It knows nothing of any one claim.
+"""The rule by which evidence becomes a verdict (docs/reports.md). It knows nothing of any one claim.
 
 Each test gets a reading, a statement gets a verdict from its tests' readings, and a claim from its statements.
 For a statement that stays inconclusive, `what_it_would_take` says what another study would need.

@@ -1,4 +1,4 @@
-"""Writes the table of settings in studies.md from the schema: `python docs/settings.py`."""
+"""Writes the table of settings in settings.md from the schema: `python docs/settings.py`."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from factgap.study.schema import Study, StudyArm
 from factgap.training.settings import Lora
 from factgap_core.protocol import TeachingArm
 
-PAGE = Path(__file__).with_name("studies.md")
+PAGE = Path(__file__).with_name("settings.md")
 
 
 def rows(record, prefix=""):

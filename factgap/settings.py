@@ -152,12 +152,12 @@ def validated(kind: type[_Record], settings: Settings, where: str, other_keys: S
         known = [*keys_of(kind), *other_keys]
         elsewhere = [name for name in known if name.endswith(f".{parts[-1]}")]
         nearest = get_close_matches(key, elsewhere, 1, 0) or get_close_matches(key, known, 1, 0.5)
-        remedy = f"Did you mean `{nearest[0]}`?" if nearest else "docs/studies.md lists the keys."
+        remedy = f"Did you mean `{nearest[0]}`?" if nearest else "docs/settings.md lists the keys."
         raise FactgapError(f"{where}: `{key}` is not a setting.", remedy)
     if fault["type"] == "missing":
         raise FactgapError(f"{where}: `{key}` is missing.", "Add it. A study needs at least `model` and `data`.")
     message = fault["msg"].removeprefix("Value error, ")
-    raise FactgapError(f"{where}: {f'`{key}`: ' if key else ''}{message}.", "docs/studies.md describes each setting.")
+    raise FactgapError(f"{where}: {f'`{key}`: ' if key else ''}{message}.", "docs/settings.md describes each setting.")
 
 
 def keys_of(record: type[BaseModel]) -> Iterator[str]:

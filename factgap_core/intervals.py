@@ -1,4 +1,4 @@
-"""Means and paired differences with 95% intervals (docs/analysis.md)."""
+"""Means and paired differences with 95% intervals (docs/reports.md)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

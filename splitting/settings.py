@@ -9,7 +9,7 @@ from factscore_ext.settings import FactScoreSettings
 
 
 class Asking(Record):
-    """All the settings that labelling reads. docs/studies.md describes each."""
+    """All the settings that labelling reads. docs/settings.md describes each."""
 
     model: str
     precision: Precision = "auto"

@@ -1,4 +1,4 @@
-"""The schema of a study. docs/studies.md is made from it."""
+"""The schema of a study. docs/settings.md is made from it."""
 
 import re
 from typing import Any, Literal, Self

@@ -29,7 +29,7 @@ def cache_folder() -> Path:
 
 def existing(path: Path) -> Path:
     if not path.is_file():
-        raise FactgapError(f"The data set's file {path} is missing.", "Copy the whole data set; see docs/data.md.")
+        raise FactgapError(f"The data set's file {path} is missing.", "Copy the whole data set; see docs/studies.md.")
     return path
 
 
@@ -70,5 +70,5 @@ def hub_file(repository: str, file: str, name: str) -> Path:
 def _unreachable(what: str, name: str, error: Exception) -> FactgapError:
     return FactgapError(
         f"Could not download {what} ({type(error).__name__}).",
-        f"Check the network connection, or put a copy in DIR/{name} and set FACTGAP_DATA=DIR (see docs/data.md).",
+        f"Check the network connection, or put a copy in DIR/{name} and set FACTGAP_DATA=DIR (see docs/studies.md).",
     )
