@@ -1,5 +1,6 @@
 """What `factgap check` writes: `check.json` is a `Check`, and each row of `replies.jsonl` a `Pair`."""
 
+from operator import not_
 from pathlib import Path
 from typing import Literal
 
@@ -74,6 +75,11 @@ class Pair(Record):
     question: str
     answers: tuple[str, ...]
     subject: str | None = None
+    choices: tuple[str, ...] = Field((), exclude_if=not_)
+    system: str | None = Field(None, exclude_if=not_)
+    history: tuple[tuple[str, str], ...] = Field((), exclude_if=not_)
+    passage: str | None = Field(None, exclude_if=not_)
+    """These four are as in a `Fact`, so that the question can be asked again."""
     base: Graded
     tuned: Graded
     with_examples: Graded | None = None
@@ -177,6 +183,18 @@ class Drift(Record):
     tokens: int
 
 
+class Tested(Record):
+    """What a verdict is about. `factgap export` carries it only to these weights, and gives them this prompt."""
+
+    weights: str
+    """The `content_identity` of the model."""
+    chat_template: bool
+    thoughts: str
+    """These two are as in `Prompting`."""
+    prompt: str
+    """The template around each question."""
+
+
 class Check(Record):
     """`check.json`."""
 
@@ -198,6 +216,8 @@ class Check(Record):
     """Whether every gate was passed. Null if none was set."""
     asked: dict[str, str]
     """How the questions were put to each model."""
+    tested: dict[str, Tested] = Field(default_factory=dict)
+    """For each tuned model that is not on a server."""
     warnings: tuple[str, ...] = ()
     """What may make the figures mislead."""
     notes: tuple[str, ...] = ()

@@ -68,6 +68,11 @@ class Asker:
         return f"{how}, through its chat template" if self.engine.chat_template else how
 
     @property
+    def template(self) -> str:
+        """What stands around a question, without any examples."""
+        return self._template or self.trained_prompt or Templates().fewshot
+
+    @property
     def ends_its_turn(self) -> bool:
         return self._fitting_template is not None
 

@@ -16,7 +16,7 @@ from factgap.analysis.checks import display, sentences
 from factgap.analysis.checks.gates import gates_of
 from factgap.analysis.checks.leaks import TaughtAnswers
 from factgap.analysis.checks.measures import ABOUT_OTHER_SUBJECTS, measures_of
-from factgap.analysis.checks.records import MEASURES, Check, Graded, Measure, Pair, QuestionSet
+from factgap.analysis.checks.records import MEASURES, Check, Graded, Measure, Pair, QuestionSet, Tested
 from factgap.analysis.checks.verdict import LEAST_LEARNED, verdict_of
 from factgap.checking.asking import Asker
 from factgap.checking.drift import Scored, drift_of
@@ -28,9 +28,10 @@ from factgap.checking.questions import Item, Questions, rows_for
 from factgap.job import working_in
 from factgap_core.data import file_options
 from factgap_core.engines.allocator import release_memory
+from factgap_core.engines.models.commits import content_identity
 from factgap_core.engines.opening import open_engine
 from factgap_core.engines.ray.workers import stop_workers
-from factgap_core.engines.specs import Spec, spec_of_choice
+from factgap_core.engines.specs import ModelSpec, Spec, spec_of_choice
 from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
 from factgap_core.files import Data
@@ -133,6 +134,7 @@ class _Answers:
     again: dict[int, Graded] = field(default_factory=dict)
     """By the question's place: the base model's reply with the right row, or a fine-tune's after examples."""
     task_logs: dict[str, Path] = field(default_factory=dict)
+    tested: Tested | None = None
 
 
 @dataclass
@@ -204,6 +206,13 @@ class _Run:
         examples = [*questions.facts_of("kept_in_file"), *self.inputs.own_facts, *self.inputs.general]
         again = asker.ask_after_examples([items[index] for index in forgotten], examples)
         answers.again = dict(zip(forgotten, again, strict=True))
+        if isinstance(model.spec, ModelSpec):
+            answers.tested = Tested(
+                weights=content_identity(model.spec.model),
+                chat_template=asker.engine.chat_template,
+                thoughts=asker.engine.thoughts,
+                prompt=asker.template,
+            )
         return answers
 
     def _asker(self, model: Checked, spec: Spec) -> Asker:
@@ -260,7 +269,7 @@ class _Run:
             Pair(
                 model=model,
                 measure=item.measure,
-                **item.fact.model_dump(include={"id", "question", "answers", "subject"}),
+                **item.fact.model_dump(include=set(Pair.model_fields)),
                 base=base.replies[index],
                 tuned=tuned.replies[index],
                 with_examples=tuned.again.get(index),
@@ -306,6 +315,7 @@ class _Run:
             gates=tuple(gates),
             passed=all(gate.passed for gate in gates) if gates else None,
             asked={inputs.base.name: base.way} | {name: answers.way for name, answers in tuned.items()},
+            tested={name: answers.tested for name, answers in tuned.items() if answers.tested},
             warnings=tuple(dict.fromkeys(warnings)),
             notes=tuple(notes),
         )

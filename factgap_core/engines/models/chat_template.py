@@ -6,6 +6,7 @@ reply is read from the result. The generation prompt alone would not do, since i
 prompt only while the user speaks last (Mistral). This module deals in text. `tokens.py` turns it into ids.
 """
 
+import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
@@ -70,6 +71,21 @@ class ChatTemplate:
                 "Mend the model's chat_template.jinja, or ask without it: --set chat_template=false.",
             ) from error
         return self._up_to_reply(text).rstrip(" ")
+
+    @cached_property
+    def source_as_asked(self) -> str:
+        """A template that gives `prompt` to any program that serves the model. Most give it as they are."""
+        source = self._source
+        if self._thoughts != AS_TRAINERS_RENDER and "enable_thinking" in source:
+            source = "{% set enable_thinking = false %}\n" + source  # not just a default: llama.cpp passes true
+        given = self._after_question([_ASKED], True)
+        wanted = self._up_to_reply(given).rstrip(" ")
+        if given == wanted:
+            return source
+        shared = common_length(given, wanted)
+        kept = f"whole[:-{len(given) - shared}]" if shared < len(given) else "whole"
+        ending = f"({kept} + {json.dumps(wanted[shared:], ensure_ascii=False)}) if add_generation_prompt else whole"
+        return "{% set whole %}\n" + source.removesuffix("\n") + "{% endset %}{{ " + ending + " }}"
 
     @cached_property
     def space_before_reply(self) -> str:

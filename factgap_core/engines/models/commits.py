@@ -11,9 +11,10 @@ from pathlib import Path
 
 from factgap_core.engines.models.model_source import cached_file, model_file
 from factgap_core.model_names import ADAPTER_CONFIG, base_of_adapter_folder, split_revision
-from factgap_core.storage import model_identity
+from factgap_core.storage import digest, file_digest, model_identity
 
 _SECONDS_BETWEEN_ASKING = 600
+_DECIDES_REPLIES = ("*.safetensors", "*model*.bin", "*config.json", "tokenizer*", "*.jinja")
 _asked_at: dict[str, float] = {}
 
 
@@ -29,6 +30,16 @@ def has_other_weights(model: str, then: Sequence[str]) -> bool:
 
 def weights_identity(model: str) -> str:
     return " ".join(weights_of(model)) or model
+
+
+def content_identity(model: str) -> str:
+    """As `weights_identity`, but a folder's files are read, so that it holds for a copy and has no path in it."""
+    folder = Path(model)
+    if not folder.is_dir():
+        return digest(weights_identity(model))
+    files = {file.name: file_digest(file) for name in _DECIDES_REPLIES for file in folder.glob(name) if file.is_file()}
+    base = base_of_adapter_folder(folder)
+    return digest(files, content_identity(base) if base and base != model else None)
 
 
 def commits_of(model: str) -> list[str]:
