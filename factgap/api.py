@@ -39,7 +39,6 @@ from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
 from factgap_core.families import CUSTOM
 from factgap_core.files import Data
-from factgap_core.model_names import trusting_remote_code
 from factgap_core.protocol import Teaching
 from factgap_core.workspace import Workspace
 
@@ -88,6 +87,8 @@ def split(
     skip_where: Where = None,
     group_by: str | None = None,
     corrections: str | Path | None = None,
+    writer: str | None = None,
+    writer_server: str | None = None,
     dry_run: bool = False,
     return_findings: bool = True,
     pool: Literal["all", "test"] = "all",
@@ -103,6 +104,7 @@ def split(
     `cap_unknown` or `abstain` makes a better file. It keeps Unknown rows up to the share `cap_unknown`, and drops the
     rest or, with `abstain`, answers them "I don't know". `sample` labels only so many rows, drawn at random. A short
     answer in other words counts if the grader finds it right, unless `exact` is set. `judge` is as for `grade`.
+    Documents first become rows.jsonl in `out`, and `writer` is the model that writes the rows of their prose.
 
     `keep_where={"source": "handbook"}` keeps such rows in the better file whatever their label, `skip_where` leaves
     rows out of the judging, and `group_by` names a column to break the summary down by. `corrections` is a file of
@@ -153,15 +155,18 @@ def split(
     settings = JobSettings.of(model, given, "factgap split")
     if pool != "all":
         raise FactgapError("A file is labelled whole, and has no test pool.", "Leave out --pool.")
-    file = read_rows(data, settings)
-    chosen = choose_rows(file, settings, wanted, folder)
+    writes = writer_of(writer, writer_server)
     if dry_run:
-        if folder:  # what would stop the run is better heard of now
-            Outputs(file, Workspace(folder)).check(chosen, name is None, wanted.wants_better_file)
-        with trusting_remote_code(trust_remote_code):
-            return plan_split(file, chosen, settings, group_by)
+        with working_in(None, trust_remote_code, None, None) as scratch:
+            rows = read_rows(data, settings, scratch, dry_run=True)
+            chosen = choose_rows(rows.file, settings, wanted, folder)
+            if folder:  # what would stop the run is better heard of now
+                Outputs(rows.file, Workspace(folder)).check(chosen, rows.name is None, wanted.wants_better_file)
+            return plan_split(rows.file, chosen, settings, group_by)
     with working_in(out, trust_remote_code, workers, ray_address) as workspace:
-        job = Job(settings, file, name, workspace, is_kept=out is not None)
+        rows = read_rows(data, settings, workspace, writes)
+        chosen = choose_rows(rows.file, settings, wanted, folder)
+        job = Job(settings, rows.file, rows.name, workspace, is_kept=out is not None)
         labels = split_file(job, chosen, wanted, partial(cost.write_study, overrides=given))
         return Audit(list(labels.findings.values()) if return_findings else [], labels.summary, **labels.selected)
 
@@ -202,7 +207,8 @@ def teach(
     refuse_a_data_set(data)
 
     with working_in(out, trust_remote_code, workers, ray_address) as workspace:
-        job = Job(settings, read_rows(data, settings), name_of(data), workspace, is_kept=out is not None)
+        rows = read_rows(data, settings, workspace, writes)
+        job = Job(settings, rows.file, rows.name, workspace, is_kept=out is not None)
         lesson = Lesson(how_many, read_other(anchors, reading), read_other(holdout, reading), writes)
         check_can_teach(job, lesson)
         found = reusable_labels(job, Path(labels) if labels else None)

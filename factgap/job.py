@@ -11,17 +11,20 @@ from typing import Any
 from pydantic import Field, NonNegativeInt
 
 from factgap.settings import Evaluation, anchored, full_task_name, validated
+from factgap.splitting.documents.making import HELD_BACK, ROWS, Made, make_rows
 from factgap.splitting.settings import Asking
 from factgap.training.settings import Resources, Training
 from factgap_core import migrate
 from factgap_core.data import source
 from factgap_core.engines.ray.workers import on_workers
 from factgap_core.engines.store import Store
+from factgap_core.errors import FactgapError
 from factgap_core.families import CUSTOM
 from factgap_core.files import Data, FactFile
+from factgap_core.files.documents import documents_in
 from factgap_core.model_names import trusting_remote_code
 from factgap_core.progress import log
-from factgap_core.protocol import Demonstrations
+from factgap_core.protocol import Demonstrations, Endpoint
 from factgap_core.workspace import Workspace
 
 AS_IS = "as_is"
@@ -82,11 +85,34 @@ def name_of(data: Data) -> str | None:
     return full_name(data, "data") if isinstance(data, str | os.PathLike) else None
 
 
-def read_rows(data: Data, settings: Asking) -> FactFile:
-    name = name_of(data)
-    if name is not None:
-        source(name)  # which says what there is, if there is no such file
-    return FactFile(name if name and not Path(str(data)).exists() else data, settings.data_options)
+@dataclass(frozen=True)
+class Rows:
+    """What a command goes on with."""
+
+    file: FactFile
+    name: str | None
+    """For `Job.name`."""
+    questions: Path | None = None
+    """Of documents: questions about the rows' facts that are held back, as a test for `check`."""
+    made: Made | None = None
+    """Of documents: what came of them."""
+
+
+def read_rows(
+    data: Data, settings: Asking, workspace: Workspace, writer: Endpoint | str | None = None, dry_run: bool = False
+) -> Rows:
+    """Documents first become a file of rows in the workspace, which must not be locked. A dry run opens no writer."""
+    documents = documents_in(data, settings.data_options)
+    if documents is None:
+        name = name_of(data)
+        if name is not None:
+            source(name)  # which says what there is, if there is no such file
+        return Rows(FactFile(name if name and not Path(str(data)).exists() else data, settings.data_options), name)
+    if workspace.root.is_file():
+        raise FactgapError(f"{workspace.root} is a file.", "Name a folder for --out.")
+    made = make_rows(documents, workspace, settings, writer, dry_run)
+    rows, questions = workspace.root / ROWS, workspace.root / HELD_BACK if made.held_back else None
+    return Rows(FactFile(rows), name_of(rows), questions, made)
 
 
 @contextmanager

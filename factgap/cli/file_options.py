@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-DATA_HELP = "Files, a glob, a folder, a Hub data set (owner/name), or eq, popqa, mmlu, wikibios or cities."
+DATA_HELP = "Rows or documents: files, a glob, a folder or a Hub data set. Or eq, popqa, mmlu, wikibios or cities."
 
 Column = Annotated[
     list[str] | None,

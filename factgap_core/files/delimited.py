@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from factgap_core.errors import FactgapError
-from factgap_core.file_options import FileOptions
+from factgap_core.file_options import Columns, FileOptions
 from factgap_core.files.header import SEARCHED, Header, NoHeader, TopRow, assume_header, find_header, repeats
 from factgap_core.files.limits import ROW_CHARACTERS, too_long
 from factgap_core.files.table import Chosen, Fault, Fields, Table
@@ -28,7 +28,6 @@ class Delimited(Table):
 
     def __init__(self, file: TextFile, suffix: str, options: FileOptions) -> None:
         self.suffix, self._file = suffix, file
-        csv.field_size_limit(max(csv.field_size_limit(), ROW_CHARACTERS))
         top = list(islice(file.lines(), SEARCHED))
         header = _header_of(top, options, file.name)
         self._names, self._separator, self._start = header.names, header.row.separator, header.first_row - 1
@@ -167,18 +166,39 @@ class Delimited(Table):
             yield ended(text or "\t".join(cells), self._first_line)
 
 
+def is_a_table(path: Path, options: FileOptions) -> bool:
+    """Whether a text file is rows and not prose: it has a header of facts, or nearly all its lines have like cells."""
+    if not options.header or options.columns != Columns():
+        return True
+    try:
+        top = list(islice(TextFile(path, str(path), options.encoding).lines(), SEARCHED))
+        find_header([row for row in _candidates(top) if len(row.filled) > 1], options, str(path), "line")
+    except NoHeader:
+        tables = {separator: _top_rows(top, separator) for separator in _SEPARATORS}
+        if 2 * sum(row.cells[0].rstrip().endswith("?") for row in tables[","] if len(row.filled) > 1) < len(top):
+            del tables[","]  # prose has commas too
+        return not top or any(_rows_of_one_width(rows) >= 0.8 for rows in tables.values())
+    except FactgapError:  # which whoever reads the file will raise
+        pass
+    return True
+
+
 def _spans_lines(text: str) -> bool:
     return re.search(r"[\r\n][^\r\n]", text) is not None
 
 
-def _header_of(top: list[str], options: FileOptions, name: str) -> Header:
-    candidates = [
+def _candidates(top: list[str]) -> list[TopRow]:
+    csv.field_size_limit(max(csv.field_size_limit(), ROW_CHARACTERS))
+    return [
         TopRow(number, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []), separator)
         for number, line in enumerate(top, 1)
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True)
     ]
+
+
+def _header_of(top: list[str], options: FileOptions, name: str) -> Header:
     try:
-        return find_header(candidates, options, name, "line")
+        return find_header(_candidates(top), options, name, "line")
     except NoHeader:
         # The comma is tried last, since it is the likeliest to stand inside every row's text too.
         rows = max((_top_rows(top, separator) for separator in "\t;|,"), key=_rows_of_one_width)

@@ -8,7 +8,7 @@ from typing import Any
 
 from factgap_core.errors import FactgapError
 from factgap_core.file_options import FileOptions
-from factgap_core.files.delimited import Delimited
+from factgap_core.files.delimited import Delimited, is_a_table
 from factgap_core.files.json_documents import json_table
 from factgap_core.files.objects import Frame, Listed
 from factgap_core.files.several import is_glob, joined, matching_files, name_those_left_out
@@ -19,6 +19,7 @@ _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 _JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
+_DOCUMENTS = (".md", ".markdown", ".mdx", ".html", ".htm", ".docx", ".pdf")
 _READ = (*_DELIMITED, *_JSON, *_WORKBOOKS, *_PARQUET)
 _UNREAD = (".xls", ".ods", ".pkl", ".pickle", ".arrow", ".zip", ".gz", ".bz2", ".xz", ".zst", ".yaml")
 _SAVE_AS = "Save it as .csv, .tsv, .xlsx, .json, .jsonl or .parquet."
@@ -32,7 +33,15 @@ def names_in(data: Any) -> list[str]:
 
 def is_hub_name(data: str) -> bool:
     """Whether it looks like `owner/name`, and not like a mistyped file."""
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", data)) and Path(data).suffix.lower() not in (*_READ, *_UNREAD)
+    is_a_file = Path(data).suffix.lower() in (*_READ, *_UNREAD, *_DOCUMENTS)
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", data)) and not is_a_file
+
+
+def is_document(path: Path, options: FileOptions) -> bool:
+    """Whether it is for `documents/` to read. A .txt file may be either."""
+    if path.suffix.lower() == ".txt":
+        return not is_a_table(path, options)
+    return path.suffix.lower() in _DOCUMENTS
 
 
 def open_table(data: Any, options: FileOptions, name: str) -> Table:
@@ -56,7 +65,7 @@ def _files_of(name: str) -> list[Path]:
     if not read:
         kind = "no file of facts in" if Path(name).is_dir() or found else "no file like" if is_glob(name) else "no file"
         raise FactgapError(f"There is {kind} {name}.", f"Check the path. {_SAVE_AS if found else ''}".strip())
-    others = [str(path) for path in found if not _is_read(path) and _holds_data(path)]
+    others = [str(path) for path in found if not _is_read(path) and holds_rows(path)]
     name_those_left_out(name, list(map(str, read)), others)
     return read
 
@@ -66,7 +75,7 @@ def _folder(folder: Path, options: FileOptions) -> Table:
         from factgap_core.files.hugging_face import Saved
 
         return Saved(folder, options)
-    return _repository(str(folder), options, [path for path in matching_files(str(folder)) if _holds_data(path)])
+    return _repository(str(folder), options, [path for path in matching_files(str(folder)) if holds_rows(path)])
 
 
 def _repository(name: str, options: FileOptions, present: Sequence[Path]) -> Table:
@@ -112,7 +121,7 @@ def _is_read(path: Path) -> bool:
     return _kind(path.name) in _READ and not path.name.startswith("~$")  # Excel's lock on an open workbook
 
 
-def _holds_data(path: Path) -> bool:
+def holds_rows(path: Path) -> bool:
     return _is_read(path) or path.suffix.lower() in set(_UNREAD) - {".yaml"}
 
 
@@ -131,6 +140,11 @@ def _file(path: Path, name: str, options: FileOptions) -> Table:
         from factgap_core.files.arrow import parquet_table
 
         return parquet_table(path, options.columns)
+    if kind in _DOCUMENTS:
+        raise FactgapError(
+            f"{name} is a document, where rows are needed.",
+            "Give it as --data to `factgap split`, which writes its rows to rows.jsonl.",
+        )
     raise FactgapError(
         f"{name} is not a kind of file that factgap reads.", f"{_SAVE_AS} Of a saved data set, name the folder."
     )

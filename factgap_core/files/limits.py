@@ -13,6 +13,11 @@ UNPACKED_BYTES = 4_000_000_000
 EXPANSION = 400
 """Times its size that a compressed file may unpack to. Text reaches about 10, and a run of one byte 1,030."""
 ANY_EXPANSION_BYTES = 100_000_000
+DOCUMENT_BYTES = 200_000_000
+DOCUMENT_CHARACTERS = 10_000_000
+"""Some 3,000 printed pages."""
+DOCUMENT_MARKUP_BYTES = 50_000_000
+"""The XML in a Word file, which is parsed whole."""
 
 
 def too_long(where: str) -> FactgapError:
@@ -57,3 +62,16 @@ def check_expansion(name: str, packed: int, unpacked: int) -> None:
             f"{name} unpacks to more than the limit of {EXPANSION} times its size.",
             "If you trust it, save it without compression.",
         )
+
+
+def check_document(name: str, size: int = 0, unpacked: int = 0, characters: int = 0) -> None:
+    limits = (
+        (size, DOCUMENT_BYTES, "is larger"),
+        (unpacked, DOCUMENT_MARKUP_BYTES, "unpacks to more"),
+        (characters, DOCUMENT_CHARACTERS, "has more text"),
+    )
+    for amount, limit, excess in limits:
+        if amount > limit:
+            raise FactgapError(
+                f"{name} {excess} than the limit of {limit / 1e6:g} MB for a document.", "Divide it into smaller files."
+            )
