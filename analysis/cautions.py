@@ -1,15 +1,14 @@
 """Reasons to doubt a figure, found from the scorings behind it."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import compress
 
+from factgap.analysis.balance import BALANCED
 from factgap.analysis.blocks import interval
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
 from factgap.analysis.confounds import favoured_letter
 from factgap.analysis.scores import Scores
-from factgap.analysis.verdicts import FLOOR, MOSTLY, WORDING
+from factgap.analysis.verdicts import FLOOR, MOSTLY, WORDING, shown_by
 from factgap.analysis.versions import RESCORE, flaw, listed, measures_format
 from factgap_core.intervals import ALPHA
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
@@ -133,8 +132,8 @@ def about_answers(cell: Cell, arms: Sequence[str], condition: Condition, checkpo
             yield in_replies(fault, shares)
     if len(arms) == 2 and (wording := about_wording(cell, (arms[0], arms[1]), condition, checkpoint)):
         yield wording
-    if len(arms) == 2 and (one_answer := about_one_answer(cell, (arms[0], arms[1]), condition, checkpoint)):
-        yield one_answer
+    if len(arms) == 2 and (balance := about_balance(cell, (arms[0], arms[1]), condition, checkpoint)):
+        yield balance
 
 
 def in_replies(fault: str, shares: Mapping[str, float]) -> str:
@@ -159,24 +158,13 @@ def is_mostly_wording(exact: Scores, contained: Scores) -> bool:
     return max(whole.p_outside(), wording.p_outside()) < ALPHA and wording.value / whole.value > MOSTLY
 
 
-def about_one_answer(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoint: str) -> str | None:
-    """An arm that has learned to guess the commonest answer wins its questions, whatever it knows."""
-    if not (gap := cell.gap(pair, checkpoint, condition)):
+def about_balance(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoint: str) -> str | None:
+    """Where the plain gap and the balanced one give different verdicts. At the floor there is no plain verdict."""
+    plain, balanced = (cell.gap(pair, checkpoint, condition, metric) for metric in (None, BALANCED))
+    if not balanced or cell.at_floor(*(cell.scores(arm, checkpoint, condition) for arm in pair)):
         return None
-    ((commonest, questions),) = Counter(fact.answer for fact in compress(cell.facts, gap.present)).most_common(1)
-    has_it = cell.mask(lambda fact: fact.answer == commonest)
-    if not (gap.where(has_it) and gap.where(~has_it)):
-        return None
-    whole, on_those, on_others = (part.difference() for part in (gap, gap.where(has_it), gap.where(~has_it)))
-    if whole.low <= 0 or on_those.low <= on_others.high:
-        return None
-    share = on_those.value * questions / (whole.value * whole.n)
-    if share <= MOSTLY:
-        return None
-    return (
-        f"mostly one answer: without the {questions:,} questions whose answer is “{commonest}”, "
-        f"{pair[0]} − {pair[1]} is {interval(on_others)}"
-    )
+    before, after = (shown_by(gap.difference(), cell.design.margin) for gap in (plain, balanced))
+    return None if before == after else f"the verdicts differ: {before} as scored, {after} with the answers balanced"
 
 
 def about_figure(

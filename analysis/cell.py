@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from factgap.analysis.balance import BALANCED, Balance
 from factgap.analysis.conditions import Condition, prompted
 from factgap.analysis.other_tasks import Measurement, OtherScoring, is_our_task, measurements
 from factgap.analysis.scores import FRACTION, UNBOUNDED, Mask, Scores, Values
@@ -71,6 +72,7 @@ class Cell:
     """With their versions."""
     _rows: dict[tuple[Scoring, str], Values] = field(default_factory=dict, init=False)
     _scores: dict[tuple[str, str, Condition, str | None], Scores] = field(default_factory=dict, init=False)
+    _balances: dict[tuple[int, ...], Balance] = field(default_factory=dict, init=False)
 
     @classmethod
     def read(cls, workspace: Workspace) -> "Cell":
@@ -277,10 +279,29 @@ class Cell:
         return self._scores[key]
 
     def _of_set(self, arm: str, checkpoint: str, condition: Condition, metric: str) -> Scores:
-        scored = (s for s in self.scorings(arm, checkpoint, condition) if metric in self.answers[s].metrics)
-        bounds = UNBOUNDED if metric in COUNTS else FRACTION
-        scores = Scores({scoring.seed: self.row(scoring, metric) for scoring in scored}, self.subjects, bounds)
+        logged = condition.metric if metric == BALANCED else metric
+        scored = [s for s in self.scorings(arm, checkpoint, condition) if logged in self.answers[s].metrics]
+        if metric == BALANCED:
+            scores = self._balanced(scored, logged)
+        else:
+            bounds = UNBOUNDED if metric in COUNTS else FRACTION
+            scores = Scores({scoring.seed: self.row(scoring, metric) for scoring in scored}, self.subjects, bounds)
         return scores.for_each_seed(self.seeds) if arm == UNTUNED else scores
+
+    def _balanced(self, scorings: Sequence[Scoring], metric: str) -> Scores:
+        """Empty for biographies, which have no answers to balance, and where all the questions have one answer."""
+        by_seed, heaviest = {}, None
+        for scoring in scorings if metric != "factscore" else ():
+            answers, row = self.answers[scoring], self.row(scoring, metric).copy()
+            columns = np.flatnonzero(~np.isnan(row)).tolist()
+            if tuple(columns) not in self._balances:
+                self._balances[tuple(columns)] = Balance([self.facts[column] for column in columns])
+            balance = self._balances[tuple(columns)]
+            if balance.distinct_answers > 1:
+                replies = dict(zip(answers.columns, answers.texts, strict=True))
+                row[columns] = balance.scores(row[columns], [replies[column] for column in columns])
+                by_seed[scoring.seed], heaviest = row, float(balance.weights.max())
+        return Scores(by_seed, self.subjects, (-1.0, 1.0), heaviest)
 
     def row(self, scoring: Scoring, metric: str) -> Values:
         if (scoring, metric) not in self._rows:

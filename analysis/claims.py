@@ -138,7 +138,7 @@ def _smaller_when_instructed(base: Cell, tuned: Cell) -> Iterator[Evidence]:
     def aligned(twin: Contrast, metric: str | None) -> Scores:
         gap = twin.gap(metric)
         rows = {seed: np.append(row, np.nan)[places] for seed, row in gap.by_seed.items()}
-        return Scores(rows, base.subjects, gap.bounds)
+        return replace(gap, by_seed=rows, clusters=base.subjects)
 
     for checkpoint in CHECKPOINTS:
         ours, theirs = (Contrast.of(cell, checkpoint, Condition(cell.test_pool)) for cell in (base, tuned))

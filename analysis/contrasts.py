@@ -6,6 +6,7 @@ Every test goes through `evidence`, which looks at all the answers behind it for
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from factgap.analysis.balance import BALANCED
 from factgap.analysis.cautions import is_mostly_wording
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import Condition
@@ -84,7 +85,8 @@ def evidence(
     wording = any(is_mostly_wording(quantity(None), quantity("contains")) for quantity in checked)
     obstacle = find_obstacle([basis for contrast in rests_on for basis in contrast.bases()], wording, in_scores)
     estimate, seeds = scores.difference_over_seeds(), len(scores.by_seed)
-    yield Evidence(cell.name, where, estimate, cell.design.margin, seeds, obstacle, remark, reverses)
+    balanced = weighted.difference_over_seeds() if (weighted := measure(BALANCED)) else None
+    yield Evidence(cell.name, where, estimate, cell.design.margin, seeds, obstacle, remark, reverses, balanced)
 
 
 def difference(first: Quantity, second: Quantity) -> Quantity:

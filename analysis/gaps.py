@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
+from factgap.analysis.balance import BALANCED
 from factgap.analysis.blocks import points
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import Condition
@@ -30,6 +31,10 @@ class Gap(Record):
     gap: float
     ci_low: float
     ci_high: float
+    balanced_gap: float | None = None
+    """With the answers balanced. Null but for the deciding metric of factgap's own tasks, and for biographies."""
+    balanced_ci_low: float | None = None
+    balanced_ci_high: float | None = None
 
 
 class Unpaired(Record):
@@ -51,8 +56,15 @@ def measure_gaps(cell: Cell) -> Iterator[Gap]:
         logged = {m: None for s in cell.scorings(pair[0], checkpoint, condition) for m in cell.answers[s].metrics}
         for metric in sorted(logged, key=lambda metric: metric != condition.metric):
             scores = [cell.scores(arm, checkpoint, condition, metric) for arm in pair]
-            yield from _rows(cell, pair, checkpoint, condition, metric, scores)
+            balanced = cell.gap(pair, checkpoint, condition, BALANCED) if metric == condition.metric else None
+            for row in _rows(cell, pair, checkpoint, condition, metric, scores):
+                yield _with_balanced(row, balanced) if balanced else row
     yield from dict.fromkeys(_on_other_tasks(cell))  # a task may be named both alone and in a group
+
+
+def _with_balanced(row: Gap, gaps: Scores) -> Gap:
+    gap = (gaps if row.seed is None else gaps.seed(row.seed)).difference()
+    return row.model_copy(update={"balanced_gap": gap.value, "balanced_ci_low": gap.low, "balanced_ci_high": gap.high})
 
 
 def _on_other_tasks(cell: Cell) -> Iterator[Gap]:

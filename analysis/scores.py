@@ -27,6 +27,8 @@ class Scores:
     clusters: NDArray[np.int64]
     bounds: tuple[float, float] = FRACTION
     """Between which the mean must lie."""
+    heaviest: float | None = None
+    """For weighted scores, the largest weight. Their weights hold only for the whole list of their questions."""
 
     def __bool__(self) -> bool:
         """Whether there is enough for an interval."""
@@ -35,7 +37,9 @@ class Scores:
     def __sub__(self, other: "Scores") -> "Scores":
         shared = [seed for seed in self.by_seed if seed in other.by_seed]
         bounds = self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0]
-        return Scores({seed: self.by_seed[seed] - other.by_seed[seed] for seed in shared}, self.clusters, bounds)
+        if self.heaviest and not np.array_equal(self.present, other.present):
+            shared = []
+        return replace(self, by_seed={seed: self.by_seed[seed] - other.by_seed[seed] for seed in shared}, bounds=bounds)
 
     @staticmethod
     def average(parts: Sequence["Scores"]) -> "Scores":
@@ -84,7 +88,7 @@ class Scores:
     def difference(self) -> Difference:
         """The mean of differences. The interval allows for the choice of questions, given these checkpoints."""
         present = self.present
-        return paired_interval(self.values[present], self.clusters[present], limit=self.bounds[1])
+        return paired_interval(self.values[present], self.clusters[present], self.bounds[1], self.heaviest)
 
     def difference_over_seeds(self) -> Difference:
         """The same, also allowing for the luck of training, as far as several seeds show it."""

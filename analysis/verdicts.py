@@ -6,7 +6,7 @@ For a statement that stays inconclusive, `what_it_would_take` says what another 
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 from statistics import median_high
@@ -67,6 +67,8 @@ class Evidence:
     """What a reader of the verdict should know besides."""
     reverses: bool = False
     """The statement is about a gap's size, and this measures a change of its sign. It is a test, but not in favour."""
+    balanced: Difference | None = None
+    """The same measurement with the answers balanced, where they can be."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,13 @@ class Statement:
         return "contradicted" if count["against"] and not count["in favour"] else "inconclusive"
 
     @property
+    def balanced_verdict(self) -> Verdict | None:
+        """By the same rule, with the answers balanced. None if no test's can be."""
+        if not any(piece.balanced for piece in self.evidence):
+            return None
+        return replace(self, evidence=[replace(e, estimate=e.balanced or e.estimate) for e in self.evidence]).verdict
+
+    @property
     def reason(self) -> str:
         if not self.evidence:
             return f"it needs {self.needs}."
@@ -121,6 +130,8 @@ class Statement:
         (kind, count), *others = kinds.most_common()
         tally = [f"{count} test{'s' * (count > 1)} {kind}", *(f"{n} {other}" for other, n in others)]
         remarks = [_EXPLANATIONS.get(reading, piece.remark) for piece, reading in tests if not piece.obstacle]
+        if self.balanced_verdict not in (None, self.verdict):
+            remarks.append(f"With the answers balanced, the verdict differs: {self.balanced_verdict}.")
         return " ".join([f"{', '.join(tally)}.", *dict.fromkeys(filter(None, remarks))])
 
 
@@ -185,6 +196,15 @@ def find_obstacle(bases: Sequence[Basis], mostly_wording: bool, in_scores: str |
     if any(basis.unparsed > MOSTLY for basis in bases):
         return OFF_FORMAT
     return WORDING if mostly_wording else None
+
+
+def shown_by(gap: Difference, margin: float) -> str:
+    """What one interval shows, on its own."""
+    if gap.low > 0:
+        return "a gap"
+    if gap.high < 0:
+        return "a reversed gap"
+    return "no gap" if gap.p_within(margin) < ALPHA else "inconclusive"
 
 
 def narrows_by_reversing(wide: Estimate, narrow: Estimate) -> bool:

@@ -16,6 +16,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
+from factgap.analysis.balance import Balance
 from factgap.analysis.cell import Answers, Cell
 from factgap.analysis.claims import judge
 from factgap.analysis.scores import Scores
@@ -99,6 +100,27 @@ def over_seeds(rng: Generator, seeds: int, luck: float, n: int = 400) -> tuple[E
     return (first - second).difference_over_seeds(), 0.1
 
 
+def balanced(rng: Generator, n: int, a: float, b: float, spread: float = 1.3) -> tuple[Estimate, float]:
+    """Each arm knows a share of the facts, and guesses at the rest: the first a commonest answer, the second any.
+
+    The answers of each of four relations follow Zipf's law, with `spread` as its exponent.
+    """
+    truth, difficulty = rng.zipf(spread, n).astype(str), rng.random(n)
+    facts = [Fact(question=str(i), answers=(answer,), relation=f"P{i % 4}") for i, answer in enumerate(truth)]
+    balance, arms = Balance(facts), []
+    for knows, guess in ((a, "1"), (b, rng.integers(1, 30, n).astype(str))):
+        replies = np.where(answers(rng, difficulty, knows), truth, guess)
+        arms.append(balance.scores(1.0 * (replies == truth), replies.tolist()))
+    return paired_interval(arms[0] - arms[1], limit=2, heaviest=balance.weights.max()), a - b
+
+
+BALANCED: dict[str, Trial] = {
+    "guessing alone, 400 questions": partial(balanced, n=400, a=0.1, b=0.1),
+    "a gap, 400 questions": partial(balanced, n=400, a=0.22, b=0.13),
+    "a gap, 400 questions with few answers": partial(balanced, n=400, a=0.22, b=0.13, spread=2.5),
+    "a gap near the floor, 100 questions": partial(balanced, n=100, a=0.04, b=0.01),
+    "a gap, 20 questions": partial(balanced, n=20, a=0.6, b=0.3),
+}
 TRIALS: dict[str, Trial] = {
     "gap, 100 questions": partial(gap, n=100, a=0.22, b=0.13),
     "gap, 400 questions": partial(gap, n=400, a=0.22, b=0.13),
@@ -192,6 +214,7 @@ def main() -> None:
         "exact coverage, at worst": {name: float(shares.min()) for name, shares in exact.items()},
         "coverage in small samples": {name: coverage(trial, 5000) for name, trial in SMALL.items()},
         "coverage": {name: coverage(trial, 5000) for name, trial in TRIALS.items()},
+        "coverage with the answers balanced": {name: coverage(trial, 1000) for name, trial in BALANCED.items()},
         "coverage at the limits": {name: coverage(trial, 5000) for name, trial in LIMITS.items()},
         "supported by chance, 1 seed": false_support(1000, seeds=1, luck=0),
         "supported by chance, 3 seeds, luck of 2 points": false_support(500, seeds=3, luck=0.02),

@@ -99,17 +99,19 @@ def mean_interval(scores: ArrayLike, clusters: ArrayLike | None = None) -> Estim
     return Estimate(mean, max(min(centre - half, mean), 0.0), min(max(centre + half, mean), 1.0), n)
 
 
-def paired_interval(differences: ArrayLike, clusters: ArrayLike | None = None, limit: float = 1.0) -> Difference:
+def paired_interval(
+    differences: ArrayLike, clusters: ArrayLike | None = None, limit: float = 1.0, heaviest: float | None = None
+) -> Difference:
     """The mean of per-question differences, which is how any two models are compared.
 
     Questions with the same cluster label may be dependent. `limit` is the largest size that the mean can have: 1 for
-    a difference of two fractions.
+    a difference of two fractions. If the differences have been weighted, `heaviest` is the largest weight.
     """
     values = np.asarray(differences, dtype=float)
     mean, n = float(values.mean()), len(values)
     if n < 2:
         return Difference.of(mean, inf, 1, n, limit=limit)
-    values, groups = _with_a_win_and_a_loss(values, _sampled_clusters(clusters, n))
+    values, groups = _with_a_win_and_a_loss(values, _sampled_clusters(clusters, n), heaviest)
     variance, freedom = _variance_of_mean(values, groups)
     return Difference.of(mean, sqrt(variance), freedom, n, float(values.mean()) - mean, limit)
 
@@ -128,18 +130,19 @@ def _sampled_clusters(clusters: ArrayLike | None, n: int) -> Groups:
     return np.unique(np.where(dominant(groups), n + np.arange(n), groups), return_inverse=True)[1]
 
 
-def _with_a_win_and_a_loss(values: Values, groups: Groups) -> tuple[Values, Groups]:
+def _with_a_win_and_a_loss(values: Values, groups: Groups, heaviest: float | None) -> tuple[Values, Groups]:
     """That twenty questions all went one way, or all stayed, does not show that every question would.
 
     So where exceptions are few, one more question counts as won and one as lost, as in Bonett and Price's interval.
     Among clusters each is a cluster of the usual size, but of no more questions than the exceptions that are lacking.
+    Weighted differences always get the two, since the few questions that count most may all have stayed.
     """
     alike = int(np.unique(values.round(9), return_counts=True)[1].max())
     lacking = FEW_EXCEPTIONS - (len(values) - alike)
-    if lacking <= 0 or alike == 1:  # scores without ties show their spread, however few they are
+    if not heaviest and (lacking <= 0 or alike == 1):  # scores without ties show their spread, however few they are
         return values, groups
-    size = min(round(np.bincount(groups)[groups].mean()), lacking)
-    win, last = max(1.0, np.abs(values).max()), groups.max()
+    size = min(round(np.bincount(groups)[groups].mean()), max(lacking, 1))
+    win, last = heaviest or max(1.0, np.abs(values).max()), groups.max()
     return np.append(values, np.repeat([win, -win], size)), np.append(groups, np.repeat([last + 1, last + 2], size))
 
 

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from factgap.analysis import cautions
+from factgap.analysis.balance import BALANCED
 from factgap.analysis.blocks import ABSENT, STAR_NOTE, Table, TableRow, heading, points, starred
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
 from factgap.analysis.contrasts import Contrast
 from factgap.analysis.report import forgetting
 from factgap.analysis.scores import Scores
-from factgap.analysis.verdicts import find_obstacle, narrows_by_reversing
+from factgap.analysis.verdicts import find_obstacle, narrows_by_reversing, shown_by
 from factgap.analysis.versions import scored_by_note
-from factgap_core.intervals import ALPHA
+from factgap_core.intervals import Difference
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
 
 METRIC_NAMES = {
@@ -26,6 +27,9 @@ METRIC_NAMES = {
     "letter_likelihood": "likeliest letter",
 }
 _ENOUGH_SEEDS = 3
+_BALANCED_NOTE = (
+    "In the balanced gap each distinct answer counts once, and a guess gains nothing. It has a correction of its own."
+)
 
 
 def with_untuned(pair: tuple[str, str]) -> tuple[str, ...]:
@@ -49,8 +53,12 @@ def _gap_table(cell: Cell, pair: tuple[str, str], conditions: Sequence[Condition
         for condition, checkpoint in product(conditions, CHECKPOINTS)
         if (condition, checkpoint) in planned and condition in cell.sets(condition.together, checkpoint)
     ]
-    gaps = {(c, checkpoint): gap.difference() for c, checkpoint in places if (gap := cell.gap(pair, checkpoint, c))}
-    entries = dict(zip(gaps, starred(list(gaps.values())), strict=True))
+    gaps, balanced = (
+        {(c, at): gap.difference() for c, at in places if (gap := cell.gap(pair, at, c, metric))}
+        for metric in (None, BALANCED)
+    )
+    columns = {"Gap": gaps, "Balanced": balanced} if balanced else {"Gap": gaps}
+    entries = [dict(zip(column, starred(list(column.values())), strict=True)) for column in columns.values()]
     several_sets = len({condition.demo_set for condition in conditions} - {None}) > 1
     rows: list[TableRow] = []
     seeds = 1
@@ -61,18 +69,19 @@ def _gap_table(cell: Cell, pair: tuple[str, str], conditions: Sequence[Condition
             a, b, seeds = a.shared_with(b), b.shared_with(a), max(seeds, len((a - b).by_seed))
         levels = [points(s.mean()) if s else ABSENT for s in ((a, b) if UNTUNED in pair else (untuned, a, b))]
         prompt = (condition if several_sets else condition.together).prompt
-        rows.append([prompt, CHECKPOINT_NAMES[checkpoint], *levels, entries.get(place, ABSENT)])
+        rows.append([prompt, CHECKPOINT_NAMES[checkpoint], *levels, *(one.get(place, ABSENT) for one in entries)])
     test_set, metrics = conditions[0].test_set, " or ".join(dict.fromkeys(METRIC_NAMES[c.metric] for c in conditions))
     size = f", {max(gap.n for gap in gaps.values()):,} questions" if gaps else ""
     which = f"{pair[0]} − {pair[1]}, " * (len(cell.design.comparisons) > 1)  # a folded table shows only its title
     mean = f", mean of {seeds} seeds" * (seeds > 1)
+    versions = scored_by_note({c.task: cell.scored_by[c.task] for c in conditions})
     return Table(
         name=f"gap-{pair[0]}-{pair[1]}-{test_set}",
         title=f"{cell.name}: {which}{metrics} (%) on {test_set}{size}{mean}",
-        header=["Prompt", "Checkpoint", *map(heading, with_untuned(pair)), "Gap"],
+        header=["Prompt", "Checkpoint", *map(heading, with_untuned(pair)), *columns],
         rows=rows,
         labels=2,
-        note=f"{STAR_NOTE} {scored_by_note({c.task: cell.scored_by[c.task] for c in conditions})}".strip(),
+        note=" ".join(filter(None, [STAR_NOTE, _BALANCED_NOTE * bool(balanced), versions])),
         cautions=[
             *cautions.about_study(cell),
             *cautions.about_training(cell, pair),
@@ -110,22 +119,29 @@ def _describe(cell: Cell, pair: tuple[str, str], condition: Condition, checkpoin
         f"{first}, and {points(b.shared_with(a).mean())}% {second} "
         f"({condition.prompt}, at {CHECKPOINT_NAMES[checkpoint]})"
     )
-    size = f"{points(gap.value)} points (95% interval {points(gap.low)} to {points(gap.high)})"
-    place = cell, pair, condition, checkpoint
-    if cause := cautions.about_wording(*place) or cautions.about_one_answer(*place):
+    size = _size(gap, "95% interval ")
+    if cause := cautions.about_wording(cell, pair, condition, checkpoint):
         size += f", which is {cause}"
     if cell.at_floor(a, b):
         return f"{scored}: both are too near the floor for a gap to be measured."
     contrast = Contrast.of(cell, checkpoint, condition, pair)
     if obstacle := find_obstacle(list(contrast.bases()), mostly_wording=False, in_scores=None):
         return f"{scored}: the difference of {size} says little about knowledge ({obstacle})."
-    if gap.low > 0:
-        return f"{scored}: a gap of {size}."
-    if gap.high < 0:
-        return f"{scored}: a reversed gap of {size}."
-    if gap.p_within(margin) < ALPHA:
-        return f"{scored}: the difference of {size} is within the margin of {100 * margin:g}, so there is no gap."
-    return f"{scored}: the difference of {size} is inconclusive on {gap.n:,} questions."
+    verdict = shown_by(gap, margin)
+    plain = {
+        "no gap": f"the difference of {size} is within the margin of {100 * margin:g}, so there is no gap",
+        "inconclusive": f"the difference of {size} is inconclusive on {gap.n:,} questions",
+    }.get(verdict, f"{verdict} of {size}")
+    if not (weighted := contrast.gap(BALANCED)):
+        return f"{scored}: {plain}."
+    balanced = weighted.difference()
+    differs = f", and the verdict differs: {other}" if (other := shown_by(balanced, margin)) != verdict else ""
+    beside = f"With the answers balanced, so that guesses gain nothing, it is {_size(balanced)}{differs}"
+    return f"{scored}: {plain}. {beside}."
+
+
+def _size(gap: Difference, named: str = "") -> str:
+    return f"{points(gap.value)} points ({named}{points(gap.low)} to {points(gap.high)})"
 
 
 def under_prompts(cell: Cell) -> str:
@@ -145,9 +161,11 @@ def under_prompts(cell: Cell) -> str:
         verdict = f"{moved} without them" + ", as far as these questions can tell" * (moved == "much as")
         if change.high < 0 < plain.mean() and narrows_by_reversing(plain.difference(), gap):
             verdict = "it is reversed"
-        size = f"{points(gap.value)} points ({points(gap.low)} to {points(gap.high)})"
+        size = _size(gap)
         marks = "; ".join(cautions.about_answers(cell, pair, condition, "convergence"))
         sentences.append(f"With {condition.prompt} prompts the gap is {size}: {verdict}{f' ({marks})' * bool(marks)}.")
+        if balanced := cell.gap(pair, "convergence", condition, BALANCED):
+            sentences.append(f"Balanced, it is {_size(balanced.difference())}.")
     return " ".join(sentences)
 
 
@@ -173,12 +191,15 @@ def next_steps(cell: Cell) -> Iterator[str]:
     if len(gap.by_seed) < _ENOUGH_SEEDS:
         yield "To see how much is the luck of training, run the study again with --set 'seeds=[0, 1, 2]'."
     difference = gap.difference()
-    if difference.low <= 0 <= difference.high:
+    balanced = _zero_shot_gap(cell, BALANCED)
+    if difference.low > 0 and balanced and balanced.difference().low <= 0:
+        yield "Better guesses may explain this gap. To test that, train the arms matched_known and matched_unknown."
+    elif difference.low <= 0 <= difference.high:
         yield "To tell a gap of this size from none, ask more questions. “How sure it is”, below, says how many."
     elif difference.low > 0 and cell.main_pair == cell.known_and_unknown:
         yield "For a file of your own, factgap split finds the Unknown rows, and factgap teach lessens their harm."
 
 
-def _zero_shot_gap(cell: Cell) -> Scores | None:
+def _zero_shot_gap(cell: Cell, metric: str | None = None) -> Scores | None:
     pair = cell.main_pair
-    return cell.gap(pair, "convergence", Condition(cell.main_set)) if pair else None
+    return cell.gap(pair, "convergence", Condition(cell.main_set), metric) if pair else None

@@ -69,6 +69,7 @@ def claim_json(claim: Claim) -> dict[str, object]:
         {
             "statement": one.text,
             "verdict": one.verdict,
+            "balanced_verdict": one.balanced_verdict,
             "reason": one.reason,
             "would_take": what_it_would_take(one),
             "evidence": _evidence(one),
@@ -87,6 +88,9 @@ def _evidence(statement: Statement) -> list[dict[str, object]]:
             "value": piece.estimate.value,
             "ci_low": piece.estimate.low,
             "ci_high": piece.estimate.high,
+            "balanced_value": piece.balanced and piece.balanced.value,
+            "balanced_ci_low": piece.balanced and piece.balanced.low,
+            "balanced_ci_high": piece.balanced and piece.balanced.high,
             "verdict": outcome,
             "left_out": piece.obstacle,
             "reading": reading,

@@ -6,10 +6,11 @@ from itertools import cycle, product
 from typing import TYPE_CHECKING
 
 from factgap.analysis import cautions
+from factgap.analysis.balance import BALANCED
 from factgap.analysis.blocks import Plot, heading
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
-from factgap.analysis.drawing import BLUE, COLOURS, GREY, INK, ORANGE, legend_above, new_figure
+from factgap.analysis.drawing import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, legend_above, new_figure
 from factgap.analysis.report.answer import METRIC_NAMES
 from factgap_core.intervals import Estimate
 from factgap_core.protocol import CHECKPOINTS, UNTUNED
@@ -38,7 +39,9 @@ def prompt_figures(cell: Cell) -> Iterator[Plot]:
             if scores := cell.scores(arm, checkpoint, condition):
                 _point(top, x + shift + nudge, scores.level(), colour, filled, heading(arm))
         if gap := cell.gap(pair, checkpoint, condition):
-            _point(bottom, x + shift, gap.difference(), INK, filled, CHECKPOINT_NAMES[checkpoint])
+            _point(bottom, x + shift - 0.04, gap.difference(), INK, filled, CHECKPOINT_NAMES[checkpoint])
+        if gap := cell.gap(pair, checkpoint, condition, BALANCED):
+            _point(bottom, x + shift + 0.04, gap.difference(), GREEN, filled, "balanced gap")
         if filled and UNTUNED not in pair and (untuned := cell.scores(UNTUNED, checkpoint, condition)):
             top.plot([x - 0.36, x + 0.36], [100 * untuned.mean()] * 2, ":", color=GREY, label="Untuned", clip_on=False)
     top.set_ylabel(f"{METRIC_NAMES[asked[0].metric]} (%)")
@@ -48,7 +51,7 @@ def prompt_figures(cell: Cell) -> Iterator[Plot]:
     _gap_axis(bottom, cell.design.margin)
     bottom.set_xticks(range(len(asked)), [textwrap.fill(c.prompt, 10, break_on_hyphens=False) for c in asked])
     bottom.set_xlim(-0.5, len(asked) - 0.5)
-    legend_above(figure, 5)
+    legend_above(figure)
     note = "Bars are 95% intervals, paired by question for the gap. A gap that lies wholly in the band has vanished."
     yield Plot(
         "gap-by-prompt", "The arms and their gap, by prompt", figure, note, cautions.about_figure(cell, pair, asked)

@@ -6,7 +6,7 @@ from itertools import product
 from statistics import stdev
 
 from factgap.analysis import cautions, selection
-from factgap.analysis.blocks import STAR_NOTE, Table, TableRow, interval, points, starred
+from factgap.analysis.blocks import ABSENT, STAR_NOTE, Table, TableRow, interval, points, starred
 from factgap.analysis.cell import Cell
 from factgap.analysis.conditions import CHECKPOINT_NAMES, Condition
 from factgap.analysis.scores import Scores
@@ -84,6 +84,7 @@ def evidence_table(claims: Sequence[Claim], several_cells: bool) -> Iterator[Tab
             piece.obstacle or reading,
             f"within {100 * piece.margin:g}" if statement.expectation == "vanishes" else "above 0",
             interval(piece.estimate),
+            interval(piece.balanced) if piece.balanced else ABSENT,
             str(piece.seeds),
         ]
         for claim in claims
@@ -94,7 +95,7 @@ def evidence_table(claims: Sequence[Claim], several_cells: bool) -> Iterator[Tab
         yield Table(
             "evidence",
             "The evidence behind each verdict",
-            ["Statement", "Where", "Outcome", "The paper expects", "Measured", "Seeds"],
+            ["Statement", "Where", "Outcome", "The paper expects", "Measured", "Balanced", "Seeds"],
             rows,
             labels=4,
             note="In points. With several seeds, these intervals allow for the luck of training as well as of the "

@@ -25,19 +25,19 @@ class AnswerCounts:
         self._counts: dict[str | None, Counter[str]] = defaultdict(Counter)
         for fact in facts:
             self.relations.add(fact.relation)
-            group, answer = _counted_as(fact)
+            group, answer = counted_as(fact)
             self._counts[group][answer] += 1
         self._totals = {group: counts.total() for group, counts in self._counts.items()}
         self._usual = {group: _usual_answers(counts) for group, counts in self._counts.items()}
 
     def count(self, fact: Fact) -> int:
         """How many of the facts have this one's answer."""
-        group, answer = _counted_as(fact)
+        group, answer = counted_as(fact)
         return self._counts[group][answer]
 
     def frequency(self, fact: Fact) -> float:
         """The same, as a share of its relation."""
-        group, _ = _counted_as(fact)
+        group, _ = counted_as(fact)
         return self.count(fact) / self._totals.get(group, 1)
 
     def why_guessable(self, fact: Fact, choices_can_be_guessed: bool = False) -> str | None:
@@ -46,7 +46,7 @@ class AnswerCounts:
             return "multiple choice" if choices_can_be_guessed else None
         if is_closed(fact):
             return "yes or no"
-        group, answer = _counted_as(fact)
+        group, answer = counted_as(fact)
         if len(answer) == 1 and answer.isdigit():
             return "a single digit"
         if is_copy(fact):
@@ -56,7 +56,7 @@ class AnswerCounts:
         return None
 
 
-def _counted_as(fact: Fact) -> tuple[str | None, str]:
+def counted_as(fact: Fact) -> tuple[str | None, str]:
     """The group and the answer. A choice counts as its letter, and a habit of letters spans all relations."""
     if fact.choices:
         return _ALL_CHOICES, fact.answer[0]

@@ -178,21 +178,6 @@ def test_a_gap_that_is_mostly_wording_is_said_to_be(tmp_path, in_sentences, mark
     assert (mark in answer.sentence(cell)) == marked
 
 
-@pytest.mark.parametrize(
-    ("on_the_answer", "on_others", "rest"),
-    [(20, 9, "5.0"), (20, 0, "0.0"), (20, 30, None), (4, 36, None), (2, 0, None)],
-)
-def test_a_gap_that_is_mostly_one_answer_is_said_to_be(tmp_path, on_the_answer, on_others, rest):
-    """Of 200 questions, 20 have one answer. Only the Known arm has any right."""
-    facts = [Fact(question=f"Where is Town {i}?", answers=("<Big> Land" if i < 20 else f"L{i}",)) for i in range(200)]
-    known = np.concatenate([np.arange(20) < on_the_answer, np.arange(180) < on_others])
-    workspace = make_workspace(tmp_path, lambda s: known * (s.arm == "known"), facts=facts, tasks=["custom_id"])
-    cell = Cell.read(workspace)
-    mark = f"mostly one answer: without the 20 questions whose answer is “<Big> Land”, known − unknown is {rest} ["
-    for text in (next(answer.gap_tables(cell)).marks[0], answer.sentence(cell)):
-        assert mark in text if rest else "one answer" not in text
-
-
 def test_the_tables_of_several_comparisons_name_their_arms(tmp_path):
     arms = {"known": Arm(), "unknown": Arm(unknown_share=1), "half": Arm(unknown_share=0.5)}
     pairs = [("known", "unknown"), ("known", "half")]
@@ -286,7 +271,7 @@ def test_the_untuned_model_pairs_with_every_seed(tmp_path, pair):
         expected = stats.ttest_rel(*(sides[arm] for arm in pair)).confidence_interval()
         assert (gap.ci_low, gap.ci_high) == pytest.approx(tuple(expected))
     (table,) = answer.gap_tables(cell)
-    assert list(table.header[2:]) == [*map(str.capitalize, pair), "Gap"]
+    assert list(table.header[2:]) == [*map(str.capitalize, pair), "Gap", "Balanced"]
     assert len(table.rows[0]) == len(table.header)
     assert all(words in answer.sentence(cell) for words in ("before tuning", "after fine-tuning on the unknown arm"))
     assert find_disagreements([cell]).views[0].rows

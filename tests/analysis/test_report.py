@@ -93,6 +93,7 @@ def test_markup_is_shown_as_text_and_the_check_sees_a_request(report):
 def test_the_json_has_the_promised_rows(report):
     gaps = json.loads(report.page.with_suffix(".json").read_text())["gaps"]
     promised = "model data seed task metric demo_source demo_set checkpoint arm_a arm_b n a b gap ci_low ci_high"
+    promised += " balanced_gap balanced_ci_low balanced_ci_high"
     assert {" ".join(row) for row in gaps} == {promised}
     assert (gaps[0]["a"], gaps[0]["b"]) == pytest.approx((40 / 60, 29 / 60))
     with (report.page.parent / "report-files/gaps.csv").open(newline="") as file:

@@ -80,6 +80,7 @@ def make_workspace(
     early_stop=2,
     extra=lambda scoring, index: {},
     logged=None,
+    wrong=lambda scoring, doc: "Elsewhere",
     version=lambda scoring: None,
     **design,
 ):
@@ -118,7 +119,7 @@ def make_workspace(
         samples = [
             {
                 "doc": doc | {"label": label},
-                "reply": doc["answers"][0] if score == 1 else "Elsewhere",
+                "reply": doc["answers"][0] if score == 1 else wrong(scoring, doc),
                 "metrics": _metrics(scoring.task, score) | extra(scoring, index),
                 "logged": logged,
             }

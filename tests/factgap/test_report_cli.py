@@ -15,8 +15,8 @@ def test_results_go_to_standard_output_and_holes_to_standard_error(tmp_path):
     shutil.rmtree(tmp_path / "scores/unknown/seed-0/early_stop")
     result = invoke(report, tmp_path)
     rows = [" ".join(line.split()) for line in result.stdout.splitlines()]
-    assert "zero-shot convergence 10.0 75.0 25.0 50.0* [26.0, 74.0] (1)" in rows
-    assert "zero-shot early stop 10.0 75.0 – – (1)" in rows
+    assert "zero-shot convergence 10.0 75.0 25.0 50.0* [26.0, 74.0] 50.0* [19.0, 71.9] (1)" in rows
+    assert "zero-shot early stop 10.0 75.0 – – – (1)" in rows
     assert "unknown, seed 0, early stop lacks custom_id" in result.stderr
     assert json.loads(invoke(report, tmp_path, "--json").stdout) == json.loads((tmp_path / "report.json").read_text())
 
