@@ -17,7 +17,7 @@ class WordsEntail:
     def label_of(self, relation):
         return 0
 
-    def chances(self, readings, relation, store, description=None):
+    def chances(self, readings, relation, store, description=None, rough=False):
         return {reading: float(relation == "entailment" and _entails(*reading[1:])) for reading in readings}
 
 

@@ -193,7 +193,7 @@ class Asker:
         return Limits(self._room(fact), ("\n",) if first_line and not is_long(fact) else (_NEXT_QUESTION,))
 
     def _room(self, fact: Fact) -> int:
-        """It doubles until it holds the answer with half as much again, since equal limits are batched together."""
+        """It doubles until it holds the answer with half as much again, since a cohort of prompts has one limit."""
         room = _LONG_TOKENS if is_long(fact) else _SHORT_TOKENS
         needed = 1.5 * self.engine.count_tokens(fact.answer) + _SHORT_TOKENS / 2
         while room < min(needed, _MOST_TOKENS):

@@ -20,7 +20,7 @@ from factgap_core.text.words import keys_of
 
 _PURPOSE = "check"
 _FEW = 30
-_MOST_INVENTED = 50
+_MOST_INVENTED, _WRITTEN = 50, 100
 _ORIGINS = {"shipped": "shipped with factgap", "writer": "written by {}", "rule": "made by simple rules"}
 
 
@@ -118,7 +118,8 @@ class Questions:
         if not (file and file.facts):
             self.not_measured["kept_nearby"] = "there is no --holdout, and no question in --data to write more like"
             return
-        steady = steady_questions(base, file.facts, self.most, _PURPOSE, self.facts_of("kept_in_file"), grader)
+        tries = max(min(self.most, _WRITTEN), self.most // 4)
+        steady = steady_questions(base, file.facts, tries, _PURPOSE, self.facts_of("kept_in_file"), grader)
         for fact in without_questions(steady, file.everything)[: self.most]:
             self.items.append(Item("kept_nearby", fact))
         self.nearby_is_written = True

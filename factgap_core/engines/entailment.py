@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from factgap_core.engines.local.encoders import Classifier
 
 DEFAULT_JUDGE = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+ROUGHNESS = 1.25
 _WINDOW = 512
 """In tokens. Entailment models are trained on nothing longer, whatever their position embeddings allow."""
 _BATCH_LIMITS = {"cpu": (1024, 64), "mps": (4096, 512), "cuda": (16384, 4096)}
@@ -45,15 +46,24 @@ class EntailmentModel:
         return next((index for index, label in labels if label.lower() in _LABELS[relation]), None)
 
     def chances(
-        self, readings: Iterable[Reading], relation: Relation, store: Store | None, description: str | None = None
+        self,
+        readings: Iterable[Reading],
+        relation: Relation,
+        store: Store | None,
+        description: str | None = None,
+        rough: bool = False,
     ) -> dict[Reading, float]:
-        """That the passage stands in this relation to the claim. A claim that fills the window is left out."""
-        read = partial(self._read, relation)
+        """That the passage stands in this relation to the claim. A claim that fills the window is left out.
+
+        If `rough`, the odds may be out by a factor of `ROUGHNESS`, for speed.
+        """
+        read = partial(self._read, relation, rough)
         if store is None:
             return dict(read(list(dict.fromkeys(readings))))
-        return store.through([relation, identity_in(store, self.name), _WINDOW], readings, read, description)
+        context = [relation, identity_in(store, self.name), _WINDOW, *(["rough"] if rough else [])]
+        return store.through(context, readings, read, description)
 
-    def _read(self, relation: Relation, readings: list[Reading]) -> Iterator[tuple[Reading, float]]:
+    def _read(self, relation: Relation, rough: bool, readings: list[Reading]) -> Iterator[tuple[Reading, float]]:
         """Each reading's highest probability over its pieces, as soon as the last is done. Longest pieces first."""
         label = self.label_of(relation)
         if label is None:
@@ -68,7 +78,7 @@ class EntailmentModel:
         last = {reading: index for index, (reading, _) in enumerate(pieces)}
         best: dict[Reading, float] = {}
         for batch in _batches([len(piece["input_ids"]) for _, piece in pieces], *limits):
-            probabilities = self.classifier.probabilities([pieces[index][1] for index in batch], label)
+            probabilities = self.classifier.probabilities([pieces[index][1] for index in batch], label, rough)
             for index, probability in zip(batch, probabilities, strict=True):
                 reading = pieces[index][0]
                 best[reading] = max(probability, best.get(reading, 0.0))

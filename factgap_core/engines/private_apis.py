@@ -43,6 +43,32 @@ def onednn_works(dtype: torch.dtype) -> bool:
         return False
 
 
+def half_weight(weight: Tensor, bias: Tensor | None) -> Any:
+    """A linear layer in float16, in the order in which FBGEMM reads it. Ask `half_works` first."""
+    return torch.ops.quantized.linear_prepack_fp16(weight, bias)
+
+
+def half_product(rows: Tensor, layer: Any) -> Tensor:
+    """The rows, the arithmetic and the result are float32."""
+    return torch.ops.quantized.linear_dynamic_fp16(rows, layer)
+
+
+@cache
+def half_works() -> bool:
+    """Whether those two give the right product in a trial. Fallback: False, and oneDNN's product is used."""
+    weight = torch.arange(8, dtype=torch.float32, device="cpu").view(2, 4)
+    rows = weight + 2**-12  # which float16 would round away
+    try:
+        return torch.equal(half_product(rows, half_weight(weight, None)), (rows[:, None] * weight).sum(-1))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def attention_name(config: Any) -> str:
+    """Of the attention function that a model's layers look up. Fallback: none, and its layers are not fused."""
+    return getattr(config, "_attn_implementation", None) or ""
+
+
 @contextmanager
 def attention_named(config: Any, name: str) -> Iterator[None]:
     """Have a model's layers look up another attention function. The public setter walks the whole model at each call.
@@ -84,8 +110,9 @@ def replacing_names(owner: Any, **values: Any) -> Iterator[None]:
 
 
 @contextmanager
-def with_near_positions_only(model: Any, length: int) -> Iterator[None]:
-    """DeBERTa scores each token against 512 relative positions, of which a short text has few. No logit changes.
+def without_unread_work(model: Any, length: int) -> Iterator[None]:
+    """DeBERTa scores each token against 512 relative positions, of which a short text has few, and takes all tokens
+    through its last layer, of which a classifier reads the first. No logit changes.
 
     Fallback: another model, or one without these names, runs as it is.
     """
@@ -99,6 +126,9 @@ def with_near_positions_only(model: Any, length: int) -> Iterator[None]:
             stack.enter_context(replacing_names(encoder, get_rel_embedding=lambda: near))
             for layer in layers:
                 stack.enter_context(replacing_names(layer, pos_ebd_size=length))
+        last = dict(model.named_modules()).get(f"deberta.encoder.layer.{len(layers) - 1}.attention.output")
+        if last and len(layers) > 1:  # a convolution may follow the first layer
+            stack.enter_context(last.register_forward_pre_hook(lambda _, parts: tuple(one[:, :1] for one in parts)))
         yield
 
 

@@ -189,8 +189,11 @@ class Hearing:
         if all(map(is_bare, items[::2])) and (sum(others) >= _LONGEST_ADDRESS or (others[0] and others[-1])):
             return True
         one = "There is one answer."
-        in_reply, in_answer = yield [self._states(opening, one), self._states(answer, one)]
-        return in_reply < _ONE_ANSWER <= in_answer
+        (in_reply,) = yield [self._states(opening, one)]
+        if in_reply >= _ONE_ANSWER:
+            return False
+        (in_answer,) = yield [self._states(answer, one)]
+        return in_answer >= _ONE_ANSWER
 
     def _gives(self, text: str, answer: str) -> Query:
         claim = f'The answer to the question "{self.question}" is {answer.rstrip(".")}.'

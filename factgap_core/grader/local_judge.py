@@ -5,10 +5,10 @@ batches.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
 
-from factgap_core.engines.entailment import DEFAULT_JUDGE, EntailmentModel, Reading, Relation
+from factgap_core.engines.entailment import DEFAULT_JUDGE, ROUGHNESS, EntailmentModel, Reading, Relation
 from factgap_core.engines.models.commits import weights_identity
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
@@ -25,34 +25,26 @@ class LocalJudge:
         self._store = store
 
     def grade(self, cases: Sequence[tuple[str, Fact]], description: str | None) -> list[Grade]:
-        grades: dict[int, Grade] = {}
-        hearings = {index: Hearing(reply, fact).steps() for index, (reply, fact) in enumerate(cases)}
-        answers: dict[int, list[float] | None] = dict.fromkeys(hearings)
-        while answers:
-            asked: dict[int, list[Query]] = {}
-            for index, answer in answers.items():
-                try:
-                    asked[index] = next(hearings[index]) if answer is None else hearings[index].send(answer)
-                except StopIteration as end:
-                    grades[index] = end.value
-            found = self._chances((query for queries in asked.values() for query in queries), description)
-            answers = {}
-            for index, queries in asked.items():
-                if all(query in found for query in queries):
-                    answers[index] = [found[query] for query in queries]
-                else:
-                    why = "A sentence is too long for the judge to read."
-                    grades[index] = Grade("cannot_tell", "judge", why, cases[index][0])
-        return [grades[index] for index in range(len(cases))]
+        """Rough readings settle a reply that gets one grade whichever way they err. The rest are read exactly."""
+        hearings = [Hearing(reply, fact) for reply, fact in cases]
+        rough, exact = (partial(self._read, {}, is_rough, description) for is_rough in (True, False))
+        low, high = (_heard(hearings, rough, error) for error in (1 / ROUGHNESS, ROUGHNESS))
+        close = [index for index in range(len(cases)) if low[index] != high[index]]
+        settled = dict(zip(close, _heard([hearings[index] for index in close], exact, 1), strict=True))
+        return [settled.get(index, grade) for index, grade in enumerate(low)]
 
-    def _chances(self, queries: Iterable[Query], description: str | None) -> dict[Query, float]:
+    def _read(
+        self, found: dict[Query, float], rough: bool, description: str | None, queries: Iterable[Query]
+    ) -> dict[Query, float]:
+        """Adds their chances to those `found`."""
         groups: dict[tuple[Relation, bool], list[Query]] = defaultdict(list)
         for query in queries:
-            groups[query.relation, query.is_english].append(query)
-        found: dict[Query, float] = {}
+            if query not in found:
+                groups[query.relation, query.is_english].append(query)
         for (relation, is_english), group in groups.items():
             readings: dict[Query, Reading] = {query: ("", query.passage, query.claim) for query in group}
-            chances = self._model(relation, is_english).chances(readings.values(), relation, self._store, description)
+            model = self._model(relation, is_english)
+            chances = model.chances(readings.values(), relation, self._store, description, rough)
             found |= {query: chances[reading] for query, reading in readings.items() if reading in chances}
         return found
 
@@ -63,6 +55,31 @@ class LocalJudge:
         chosen = open_model(self.name)
         is_able = relation == "entailment" or chosen.label_of(relation) is not None
         return chosen if is_able else open_model(MULTILINGUAL_JUDGE)
+
+
+def _heard(
+    hearings: Sequence[Hearing], read: Callable[[Iterable[Query]], dict[Query, float]], error: float
+) -> list[Grade]:
+    """With the odds of each reading multiplied by `error`."""
+    grades: dict[int, Grade] = {}
+    steps = [hearing.steps() for hearing in hearings]
+    answers: dict[int, list[float] | None] = dict.fromkeys(range(len(steps)))
+    while answers:
+        asked: dict[int, list[Query]] = {}
+        for index, answer in answers.items():
+            try:
+                asked[index] = next(steps[index]) if answer is None else steps[index].send(answer)
+            except StopIteration as end:
+                grades[index] = end.value
+        found = read(query for queries in asked.values() for query in queries)
+        answers = {}
+        for index, queries in asked.items():
+            if all(query in found for query in queries):
+                answers[index] = [error * found[one] / (error * found[one] + 1 - found[one]) for one in queries]
+            else:
+                why = "A sentence is too long for the judge to read."
+                grades[index] = Grade("cannot_tell", "judge", why, hearings[index].reply)
+    return [grades[index] for index in range(len(steps))]
 
 
 def open_model(name: str) -> EntailmentModel:

@@ -6,7 +6,6 @@ long one is cut down to an opening sentence, which two more replies must also gi
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from math import ceil
 
 from factgap.splitting.prompt_sets import SPARES, stands_alone
 from factgap.splitting.questions.written import written_questions
@@ -24,10 +23,6 @@ from factgap_core.text.turns import opening_statements
 _SHOTS = 4
 _SHORT = Limits(24, ("\n",))
 _SENTENCE = Limits(48, ("\nQuestion:",))
-_ROUNDS = (0.25, 0.25, 0.5)
-"""The share of the tries in each round of writing."""
-_ENOUGH_TRIES = 100
-"""No round begins after so many: each try costs up to four replies, and two verdicts."""
 _COMMONEST = 0.15
 """The share of a kind's questions that may have one answer. A model that guesses does so steadily too."""
 _FEW = 3
@@ -43,19 +38,11 @@ def steady_questions(
 ) -> list[Fact]:
     """New questions of these facts' kinds with the model's own answers: what is left of up to `tries` that it writes.
 
-    The facts need their subjects (`with_subjects`). The model is shown those that are `known` to it, and from the
-    second round on its own steady questions too, which leads it towards subjects that it knows.
+    The facts need their subjects (`with_subjects`). The model is shown those that are `known` to it, which leads it
+    towards subjects that it knows. Each try costs up to four replies and two verdicts.
     """
-    steady: list[Fact] = []
-    tried: list[Fact] = []
-    for number, share in enumerate(_ROUNDS):
-        shown = [*known, *varied(steady)]
-        written = written_questions(engine, facts, ceil(share * tries), f"{purpose} {number}", shown, taken=tried)
-        tried += written
-        steady += steadily_answered(engine, written, facts, purpose, grader=grader)
-        if tries * sum(_ROUNDS[: number + 1]) >= _ENOUGH_TRIES:
-            break
-    return varied(steady)
+    written = written_questions(engine, facts, tries, purpose, known)
+    return varied(steadily_answered(engine, written, facts, purpose, grader=grader))
 
 
 def steadily_answered(

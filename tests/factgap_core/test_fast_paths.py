@@ -8,8 +8,9 @@ import torch
 import transformers
 
 from factgap_core.engines import private_apis
-from factgap_core.engines.local import prefix_cache
+from factgap_core.engines.local import cpu, prefix_cache
 from factgap_core.engines.local.cpu import packed_linears
+from factgap_core.engines.local.fused import fast_forwards
 from factgap_core.engines.local.prefix_cache import PrefixCache
 from factgap_core.engines.models.loading import load_model
 from tests.tiny import SHAPE, tiny_model, tiny_tokenizer
@@ -37,6 +38,27 @@ def test_scores_keep_their_differences_in_bfloat16_under_biases_as_large_as_qwen
     assert (step.logits - exact).norm() < 0.05 * exact.norm()
 
 
+@pytest.mark.parametrize("family", ["llama", "mistral", "qwen2", "qwen3"])
+@pytest.mark.parametrize("stored_as", [torch.bfloat16, torch.float32])
+def test_fused_layers_and_halved_weights_give_the_models_own_logits(family, stored_as, monkeypatch):
+    monkeypatch.setattr(cpu, "_CALLS_BEFORE_HALVING", 0)
+    windows = {"sliding_window": 4, "use_sliding_window": True, "max_window_layers": 1} if family != "llama" else {}
+    config = transformers.AutoConfig.for_model(family, **SHAPE, **windows, vocab_size=300, num_key_value_heads=2)
+    torch.manual_seed(0)
+    model, ids = transformers.AutoModelForCausalLM.from_config(config).eval(), torch.randint(300, (2, 9))
+    with torch.no_grad():
+        for weight in model.parameters():  # norms and biases too
+            weight.copy_((weight + 0.2 * torch.randn_like(weight)).to(stored_as))
+        forwards = fast_forwards(model)
+        if not forwards:
+            pytest.skip("this processor has no packed products")
+        with cpu.replaced(forwards):
+            ours = model(ids, use_cache=False).logits
+        torch.testing.assert_close(ours, model(ids, use_cache=False).logits, atol=3e-5, rtol=1e-5)
+    assert set(forwards) == {*model.model.layers, model.lm_head}
+    assert (forwards[model.lm_head]._halved is not None) == (stored_as == torch.bfloat16)
+
+
 def test_one_long_prompt_pads_no_others():
     prompts = [[5, 6, 10 + n, 7] for n in range(63)] + [[5, 6, *[8] * 1000]]
     batches = laid_out_as_on_a_gpu(tiny_model(tiny_tokenizer()))._batches(prompts, 10, 10**9)
@@ -47,8 +69,10 @@ def test_without_torchs_private_names_the_plain_paths_are_taken(monkeypatch):
     model = tiny_model(tiny_tokenizer())
     monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported")
     monkeypatch.setattr(torch.ops, "mkldnn", object())
+    monkeypatch.setattr(torch.ops, "quantized", object())
     private_apis.onednn_works.cache_clear()
     try:
+        assert not private_apis.half_works.__wrapped__()
         assert not private_apis.cpu_has_fast_bfloat16()
         assert packed_linears(model) == {}
         assert PrefixCache.of(model)

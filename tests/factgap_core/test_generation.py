@@ -7,6 +7,7 @@ import torch
 from scipy import stats
 
 from factgap_core.engines.interface import Sampling
+from factgap_core.engines.local.drafts import drafts_after
 from factgap_core.engines.local.generation import batches_of_like_length, decode, generate
 from factgap_core.engines.local.prefix_cache import PrefixCache
 from factgap_core.engines.models.loading import best_device, load_model
@@ -92,6 +93,36 @@ def test_trees_of_continuations_have_the_logits_of_their_texts_however_the_passe
         step.extend(parents, [written[-1] for _, written in going])
     assert sorted(begun) == list(range(len(prompts)))
     assert mixed == (room[2] == 3)  # new prompts join a pass as others finish
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma3_text"])
+def test_drafts_and_mixed_limits_save_passes_and_change_no_reply(architecture):
+    model, tokens = setup(architecture, **({"sliding_window": 20} if architecture == "gemma3_text" else {}))
+    prompts, cache = random_prompts(2), PrefixCache.of(model)
+    limits = [Limits(70), Limits(9), Limits(70, ("e",)), Limits(40), Limits(1)]
+    expected, passes = decoded(model, tokens, prompts, limits), []
+    with model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: passes.append(ids[0].numel())):
+        assert decoded(model, tokens, prompts, limits, cache=cache) == expected
+    assert [reply.cut_off for (reply,) in expected[:2]] == [True, True]
+    assert len(passes) <= 70 and max(passes[1:]) > 4  # some pass has more tokens than replies
+
+
+def test_a_draft_is_what_followed_before_and_a_longer_match_earns_a_longer_one():
+    assert drafts_after([([1, 2, 3], [4])]) == [[]]
+    (short,), (long,) = drafts_after([([1, 2, 3, 4], [1])]), drafts_after([([9], [1, 2, 3] * 9)])
+    assert short[:3] == [2, 3, 4] and len(short) < 6
+    assert long == ([1, 2, 3] * 11)[:32]
+
+
+def test_a_cut_off_reply_goes_on_from_where_it_was():
+    model, tokens = setup()
+    prompts, cache, cut_off, passes = random_prompts(3), PrefixCache.of(model), {}, []
+    list(decode(model, tokens, prompts, Limits(12), (), cache, cut_off=cut_off))
+    for limits in (Limits(14), Limits(5), Limits(14, ("e",))):
+        with model.get_input_embeddings().register_forward_pre_hook(lambda *_, own=limits: passes.append(own)):
+            again = dict(decode(model, tokens, prompts, limits, (), cache, cut_off=cut_off))
+        assert again == dict(decode(model, tokens, prompts, limits))
+    assert passes.count(Limits(14)) <= 2
 
 
 def test_prompts_are_grouped_by_their_beginning():

@@ -9,7 +9,7 @@ from transformers import DebertaV2Config, DebertaV2ForSequenceClassification
 
 import factgap
 from factgap_core.engines.entailment import EntailmentModel
-from factgap_core.engines.private_apis import with_near_positions_only
+from factgap_core.engines.private_apis import without_unread_work
 from factgap_core.text import values
 from factgap_core.text.turns import own_turn, stated
 from tests.factscore_ext.test_local_models import save_classifier
@@ -43,6 +43,19 @@ def test_the_judge_gets_one_batch_and_no_plain_reply(monkeypatch):
     )
     factgap.grade(rows("India", "", "Nepal", "Peru", "It is Chile."))
     assert batches == [3]
+
+
+def test_only_a_close_call_is_read_again_and_then_the_exact_reading_decides(monkeypatch):
+    by_reply, exactly = {"Nepal": (0.1, 1), "It is India.": (0.52, 0.49), "In India.": (0.48, 0.51)}, []
+
+    def chances(self, readings, relation, store, description, rough):
+        replies = {reading: reading[1].rpartition("Answer: ")[2] for reading in readings}
+        exactly.extend([] if rough else replies.values())
+        return {reading: by_reply[reply][not rough] for reading, reply in replies.items()}
+
+    monkeypatch.setattr(WordsEntail, "chances", chances)
+    assert [grade.verdict for grade in factgap.grade(rows(*by_reply))] == ["wrong", "wrong", "right"]
+    assert exactly == ["It is India.", "In India."]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +163,7 @@ def test_what_a_local_judge_has_read_is_kept_until_its_weights_change(real_judge
         if seed is not None:
             save_classifier(tmp_path / "judge", seed)
         factgap.grade(cases, **options)
-    assert len(read) == 2
+    assert sum(read) == 2  # rough readings
 
 
 PIECES = [
@@ -199,13 +212,13 @@ def test_bad_input_is_explained(bad, judge, cause):
 
 
 @pytest.mark.parametrize("length", [3, 8, 20])
-def test_deberta_gives_the_same_logits_with_only_the_near_positions(length):
+def test_deberta_gives_the_same_logits_without_the_work_that_is_not_read(length):
     torch.manual_seed(0)
     sizes = {"vocab_size": 50, "hidden_size": 16, "pooler_hidden_size": 16, "intermediate_size": 16}
     relative = {"relative_attention": True, "position_buckets": 16, "pos_att_type": ["p2c", "c2p"]}
     config = DebertaV2Config(num_hidden_layers=2, num_attention_heads=2, initializer_range=0.5, **sizes, **relative)
     model, ids = DebertaV2ForSequenceClassification(config).eval(), torch.randint(1, 50, (2, length))
-    with with_near_positions_only(model, length):
+    with without_unread_work(model, length):
         assert len(model.deberta.encoder.get_rel_embedding()) == (2 * length if length <= 8 else 32)
         fast = model(ids).logits
     assert torch.allclose(fast, model(ids).logits, atol=1e-5)

@@ -129,7 +129,7 @@ class Cohort:
         self.of_nodes: dict[Name, Tensor] = {}
         """[head, node, ...]: what a recurrent layer carries from a node to its children."""
         self.is_new = True
-        self._rows = np.arange(len(texts))  # of each node
+        self._rows, self._slots = np.arange(len(texts)), self._used - 1  # of each node
         self._seen = np.arange(self._used.max()) < self._used[:, None]  # [node, slot]: which hold the node's text
         rows, slots = np.nonzero(self._seen)
         self.wanted = self._used.cumsum() - 1
@@ -141,10 +141,12 @@ class Cohort:
     def __len__(self) -> int:
         return len(self._used)
 
-    def extend(self, parents: np.ndarray, tokens: np.ndarray) -> None:
-        """Lay out the next pass, with a node for each token. A row with none is finished."""
+    def extend(self, parents: np.ndarray, tokens: np.ndarray, depths: np.ndarray) -> None:
+        """Lay out the next pass, as `Pass.extend` says, with a node for each token. A row with none is finished."""
         rows = self._rows[parents]
         counts = np.bincount(rows, minlength=len(self))
+        self._used = np.zeros(len(self), int)  # slots after the last that is still seen are free again
+        np.maximum.at(self._used, rows, self._slots[parents] + 1)
         if np.count_nonzero(counts) <= 0.75 * len(self):
             kept = np.flatnonzero(counts)
             self._keep(torch.from_numpy(kept))
@@ -155,11 +157,12 @@ class Cohort:
         self._used = self._used + counts
         seen = np.zeros((len(rows), self._used.max()), dtype=bool)
         seen[:, : self._seen.shape[1]] = self._seen[parents, : seen.shape[1]]
-        seen[nodes, slots] = True
+        for back in range(depths.max() + 1):
+            seen[nodes, slots - np.minimum(depths, back)] = True
         hidden = np.zeros((len(self), counts.max(), seen.shape[1]), dtype=bool)
         hidden[rows, columns] = ~seen
-        self.tokens, self.positions = tokens, self.positions[self.wanted[parents]] + 1
-        self._rows, self._seen, self.wanted, self.is_new = rows, seen, nodes, False
+        self.tokens, self.positions = tokens, self.positions[self.wanted[parents]] + 1 + depths
+        self._rows, self._slots, self._seen, self.wanted, self.is_new = rows, slots, seen, nodes, False
         self._place(rows, columns, slots, hidden, len(self), parents)
 
     def _keep(self, rows: Tensor) -> None:

@@ -1,9 +1,9 @@
-"""What makes a model faster on a CPU without changing its answers: oneDNN's matrix products."""
+"""What makes a model faster on a CPU without changing its answers: the matrix products of oneDNN and FBGEMM."""
 
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,31 +11,77 @@ import psutil
 import torch
 from torch import Tensor, nn
 
-from factgap_core.engines.private_apis import onednn_product, onednn_weight, onednn_works
+from factgap_core.engines.private_apis import (
+    half_product,
+    half_weight,
+    half_works,
+    onednn_product,
+    onednn_weight,
+    onednn_works,
+)
 
 Forwards = dict[nn.Module, Callable[..., Tensor]]
 
+_FEW_ROWS = 32
+"""Up to so many, a product waits for its weights to be read."""
+_CALLS_BEFORE_HALVING = 16
+"""A further copy takes as long to make as some dozens of such calls save."""
+_UNDERFLOW = 2.0**-25
+"""What float16 takes from a bfloat16 weight that is nearly zero."""
 
-def packed_linears(model: nn.Module) -> Forwards:
-    """Forward passes for `replaced`, over a copy of each weight in the order in which oneDNN reads it.
+
+class Product:
+    """Of one or more linear layers with the same input, over a copy of their weights in the order of a CPU's kernel.
 
     torch's own product rearranges the weights at every call. The copies are for inference, and miss later updates.
     """
+
+    def __init__(self, *layers: nn.Linear, dtype: torch.dtype | None = None) -> None:
+        self._layers, self._dtype = layers, dtype or _dtype_of(layers[0])
+        biases = [layer.bias.detach().to(self._dtype) for layer in layers if layer.bias is not None]
+        self._bias = torch.cat(biases) if biases else None
+        self._small_calls = 0
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if rows.numel() <= _FEW_ROWS * rows.shape[-1]:
+            self._small_calls += 1
+            if self._small_calls > _CALLS_BEFORE_HALVING and self._halved is not None:
+                return half_product(rows, self._halved)
+        return onednn_product(rows, self._packed, self._bias)
+
+    def _weight(self) -> Tensor:
+        return torch.cat([layer.weight.detach().to(self._dtype) for layer in self._layers])
+
+    @cached_property
+    def _packed(self) -> Tensor:
+        return onednn_weight(self._weight())
+
+    @cached_property
+    def _halved(self) -> Any:
+        """Most models are published in 16 bits. Their float32 products can then read half as many bytes."""
+        if self._dtype != torch.float32 or not half_works():
+            return None
+        weight = self._weight()
+        return half_weight(weight, self._bias) if (weight - weight.half()).abs_().max() <= _UNDERFLOW else None
+
+
+def packable_linears(model: nn.Module, dtype: torch.dtype | None = None) -> list[nn.Linear]:
+    """Those that can have a `Product`. There are none unless the copies fit in memory with ease."""
     layers = _plain_linears(model)
     if not layers:
-        return {}
-    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else layers[0].weight.dtype
+        return []
+    dtype = dtype or _dtype_of(layers[0])
     copies = sum(layer.weight.numel() for layer in layers) * dtype.itemsize
-    if not onednn_works(dtype) or copies > psutil.virtual_memory().available / 3:
-        return {}
-    return {
-        layer: partial(
-            onednn_product,
-            weight=onednn_weight(layer.weight.detach().to(dtype)),
-            bias=None if layer.bias is None else layer.bias.detach().to(dtype),
-        )
-        for layer in layers
-    }
+    return layers if onednn_works(dtype) and copies <= psutil.virtual_memory().available / 3 else []
+
+
+def packed_linears(model: nn.Module, dtype: torch.dtype | None = None) -> Forwards:
+    """Forward passes for `replaced`."""
+    return {layer: Product(layer, dtype=dtype) for layer in packable_linears(model, dtype)}
+
+
+def _dtype_of(layer: nn.Linear) -> torch.dtype:
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else layer.weight.dtype
 
 
 def trainable_linears(model: nn.Module) -> Forwards:

@@ -12,7 +12,7 @@ from factgap_core.engines.local.cpu import Forwards, packed_linears, replaced
 from factgap_core.engines.models.load_errors import explain_load_errors
 from factgap_core.engines.models.loading import best_device, load_config, load_tokenizer
 from factgap_core.engines.models.memory import explain_out_of_memory, results_in_batches_that_fit
-from factgap_core.engines.private_apis import with_near_positions_only
+from factgap_core.engines.private_apis import cpu_has_fast_bfloat16, without_unread_work
 from factgap_core.model_names import remote_code_is_trusted, split_revision
 
 _EMBEDDED_AT_ONCE = 32
@@ -76,13 +76,22 @@ class Classifier:
     def _linears(self) -> Forwards:
         return packed_linears(self.model)
 
-    def probabilities(self, inputs: list[Any], label: int) -> list[float]:
-        """That of one label, for each of a batch of the tokenizer's outputs."""
+    @cached_property
+    def _rough_linears(self) -> Forwards:
+        """Only the products are in bfloat16. What is added up from layer to layer stays in float32."""
+        products = packed_linears(self.model, torch.bfloat16)
+        return {layer: lambda rows, product=product: product(rows).float() for layer, product in products.items()}
+
+    def probabilities(self, inputs: list[Any], label: int, rough: bool = False) -> list[float]:
+        """That of one label, for each of a batch of the tokenizer's outputs. `rough` halves the time of some CPUs."""
+        linears = (
+            self._rough_linears if rough and self.device.type == "cpu" and cpu_has_fast_bfloat16() else self._linears
+        )
 
         def of_some(indexes: list[int]) -> list[float]:
             padded = self.tokenizer.pad([inputs[index] for index in indexes], return_tensors="pt").to(self.device)
             length = padded["input_ids"].shape[1]
-            with torch.no_grad(), replaced(self._linears), with_near_positions_only(self.model, length):
+            with torch.inference_mode(), replaced(linears), without_unread_work(self.model, length):
                 return self.model(**padded).logits.softmax(-1)[:, label].tolist()
 
         return results_in_batches_that_fit(of_some, len(inputs))

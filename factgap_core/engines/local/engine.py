@@ -11,7 +11,15 @@ from transformers import PreTrainedModel
 from factgap_core.engines.interface import Engine, Outcome, Reply, Request, TreeSettings, Trial
 from factgap_core.engines.local.answer_tree import AnswerTree, TreeQuestion
 from factgap_core.engines.local.cpu import packed_linears
-from factgap_core.engines.local.generation import FirstLogits, decode, notice, prefix_cache_of, served_by, too_long
+from factgap_core.engines.local.generation import (
+    CutOff,
+    FirstLogits,
+    decode,
+    notice,
+    prefix_cache_of,
+    served_by,
+    too_long,
+)
 from factgap_core.engines.local.likelihood import score
 from factgap_core.engines.local.prefix_cache import PrefixCache
 from factgap_core.engines.local.tokenising import Scores, TokenisingEngine
@@ -33,6 +41,7 @@ class LocalEngine(TokenisingEngine):
         self.first_logits: FirstLogits | None = None
         self.caches: dict[PreTrainedModel, PrefixCache | None] = {}
         self.trees: dict[tuple[PreTrainedModel, TreeSettings], AnswerTree] = {}
+        self.cut_off: CutOff = {}
 
     @classmethod
     def around(cls, model: PreTrainedModel, tokens: Tokens) -> "LocalEngine":
@@ -50,34 +59,32 @@ class LocalEngine(TokenisingEngine):
 
     def _opener_for_trial(self) -> Callable[[ModelSpec], Engine]:
         def on_these_weights(spec: ModelSpec) -> Engine:
-            engine = LocalEngine(spec)
-            engine.copies, engine.tokenizer = self.copies, self.tokenizer
+            engine = LocalEngine(spec.model_copy(update={"method": self.spec.method}))
+            engine.copies, engine.tokenizer, engine.caches = self.copies, self.tokenizer, self.caches
             return engine
 
         return on_these_weights
 
     def _generate(self, prompts: list[list[int]], requests: list[Request]) -> Iterator[tuple[int, list[Reply]]]:
         def run(model: PreTrainedModel, indexes: Sequence[int]) -> Iterator[tuple[int, list[Reply]]]:
-            first = requests[indexes[0]]
             samplings = [sampling for index in indexes if (sampling := requests[index].sampling)]
-            own = [prompts[index] for index in indexes]
-            for place, replies in decode(
-                model, self.tokens, own, first.limits, samplings, self.cache(model), self.more_ends, self.first_logits
-            ):
+            own, limits = [prompts[index] for index in indexes], [requests[index].limits for index in indexes]
+            settings = self.cache(model), self.more_ends, self.first_logits
+            for place, replies in decode(model, self.tokens, own, limits, samplings, *settings, cut_off=self.cut_off):
                 yield indexes[place], replies
 
         alike: dict[object, list[int]] = {}
         for index, request in enumerate(requests):
-            alike.setdefault((request.limits, request.sampling and replace(request.sampling, seed=0)), []).append(index)
+            alike.setdefault(request.sampling and replace(request.sampling, seed=0), []).append(index)
         for indexes in alike.values():
             yield from self._on_every_copy(run, indexes)
 
     def _score(self, pairs: list[tuple[list[int], list[int]]]) -> list[Scores]:
         def run(model: PreTrainedModel, indexes: Sequence[int]) -> list[Scores]:
             cache = self.cache(model)  # it has packed the weights already, which takes time and memory
-            linears = cache.linears if cache else packed_linears(model)
+            forwards = cache.forwards if cache else packed_linears(model)
             return results_in_batches_that_fit(
-                lambda some: score(model, [pairs[indexes[place]] for place in some], linears), len(indexes)
+                lambda some: score(model, [pairs[indexes[place]] for place in some], forwards), len(indexes)
             )
 
         return list(self._on_every_copy(run, range(len(pairs))))
@@ -91,7 +98,10 @@ class LocalEngine(TokenisingEngine):
 
         def run(model: PreTrainedModel, indexes: Sequence[int]) -> Iterable[tuple[int, Outcome]]:
             cache = self.cache(model)
-            served = [indexes[place] for place in served_by(cache, [prompts[index] for index in indexes], limits)]
+            served = [
+                indexes[place]
+                for place in served_by(cache, [prompts[index] for index in indexes], [limits] * len(indexes))
+            ]
             if cache is None or not served:
                 return []
             if (model, settings) not in self.trees:

@@ -4,9 +4,11 @@ Both take a sample's random numbers from its request's seed, and use them alike,
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import accumulate
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,16 +16,22 @@ import torch
 from transformers import GenerationConfig, PreTrainedModel, TemperatureLogitsWarper, TopKLogitsWarper
 
 from factgap_core.engines.interface import Reply, Sampling
+from factgap_core.engines.local.drafts import drafts_after
 from factgap_core.engines.local.prefix_cache import PrefixCache
 from factgap_core.engines.models.loading import context_length
 from factgap_core.engines.models.memory import Batching, in_batches_that_fit, in_one_batch
 from factgap_core.engines.models.tokens import Tokens
 from factgap_core.progress import log
 from factgap_core.prompts import Limits
+from factgap_core.storage import digest
 
 FirstLogits = Callable[[list[list[int]], torch.Tensor], None]
 """Is given some prompts, and the logits of their replies' first tokens. Plain decoding does not call it."""
 
+CutOff = dict[str, tuple[int, ...]]
+"""One model's greedy replies that reached their limit, by their prompts. With a higher limit they go on from there."""
+
+_MOST_CUT_OFF = 20_000
 _PLAIN_TOKENS_A_ROW = 512
 """A plain batch has room for its rows at this length, and so has fewer rows if they are longer."""
 
@@ -32,35 +40,41 @@ def decode(
     model: PreTrainedModel,
     tokens: Tokens,
     prompts: Sequence[list[int]],
-    limits: Limits,
+    limits: Limits | Sequence[Limits],
     samplings: Sequence[Sampling] = (),
     prefix_cache: PrefixCache | None = None,
     more_ends: Collection[int] = (),
     first_logits: FirstLogits | None = None,
     batch_size: int = 64,
     batching: Batching[Any] = in_batches_that_fit,
+    cut_off: CutOff | None = None,
 ) -> Iterator[tuple[int, list[Reply]]]:
     """Each prompt's index with its replies, as they finish. What the cache cannot serve is decoded plainly.
 
-    `samplings` is empty for greedy replies. Otherwise each prompt has one, and they differ only in their seeds.
+    `limits` are those of all prompts, or of each. `samplings` is empty for greedy replies. Otherwise each prompt has
+    one, and they differ only in their seeds.
     """
-    ending = _Ending(tokens, limits, tokens.ends | frozenset(more_ends))
+    each = [limits] * len(prompts) if isinstance(limits, Limits) else limits
+    endings = {own: _Ending(tokens, own, tokens.ends | frozenset(more_ends)) for own in dict.fromkeys(each)}
 
     def chosen(indexes: list[int]) -> tuple[list[list[int]], list[Sampling]]:
         return [prompts[index] for index in indexes], [samplings[index] for index in indexes if samplings]
 
     draws_on_every_token = bool(samplings) and samplings[0].top_k is None
-    cached = [] if draws_on_every_token else served_by(prefix_cache, prompts, limits)
+    cached = [] if draws_on_every_token else served_by(prefix_cache, prompts, each)
     if prefix_cache:
 
         def run(indexes: list[int]) -> Iterator[tuple[int, list[Reply]]]:
-            for place, replies in _cached(prefix_cache, *chosen(indexes), ending, first_logits):
+            own = [endings[each[index]] for index in indexes]
+            for place, replies in _cached(prefix_cache, *chosen(indexes), own, first_logits, cut_off):
                 yield indexes[place], replies
 
         yield from batching(run, cached)
-    plain = sorted(set(range(len(prompts))) - set(cached))
-    for place, replies in _plain(model, *chosen(plain), ending, batch_size, batching):
-        yield plain[place], replies
+    rest = sorted(set(range(len(prompts))) - set(cached))
+    for ending in endings.values():
+        plain = [index for index in rest if each[index] == ending.limits]
+        for place, replies in _plain(model, *chosen(plain), ending, batch_size, batching):
+            yield plain[place], replies
 
 
 def generate(model: PreTrainedModel, tokens: Tokens, prompts: Sequence[list[int]], limits: Limits) -> list[Reply]:
@@ -99,14 +113,14 @@ def prefix_cache_of(model: PreTrainedModel) -> PrefixCache | None:
 def cache_for(model: PreTrainedModel, prompts: Sequence[list[int]], limits: Limits) -> PrefixCache | None:
     """A prefix cache that can serve all of these prompts. Otherwise None, with a notice."""
     prefix_cache = prefix_cache_of(model)
-    return prefix_cache if len(served_by(prefix_cache, prompts, limits)) == len(prompts) else None
+    return prefix_cache if len(served_by(prefix_cache, prompts, [limits] * len(prompts))) == len(prompts) else None
 
 
-def served_by(prefix_cache: PrefixCache | None, prompts: Sequence[list[int]], limits: Limits) -> list[int]:
+def served_by(prefix_cache: PrefixCache | None, prompts: Sequence[list[int]], limits: Sequence[Limits]) -> list[int]:
     """The indexes of the prompts that are short enough for the cache."""
     if prefix_cache is None:
         return []
-    served = [index for index, ids in enumerate(prompts) if len(ids) + limits.max_tokens <= prefix_cache.reach]
+    served = [i for i, ids in enumerate(prompts) if len(ids) + limits[i].max_tokens <= prefix_cache.reach]
     if len(served) < len(prompts):
         notice(f"The prefix cache serves this model up to {prefix_cache.reach} tokens, and some prompts need more")
     return served
@@ -168,46 +182,77 @@ class _Node(NamedTuple):
     written: tuple[int, ...]
     writers: Sequence[int]
     """The prompt's samples that have written this."""
+    draft: Sequence[int] = ()
+    """A guess at what follows. Each of its tokens has a row of logits too."""
 
 
 def _cached(
     prefix_cache: PrefixCache,
     prompts: Sequence[list[int]],
     samplings: Sequence[Sampling],
-    ending: _Ending,
+    endings: Sequence[_Ending],
     first_logits: FirstLogits | None,
+    cut_off: CutOff | None,
 ) -> Iterator[tuple[int, list[Reply]]]:
-    """Samples of one prompt share a node for as long as they agree."""
+    """Samples of one prompt share a node for as long as they agree. A draft counts as far as it is what is drawn."""
     sampling = samplings[0] if samplings else None
-    n, most = sampling.n if sampling else 1, ending.limits.max_tokens
+    n, most = sampling.n if sampling else 1, [ending.limits.max_tokens for ending in endings]
+    if sampling or first_logits or cut_off is None:
+        cut_off = {}
+    elif len(cut_off) > _MOST_CUT_OFF:
+        cut_off.clear()
+
+    def key(index: int) -> str:
+        return digest(prompts[index], endings[index].limits.stop)
+
+    heads = [cut_off.get(key(index), ())[: most[index] - 1] if cut_off else () for index in range(len(prompts))]
     replies: dict[int, dict[int, Reply]] = defaultdict(dict)
     going: list[_Node] = []
-    for step in prefix_cache.passes(prompts, n * most):
-        begun = step.begun.tolist()
+    texts = [[*prompt, *head] for prompt, head in zip(prompts, heads, strict=True)]
+    for step in prefix_cache.passes(texts, [n * tokens for tokens in most]):
+        begun, offers = step.begun.tolist(), _offers(step.logits, sampling)
         if first_logits and begun:
-            first_logits([prompts[index] for index in begun], step.logits[len(going) :])
-        nodes = going + [_Node(index, (), range(n)) for index in begun]
-        going, parents = [], []
-        for place, (node, offer) in enumerate(zip(nodes, _offers(step.logits, sampling), strict=True)):
-            taken = _drawn(node, offer, samplings[node.prompt]) if sampling else {offer: node.writers}
+            first_logits([prompts[index] for index in begun], step.logits[-len(begun) :])
+        nodes = going + [_Node(index, heads[index], range(n)) for index in begun]
+        firsts = accumulate((1 + len(node.draft) for node in nodes), initial=0)
+        unread = list(zip(firsts, nodes, strict=False))
+        children: list[tuple[int, _Node]] = []
+        for place, node in unread:  # which grows
+            index, own = node.prompt, replies[node.prompt]
+            taken = _drawn(node, offers[place], samplings[index]) if sampling else {offers[place]: node.writers}
             for token, takers in taken.items():
                 ids = (*node.written, token)
-                if not (ended := ending.reached(ids)) and len(ids) < most:
-                    going.append(_Node(node.prompt, ids, takers))
-                    parents.append(place)
-                    continue
-                own = replies[node.prompt]
-                own |= dict.fromkeys(takers, ending.reply(ids, ended))
-                if len(own) == n:
-                    yield node.prompt, [own[number] for number in range(n)]
-        step.extend(parents, [node.written[-1] for node in going])
+                if (ended := endings[index].reached(ids)) or len(ids) >= most[index]:
+                    own |= dict.fromkeys(takers, endings[index].reply(ids, ended))
+                    if not (ended or sampling):
+                        cut_off[key(index)] = ids
+                    if len(own) == n:
+                        yield index, [own[number] for number in range(n)]
+                elif node.draft and token == node.draft[0]:
+                    unread.append((place + 1, _Node(index, ids, takers, node.draft[1:])))
+                else:
+                    children.append((place, _Node(index, ids, takers)))
+        children.sort(key=itemgetter(0))
+        going = [node for _, node in children]
+        if prefix_cache.takes_drafts and not sampling:
+            drafts = drafts_after([(prompts[node.prompt], node.written) for node in going])
+            going = [
+                node._replace(draft=draft[: most[node.prompt] - len(node.written) - 1]) if draft else node
+                for node, draft in zip(going, drafts, strict=True)
+            ]
+        chains = [(node.written[-1], *node.draft) for node in going]
+        step.extend(
+            np.repeat([place for place, _ in children], list(map(len, chains))) if chains else [],
+            [token for chain in chains for token in chain],
+            [depth for chain in chains for depth in range(len(chain))],
+        )
 
 
-def _offers(logits: torch.Tensor, sampling: Sampling | None) -> Iterable[Any]:
+def _offers(logits: torch.Tensor, sampling: Sampling | None) -> list[Any]:
     if sampling is None:
         return logits.argmax(-1).tolist()
     offered = candidates(logits, sampling.temperature, sampling.top_k or logits.shape[-1])
-    return zip(*(part.tolist() for part in offered), strict=True)
+    return list(zip(*(part.tolist() for part in offered), strict=True))
 
 
 def _drawn(node: _Node, offer: tuple[int, list[int], list[float]], sampling: Sampling) -> dict[int, list[int]]:

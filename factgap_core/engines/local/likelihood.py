@@ -24,8 +24,8 @@ _TOKENS_IN_A_BATCH = {"cuda": 4096, "mps": 1024, "cpu": 512}
 
 
 @torch.no_grad()
-def score(model: PreTrainedModel, pairs: Sequence[tuple[list[int], list[int]]], linears: Forwards) -> list[Scores]:
-    """For each prompt and continuation. `linears` are the model's `packed_linears`."""
+def score(model: PreTrainedModel, pairs: Sequence[tuple[list[int], list[int]]], forwards: Forwards) -> list[Scores]:
+    """For each prompt and continuation. `forwards` are for `replaced`."""
     texts = [prompt + continuation for prompt, continuation in pairs]
     scores: list[Scores] = [[] for _ in pairs]
     for batch in batches_of_like_length([len(text) for text in texts], 64, _TOKENS_IN_A_BATCH[model.device.type]):
@@ -33,7 +33,7 @@ def score(model: PreTrainedModel, pairs: Sequence[tuple[list[int], list[int]]], 
         first_needed = min(len(pairs[index][0]) for index in batch) - 1
         # Padding follows each text, where a causal model cannot see it.
         ids = torch.tensor([texts[index] + [0] * (width - len(texts[index])) for index in batch], device=model.device)
-        with replaced(linears):
+        with replaced(forwards):
             logits = model(input_ids=ids, use_cache=False, logits_to_keep=width - first_needed).logits
         left_out = width - logits.shape[1]  # some models keep every position, whatever they are asked
         for row, index in enumerate(batch):

@@ -16,7 +16,8 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from factgap_core.engines.local.attention import Cohort, Name, Prefix, Scope, attending, has_plain_attention
-from factgap_core.engines.local.cpu import packed_linears, replaced
+from factgap_core.engines.local.cpu import replaced
+from factgap_core.engines.local.fused import fast_forwards
 from factgap_core.engines.local.recurrence import RecurrentPass, recurrent_layers
 from factgap_core.engines.models.weights import trial_tokens
 from factgap_core.engines.prefix_groups import group_by_length, group_by_prefix, shared_length
@@ -61,14 +62,16 @@ class Pass:
         """The indexes of those prompts."""
         self.logits = logits
         """For each node, of the token that follows it."""
-        self.parents = self.tokens = np.zeros(0, int)
+        self.parents = self.tokens = self.depths = np.zeros(0, int)
 
-    def extend(self, parents: ArrayLike, tokens: ArrayLike) -> None:
+    def extend(self, parents: ArrayLike, tokens: ArrayLike, depths: ArrayLike = 0) -> None:
         """Have the next pass run each token after the node with that index. The indexes must not descend.
 
+        A token with a depth has the so many tokens before it in between: that is a draft of what follows the node.
         Call this once. A prompt with no node extended is finished.
         """
         self.parents, self.tokens = np.asarray(parents, int), np.asarray(tokens, int)
+        self.depths = np.broadcast_to(depths, self.tokens.shape)
         assert (np.diff(self.parents) >= 0).all()
 
 
@@ -80,8 +83,10 @@ class PrefixCache:
         self.reach = min(_LONGEST, getattr(model.config.get_text_config(), "sliding_window", None) or _LONGEST)
         """The longest text served. Within its window, any sliding layer is an ordinary one."""
         self._room = _ON_CUDA if model.device.type == "cuda" else _ELSEWHERE
-        self.linears = packed_linears(model)
+        self.forwards = fast_forwards(model)
         self._recurrent = recurrent_layers(model)
+        self.takes_drafts = not self._recurrent
+        """Whether a token may follow another of the same pass."""
         self._token_bytes: dict[Name, int] = {}
         self._windows: dict[int, int | None] = {}  # as each layer gave it to the attention function
 
@@ -119,11 +124,19 @@ class PrefixCache:
             return False
         return all(own == (window if kinds[i] == "sliding_attention" else None) for i, own in self._windows.items())
 
-    def passes(self, prompts: Sequence[list[int]], new_tokens: int) -> Iterator[Pass]:
-        """Forward passes until every prompt is finished. Memory is planned for `new_tokens` after each."""
+    def passes(self, prompts: Sequence[list[int]], new_tokens: int | Sequence[int]) -> Iterator[Pass]:
+        """Forward passes until every prompt is finished. Memory is planned for `new_tokens` after each.
+
+        Those with most begin first, so that their last tokens share passes with the others.
+        """
         memory = _free_cuda_memory(self.model.device) // 4 if self.model.device.type == "cuda" else 1 << 30
         most_slots = memory // (sum(self._token_bytes.values()) or 1)
-        waiting = deque(self._batches(prompts, new_tokens, most_slots // 2))
+        each_needs = np.broadcast_to(new_tokens, len(prompts))
+        waiting: deque[_Batch] = deque()
+        for need in np.unique(each_needs)[::-1].tolist():
+            alike = np.flatnonzero(each_needs == need).tolist()
+            for batch in self._batches([prompts[index] for index in alike], need, most_slots // 2):
+                waiting.append(batch._replace(prompts={alike[place]: ids for place, ids in batch.prompts.items()}))
         running: dict[Cohort, int] = {}  # with the slots that each of its rows may need
         prefix = None
         while running or waiting:
@@ -146,7 +159,7 @@ class PrefixCache:
                 begun += batch.prompts
             step = Pass(np.array(begun, int), self._forward(prefixes, list(running)))
             yield step
-            running = {cohort: running[cohort] for cohort in _extended(list(running), step.parents, step.tokens)}
+            running = {cohort: running[cohort] for cohort in _extended(list(running), step)}
 
     def _batches(self, prompts: Sequence[list[int]], new_tokens: int, most_slots: int) -> Iterator[_Batch]:
         """Prompts that share a beginning, are of like length, and fit in a pass and in memory."""
@@ -185,7 +198,7 @@ class PrefixCache:
             return torch.cat([segment.attend(scope, *part).transpose(0, 1) for segment, *part in parts])
 
         inputs, length = torch.from_numpy(np.concatenate(numbers)).to(self.model.device), sum(sizes)
-        forwards = self.linears | RecurrentPass(segments, self._token_bytes).forwards(self._recurrent)
+        forwards = self.forwards | RecurrentPass(segments, self._token_bytes).forwards(self._recurrent)
         with torch.no_grad(), attending(self.model, _cached_attention), replaced(forwards):
             output = self.model(
                 input_ids=inputs[None, :length],
@@ -199,13 +212,15 @@ class PrefixCache:
         return output.logits[0].float()
 
 
-def _extended(cohorts: list[Cohort], parents: np.ndarray, tokens: np.ndarray) -> list[Cohort]:
+def _extended(cohorts: list[Cohort], step: Pass) -> list[Cohort]:
     """Give each cohort the tokens that follow its own nodes. Those that get none are left out."""
     firsts = np.cumsum([0, *(len(cohort.wanted) for cohort in cohorts)])
     going = []
-    for cohort, first, (start, end) in zip(cohorts, firsts[:-1], pairwise(parents.searchsorted(firsts)), strict=True):
+    for cohort, first, (start, end) in zip(
+        cohorts, firsts[:-1], pairwise(step.parents.searchsorted(firsts)), strict=True
+    ):
         if start < end:
-            cohort.extend(parents[start:end] - first, tokens[start:end])
+            cohort.extend(step.parents[start:end] - first, step.tokens[start:end], step.depths[start:end])
             going.append(cohort)
     return going
 
