@@ -1,4 +1,8 @@
-"""Our aggregation of the human labels of Min et al. 2023, who publish 42.5 for InstructGPT and 58.3 for ChatGPT."""
+"""Our aggregation of the human labels of Min et al. 2023, who publish 42.5 for InstructGPT and 58.3 for ChatGPT.
+
+We get 42.8 for InstructGPT. One of its responses is about the wrong person and has no labelled facts, so we leave it
+out. Over all 183 responses we get their table's 42.3% supported, which over their response ratio of 99.5% is 42.5.
+"""
 
 import argparse
 import json

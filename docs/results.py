@@ -37,6 +37,7 @@ class Headline(NamedTuple):
     """A claim, and the one measurement that stands for it in the first table."""
 
     claim: str
+    says: str
     study: str
     statement: int
     where: str
@@ -47,21 +48,24 @@ class Headline(NamedTuple):
 NARROWING = gap("eq_id") - gap("eq_id_fewshot", "known")
 SOURCE = (sum(paper("eq_id_fewshot", "known")) - sum(paper("eq_id_fewshot", "unknown"))) / 2
 WIDENING = gap("eq_id") - gap("eq_id", None, "early_stop")
+# fmt: off
 ROWS = [
-    Headline("Observation 1", "eq_instruct", 0, "eq_id", "the gap's growth after the early stop", WIDENING),
-    Headline("Observation 2", "eq", 0, "eq_ood, convergence", "the gap on other relations", gap("eq_ood")),
-    Headline("Observation 3", "eq", 0, "eq_id_fewshot, convergence", "how far few-shot narrows the gap", NARROWING),
-    Headline(
-        "Observation 4", "eq", 0, "eq_id_fewshot, convergence", "the gain from Known over Unknown examples", SOURCE
-    ),
-    Headline("Observation 5", "perturbed", 0, "convergence", "the gap between clean and perturbed facts", toy_gap("")),
-    Headline(
-        "Section 6.1", "popqa_amount", 0, "popqa_id_fewshot, convergence", "all the data minus 5%, few-shot", None
-    ),
-    Headline(
-        "Section 6.2", "eq", 0, "known − unknown, convergence", "what few-shot hides of a real difference", NARROWING
-    ),
+    Headline("Observation 1", "The gap widens with training, and is smaller in instruct models.",
+             "eq_instruct", 0, "eq_id", "growth after the early stop", WIDENING),
+    Headline("Observation 2", "It persists on other relations, and vanishes far away.",
+             "eq", 0, "eq_ood, convergence", "gap on other relations", gap("eq_ood")),
+    Headline("Observation 3", "Prompts narrow it, above all a chain of thought.",
+             "eq", 0, "eq_id_fewshot, convergence", "narrowing by few-shot", NARROWING),
+    Headline("Observation 4", "The examples' source, reasoning and the question's wording all matter.",
+             "eq", 0, "eq_id_fewshot, convergence", "gain from Known examples", SOURCE),
+    Headline("Observation 5", "Perturbed facts leave a gap, which a chain of thought narrows.",
+             "perturbed", 0, "convergence", "clean minus perturbed", toy_gap("")),
+    Headline("Section 6.1", "With a prompt, 5% of the data does as well as all.",
+             "popqa_amount", 0, "popqa_id_fewshot, convergence", "all minus 5%, few-shot", None),
+    Headline("Section 6.2", "Few-shot tests hide real differences between data selections.",
+             "eq", 0, "known − unknown, convergence", "what few-shot hides", NARROWING),
 ]
+# fmt: on
 ELSEWHERE = {("Observation 4", 2): "eq_rephrased"}
 """Statements that another study than their claim's is there to test."""
 
@@ -97,44 +101,46 @@ def table(heads: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [heads, ["---"] * len(heads), *rows])
 
 
+def link(study: str) -> str:
+    return f"[`{study}`](../studies/small/results/{study}.json)"
+
+
 def claims() -> str:
     rows = []
     for row in ROWS:
         judged = [statement for _, statement in statements(row)]
         ours = [interval(e["value"], e) for e in judged[row.statement]["evidence"] if e["where"].endswith(row.where)]
-        theirs = "no figure: “comparable”" if row.paper is None else points(row.paper)
+        theirs = "“comparable”" if row.paper is None else points(row.paper)
         verdict = label_of([statement["verdict"] for statement in judged])
-        rows.append([row.claim, row.measure, theirs, ours[0] if ours else "not measured", f"*{verdict}*"])
-    return table(["claim", "one measure of it", "the paper", "ours", "verdict on the whole claim"], rows)
+        figure = f"{row.measure}: {ours[0] if ours else 'not measured'}"
+        rows.append([f"**{row.claim}.** {row.says}", f"*{verdict}*", figure, theirs, link(row.study)])
+    return table(["claim", "our verdict", "our figure", "the paper's", "report"], rows)
 
 
-def verdict_of(statement: dict) -> str:
-    return f"*{statement['verdict']}*: {statement['reason']} {statement.get('would_take', '')}".strip()
-
-
-def details() -> str:
-    rows = [
-        [row.claim, one["statement"], f"`{study}`", verdict_of(one)]
-        for row in ROWS
-        for study, one in statements(row)
-        if study in REPORTS
-    ]
-    return table(["claim", "statement", "study", "verdict"], rows)
+def unsettled() -> str:
+    others = [(row.claim, one) for row in ROWS for _, one in statements(row)[1:] if one["verdict"] != "supported"]
+    return "\n".join(f"- {claim}, *{one['verdict']}*: {one['statement']}" for claim, one in others)
 
 
 def gaps() -> str:
-    rows = {}  # a gap that several studies share stands once
+    """Zero-shot, on each study's own questions."""
+    rows = []
     for study, report in REPORTS.items():
         seeds = {row["seed"] for row in report["gaps"]} - {None}
         for row in report["gaps"]:
             overall = row["seed"] is None or len(seeds) == 1
-            if overall and row["metric"] == Condition(row["task"]).metric and row["checkpoint"] == "convergence":
-                shown = ", Unknown examples" * (row["demo_source"] == "unknown")
-                cells = [row["model"].rpartition("SmolLM2-")[2], f"`{row['task']}`{shown}", str(len(seeds))]
-                cells += [f"{row['n']:,}", *(f"{row[f'arm_{side}']} {points(row[side])}" for side in "ab")]
-                rows.setdefault((*cells, interval(row["gap"], row)), f"`{study}`")
-    heads = ["study", "model", "task", "seeds", "questions", "first arm", "second arm", "gap"]
-    return table(heads, [[study, *cells] for cells, study in rows.items()])
+            is_main = row["task"].endswith(("_id", "_clean")) and row["metric"] == Condition(row["task"]).metric
+            if overall and is_main and row["checkpoint"] == "convergence":
+                model, size = row["model"].rpartition("SmolLM2-")[2], f"{len(seeds)}×{row['n']:,}"
+                arms = ", ".join(f"{row[f'arm_{side}']} {points(row[side])}" for side in "ab")
+                rows.append([f"`{study}`", model, size, arms, interval(row["gap"], row) + balanced(row)])
+    return table(["study", "model", "seeds×questions", "arms", "gap"], rows)
+
+
+def balanced(row: dict) -> str:
+    if row.get("balanced_gap") is None:
+        return ""
+    return f"; balanced {interval(row['balanced_gap'], {end: row[f'balanced_{end}'] for end in ('ci_low', 'ci_high')})}"
 
 
 def not_run() -> str:
@@ -143,7 +149,7 @@ def not_run() -> str:
 
 
 def page() -> str:
-    makers = {make.__name__: make for make in (claims, details, gaps, not_run, on_test, on_validation)}
+    makers = {make.__name__: make for make in (claims, unsettled, gaps, not_run, on_test, on_validation)}
     pattern = re.compile(r"(<!-- (\w+): .*? -->\n).*?(<!-- end -->)", re.DOTALL)
     return pattern.sub(lambda part: f"{part[1]}\n{makers[part[2]]()}\n\n{part[3]}", PAGE.read_text(encoding="utf-8"))
 

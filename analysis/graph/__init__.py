@@ -1,1 +1,1 @@
-"""The paper's graph theory, measured: on a simulated transformer, and on a real study (docs/graph.md)."""
+"""The paper's graph theory, measured: on a simulated transformer, and on a real study (docs/method.md)."""
