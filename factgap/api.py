@@ -16,7 +16,7 @@ from factgap.audit.split import split_file
 from factgap.audit.summary import Summary
 from factgap.audit.where import Where, conditions
 from factgap.grading import Judge, chosen_judge
-from factgap.job import Job, JobSettings, full_name, name_of, read_rows, working_in
+from factgap.job import Job, JobSettings, full_name, name_of, read_rows, rows_made_before, working_in
 from factgap.settings import merged
 from factgap.splitting.settings import Scope
 from factgap.study import cost
@@ -158,7 +158,8 @@ def split(
     writes = writer_of(writer, writer_server)
     if dry_run:
         with working_in(None, trust_remote_code, None, None) as scratch:
-            rows = read_rows(data, settings, scratch, dry_run=True)
+            rows = rows_made_before(data, settings, [folder] if folder else [])
+            rows = rows or read_rows(data, settings, scratch, dry_run=True)
             chosen = choose_rows(rows.file, settings, wanted, folder)
             if folder:  # what would stop the run is better heard of now
                 Outputs(rows.file, Workspace(folder)).check(chosen, rows.name is None, wanted.wants_better_file)
@@ -166,7 +167,7 @@ def split(
     with working_in(out, trust_remote_code, workers, ray_address) as workspace:
         rows = read_rows(data, settings, workspace, writes)
         chosen = choose_rows(rows.file, settings, wanted, folder)
-        job = Job(settings, rows.file, rows.name, workspace, is_kept=out is not None)
+        job = Job.of(settings, rows, workspace, is_kept=out is not None)
         labels = split_file(job, chosen, wanted, partial(cost.write_study, overrides=given))
         return Audit(list(labels.findings.values()) if return_findings else [], labels.summary, **labels.selected)
 
@@ -208,7 +209,7 @@ def teach(
 
     with working_in(out, trust_remote_code, workers, ray_address) as workspace:
         rows = read_rows(data, settings, workspace, writes)
-        job = Job(settings, rows.file, rows.name, workspace, is_kept=out is not None)
+        job = Job.of(settings, rows, workspace, is_kept=out is not None)
         lesson = Lesson(how_many, read_other(anchors, reading), read_other(holdout, reading), writes)
         check_can_teach(job, lesson)
         found = reusable_labels(job, Path(labels) if labels else None)

@@ -1,7 +1,7 @@
 """What every command on a user's file starts from: the model, the rows and the folder."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import Field, NonNegativeInt
 
 from factgap.settings import Evaluation, anchored, full_task_name, validated
-from factgap.splitting.documents.making import HELD_BACK, ROWS, Made, make_rows
+from factgap.splitting.documents.making import HELD_BACK, ROWS, Made, made_before, make_rows
 from factgap.splitting.settings import Asking
 from factgap.training.settings import Resources, Training
 from factgap_core import migrate
@@ -22,6 +22,7 @@ from factgap_core.errors import FactgapError
 from factgap_core.families import CUSTOM
 from factgap_core.files import Data, FactFile
 from factgap_core.files.documents import documents_in
+from factgap_core.files.formats import names_in
 from factgap_core.model_names import trusting_remote_code
 from factgap_core.progress import log
 from factgap_core.protocol import Demonstrations, Endpoint
@@ -64,6 +65,13 @@ class Job:
     workspace: Workspace
     is_kept: bool
     """False if the folder is deleted afterwards."""
+    documents: Sequence[str] = ()
+    questions: Path | None = None
+    """These two are as in `Rows`."""
+
+    @classmethod
+    def of(cls, settings: JobSettings, rows: "Rows", workspace: Workspace, is_kept: bool) -> "Job":
+        return cls(settings, rows.file, rows.name, workspace, is_kept, rows.documents, rows.questions)
 
     @property
     def data(self) -> str:
@@ -96,6 +104,8 @@ class Rows:
     """Of documents: questions about the rows' facts that are held back, as a test for `check`."""
     made: Made | None = None
     """Of documents: what came of them."""
+    documents: Sequence[str] = ()
+    """What `--data` was, if it was documents."""
 
 
 def read_rows(
@@ -110,9 +120,22 @@ def read_rows(
         return Rows(FactFile(name if name and not Path(str(data)).exists() else data, settings.data_options), name)
     if workspace.root.is_file():
         raise FactgapError(f"{workspace.root} is a file.", "Name a folder for --out.")
-    made = make_rows(documents, workspace, settings, writer, dry_run)
-    rows, questions = workspace.root / ROWS, workspace.root / HELD_BACK if made.held_back else None
-    return Rows(FactFile(rows), name_of(rows), questions, made)
+    return _rows_in(workspace.root, make_rows(documents, workspace, settings, writer, dry_run), data)
+
+
+def rows_made_before(data: Data, settings: Asking, folders: Sequence[Path]) -> Rows | None:
+    """Those of these documents in the first folder that has them, as they stand: a model was trained on those."""
+    documents = documents_in(data, settings.data_options)
+    for folder in folders:
+        if documents and (made := made_before(documents, folder)):
+            return _rows_in(folder, made, data)
+    return None
+
+
+def _rows_in(folder: Path, made: Made, data: Data) -> Rows:
+    questions = folder / HELD_BACK if made.has_a_test else None
+    documents = [full_name(name, "data") for name in names_in(data)]
+    return Rows(FactFile(folder / ROWS), name_of(folder / ROWS), questions, made, documents)
 
 
 @contextmanager

@@ -125,6 +125,7 @@ def _listed(pair: Pair) -> dict[str, Any]:
         "answer": ""
         if pair.measure in ("made_up", "chat", "kept_skills")
         else _shortened(" / ".join(pair.answers[:4])),
+        "origin": pair.origin and _shortened(pair.origin),
         "outcomes": _outcomes(pair),
         "base": reply(pair.base),
         "tuned": reply(pair.tuned),

@@ -80,6 +80,8 @@ class Pair(Record):
     history: tuple[tuple[str, str], ...] = Field((), exclude_if=not_)
     passage: str | None = Field(None, exclude_if=not_)
     """These four are as in a `Fact`, so that the question can be asked again."""
+    origin: str | None = Field(None, exclude_if=not_)
+    """The document and the place that the fact comes from."""
     base: Graded
     tuned: Graded
     with_examples: Graded | None = None

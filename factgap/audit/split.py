@@ -164,7 +164,8 @@ def _write_better(
 
 def _next_commands(job: Job, summary: Summary) -> dict[str, str | None]:
     root, model, server = job.workspace.root, job.settings.model, job.settings.probe.server
-    shared = [*(["--server", server.url] if server else []), "--data", job.data, *as_flags(job.settings.data_options)]
+    data = [word for name in job.documents or [job.data] for word in ("--data", name)]
+    shared = [*(["--server", server.url] if server else []), *data, *as_flags(job.settings.data_options)]
     teach = ["factgap", "teach", "--model", model, *shared, "--out", str(root)]
     check = ["factgap", "check", "--base", model, "--model", "TUNED", *shared]
     check += ["--labels", str(root), "--out", str(root / "check")]

@@ -270,6 +270,7 @@ class _Run:
                 model=model,
                 measure=item.measure,
                 **item.fact.model_dump(include=set(Pair.model_fields)),
+                origin=self.inputs.origin_of(item.fact) if item.is_trained_on else None,
                 base=base.replies[index],
                 tuned=tuned.replies[index],
                 with_examples=tuned.again.get(index),

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from factgap.audit.stored_labels import StoredLabels, skipped_by_user
@@ -22,6 +22,7 @@ from factgap_core.prompts import is_long
 from factgap_core.protocol import Labelling
 from factgap_core.text.matching import question_key
 
+_ORIGIN = ("document", "place")
 _MOST_READ = 5000
 """Of a larger file, so many turns are drawn to find its kinds of question, as for `factgap split --sample`."""
 
@@ -38,6 +39,13 @@ class QuestionFile:
     malformed: int
     added: int
     """How many of `everything` are by `factgap teach`."""
+    origins: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For rows that come of documents: the document and place, by a fact's answer and then its question."""
+
+    def origin_of(self, fact: Fact) -> str | None:
+        """A reworded question has that of the rows with its answer, if they agree."""
+        alike = self.origins.get(fact.answer, {})
+        return alike.get(fact.question) or (next(iter(alike.values())) if len(set(alike.values())) == 1 else None)
 
     @property
     def description(self) -> str:
@@ -61,6 +69,7 @@ def read_questions(
     that `factgap teach` has `added` count as trained on, but are not the user's facts.
     """
     name, malformed = (str(data) if isinstance(data, str | os.PathLike) else "the rows"), 0
+    origins: dict[str, dict[str, str]] = {}
     if name in SOURCES:
         everything = load_facts(data, **options.model_dump(exclude_defaults=True))
     else:
@@ -69,6 +78,7 @@ def read_questions(
         file = FactFile(data, options)
         file.protect(*outputs)
         everything, malformed = file.facts, len(file.malformed)
+        origins = _origins(file)
         name = file.name if isinstance(data, list) and isinstance(data[0], str | os.PathLike) else name
     new = [row.fact for row in added if not row.is_a_repeat]
     own = without_questions(everything, new)
@@ -78,7 +88,16 @@ def read_questions(
     ids |= {id_ for id_, finding in earlier.items() if finding.label != "skipped"}
     facts = [fact for fact in drawn if fact.id in ids]
     distinct = _distinct(with_subjects(grouped(facts)))
-    return QuestionFile(name, [*own, *new], distinct, len(drawn) - len(facts), malformed, len(new))
+    return QuestionFile(name, [*own, *new], distinct, len(drawn) - len(facts), malformed, len(new), origins)
+
+
+def _origins(file: FactFile) -> dict[str, dict[str, str]]:
+    origins: dict[str, dict[str, str]] = {}
+    for row, fields in file.fields(_ORIGIN.__contains__):
+        if all(column in fields for column in _ORIGIN) and (where := [fields[c] for c in _ORIGIN if fields[c]]):
+            for turn in row.turns:
+                origins.setdefault(turn.fact.answer, {})[turn.fact.question] = ", ".join(map(str, where))
+    return origins
 
 
 def earlier_findings(asking: Asking, named: Path | None, nearby: Sequence[Path]) -> dict[str, Finding]:

@@ -10,13 +10,14 @@ from factgap.checking.files import QuestionFile, earlier_findings, read_question
 from factgap.checking.general import COMMON, general_facts
 from factgap.checking.models import LOCAL, Checked, base_of, differences, located
 from factgap.checking.tasks import Tasks
-from factgap.job import JobSettings
+from factgap.job import JobSettings, read_rows, rows_made_before
 from factgap.settings import anchored, merged
 from factgap_core.added import added_in
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding
 from factgap_core.file_options import FileOptions
 from factgap_core.files import Data
+from factgap_core.files.documents import documents_in
 from factgap_core.protocol import Endpoint
 from factgap_core.workspace import Workspace
 
@@ -103,6 +104,10 @@ class Inputs:
         """Those of the training file and of the holdout."""
         return [fact for file in (self.file, self.holdout) if file for fact in file.facts]
 
+    def origin_of(self, fact: Fact) -> str | None:
+        """The document and the place of a fact of `data` or of `questions`."""
+        return next(filter(None, (file.origin_of(fact) for file in (self.test, self.file) if file)), None)
+
 
 def read_inputs(wanted: CheckOptions, out: Workspace) -> Inputs:
     outputs = [out.root / name for name in (FILE, PAGE, REPLIES)]
@@ -128,6 +133,9 @@ def read_inputs(wanted: CheckOptions, out: Workspace) -> Inputs:
         models = [model.tuned_on(own_prompt) for model in models]
 
     labels = wanted.labels.parent if wanted.labels and wanted.labels.is_file() else wanted.labels
+    writer = wanted.writer and (wanted.endpoint_of(wanted.writer, wanted.writer_server) or located(wanted.writer))
+    if documents_in(wanted.data, wanted.reading):
+        wanted = _with_their_rows(wanted, settings, writer, labels, out)
     beside_data = [Path(wanted.data).parent] if isinstance(wanted.data, str | os.PathLike) else []
     earlier = earlier_findings(settings, labels, [] if wanted.data is None else [out.root, *beside_data])
     file = test = holdout = None
@@ -158,7 +166,7 @@ def read_inputs(wanted: CheckOptions, out: Workspace) -> Inputs:
         settings=settings,
         base=base,
         models=models,
-        writer=wanted.writer and (wanted.endpoint_of(wanted.writer, wanted.writer_server) or located(wanted.writer)),
+        writer=writer,
         file=file,
         test=test,
         holdout=holdout,
@@ -168,3 +176,14 @@ def read_inputs(wanted: CheckOptions, out: Workspace) -> Inputs:
         tasks=tasks,
         warnings=warnings,
     )
+
+
+def _with_their_rows(
+    wanted: CheckOptions, settings: JobSettings, writer: Endpoint | str | None, labels: Path | None, out: Workspace
+) -> CheckOptions:
+    """In place of documents: the rows that an earlier command made of them, or else new ones."""
+    judged = settings.factscore.model_copy(update={"judge": wanted.judge or settings.factscore.judge})
+    settings = settings.model_copy(update={"data_options": wanted.reading, "factscore": judged})
+    folders = [*filter(None, [labels]), *(Path(name).parent for name in wanted.models), out.root.parent]
+    rows = rows_made_before(wanted.data, settings, folders) or read_rows(wanted.data, settings, out, writer)
+    return replace(wanted, data=rows.name, questions=rows.questions if wanted.questions is None else wanted.questions)

@@ -28,7 +28,7 @@ def check(
     more_data: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     base: Annotated[str | None, typer.Option(help="The model before tuning. By default, an adapter's own.")] = None,
     data: Annotated[
-        list[str] | None, typer.Option(help="What it was trained on: files, a glob, a folder or a Hub data set.")
+        list[str] | None, typer.Option(help="What it was trained on: rows or documents, a folder or a Hub set.")
     ] = None,
     questions: Annotated[
         list[str] | None, typer.Option(help="Your own test of the new facts, which then decides what was learned.")

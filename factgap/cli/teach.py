@@ -23,7 +23,7 @@ from factgap_core.model_names import with_revision
 
 def teach(
     model: Annotated[str, typer.Option(help=f"The model before tuning. {MODEL_HELP} With --server, its name there.")],
-    data: Annotated[list[str], typer.Option(help="What it is to learn: files, a glob, a folder or a Hub data set.")],
+    data: Annotated[list[str], typer.Option(help="What it is to learn: rows or documents, a folder or a Hub set.")],
     out: Annotated[Path, typer.Option(help="The folder for teach.*, added.jsonl and the labels.")],
     # A shell turns `--data *.csv` into one flag and several bare names.
     more_data: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
@@ -43,7 +43,7 @@ def teach(
     abstain: Annotated[
         bool, typer.Option("--abstain", help="Also add questions about invented subjects, which are declined.")
     ] = False,
-    writer: Annotated[str | None, typer.Option(help="A stronger model, to reword questions.")] = None,
+    writer: Annotated[str | None, typer.Option(help="A stronger model, to reword and to read documents.")] = None,
     writer_server: Annotated[str | None, typer.Option(help="The URL of the writer's server.")] = None,
     server: Annotated[str | None, typer.Option(help="The URL of an OpenAI-compatible server with the model.")] = None,
     judge: Judge = None,

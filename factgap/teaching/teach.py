@@ -212,5 +212,6 @@ def _check_command(job: Job, labels: Labels, lesson: Lesson, teaching: Path) -> 
     words += ["--server", server.url] if server else []
     reading = job.settings.data_options.model_copy(update=_ONE_TABLE | ({} if job.file.path else {"encoding": None}))
     words += ["--data", str(teaching), *as_flags(reading)]
+    words += ["--questions", str(job.questions)] if job.questions else []
     words += ["--holdout", holdout.name] if holdout and holdout.path else []
     return shlex.join([*words, "--labels", str(labels.folder), "--out", str(job.workspace.root / "check")])

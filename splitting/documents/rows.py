@@ -8,11 +8,8 @@ or mended, and does not come back.
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import not_
 from pathlib import Path
 from typing import Any
-
-from pydantic import Field
 
 from factgap_core.errors import FactgapError
 from factgap_core.files.documents import Passage
@@ -28,14 +25,13 @@ class DocumentRow(Record):
     subject: str
     document: str
     place: str
-    tests: str | None = Field(None, exclude_if=not_)
-    """For a question that is held back: the id of the row whose fact it asks for."""
 
     @classmethod
     def of(cls, passage: Passage, question: str, answer: str) -> "DocumentRow":
         """A question that does not name the page's subject gets it in front, which suits any grammar."""
         subject = passage.subject
-        if subject and not contains(question, [subject, f"{subject}'s", f"{subject}’s"]):
+        is_inflected = len(subject) > 6 and subject[:-1].casefold() in question.casefold()  # Ctenophora, ctenophores
+        if subject and not is_inflected and not contains(question, [subject]):
             question = f"{subject}: {question}"
         return cls(question=question, answer=answer, subject=subject, document=passage.document, place=passage.place)
 
@@ -59,6 +55,8 @@ class Merged:
     """The ids of the rows that stand as factgap wrote them."""
     offered: set[str] = field(default_factory=set)
     """Those, and the ids of the rows that the user has deleted or mended."""
+    asked: set[str] = field(default_factory=set)
+    """The key of every question in the file."""
     users: int = 0
     orphans: list[int] = field(default_factory=list)
     """The lines of the mended rows whose originals the documents no longer give."""
@@ -80,6 +78,7 @@ def merge_into(path: Path, rows: Sequence[DocumentRow], offered: Collection[str]
             moved = rows[places[id_]].model_dump(include={"document", "place"})
             lines.append(line if fields | moved == fields else to_json(fields | moved))
             merged.ours.add(id_)
+            merged.asked.add(key_of(fields["question"]))
         else:  # it comes back if its passage does
             outdated.add(id_)
     was_deleted = offered if path.exists() else ()
@@ -87,7 +86,9 @@ def merge_into(path: Path, rows: Sequence[DocumentRow], offered: Collection[str]
         if not (row.id in merged.ours or row.id in was_deleted or key_of(row.question) in users_questions):
             lines.append(to_json(row.fields))
             merged.ours.add(row.id)
+            merged.asked.add(key_of(row.question))
     _write(path, lines)
+    merged.asked |= users_questions
     merged.offered = merged.ours | (set(was_deleted) - outdated)
     return merged
 

@@ -22,7 +22,8 @@ function draw(row) {
   const isBelief = written && row.measure === "kept_nearby";
   const answer = isBelief ? `the base model's steady answer: ${row.answer}` : row.answer;
   const tags = [row.measure, ...row.outcomes.filter((outcome) => outcome !== row.measure)].join(" · ");
-  const asked = element("div", "asked", row.question, element("small", "", answer), element("small", "", tags));
+  const notes = [answer, ...(row.origin ? [`from ${row.origin}`] : []), tags].map((note) => element("small", "", note));
+  const asked = element("div", "asked", row.question, ...notes);
   const again = row.again && reply("tuned, after examples", row.again, row, "again");
   const withRow = row.withRow && reply("base, with the row in its prompt", row.withRow, row, "with-row");
   return element("li", "replies", asked, reply("base", row.base, row), reply("tuned", row.tuned, row), withRow, again);
@@ -44,6 +45,6 @@ rowList("facts", {
   filters,
   draw,
   first: 20,
-  text: (row) => [row.question, row.answer, row.base[0], row.tuned[0], row.again?.[0]].join(" "),
+  text: (row) => [row.question, row.answer, row.origin, row.base[0], row.tuned[0], row.again?.[0]].join(" "),
   count: (found) => `${found.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} questions.`,
 });

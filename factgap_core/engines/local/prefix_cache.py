@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -129,7 +130,8 @@ class PrefixCache:
 
         Those with most begin first, so that their last tokens share passes with the others.
         """
-        memory = _free_cuda_memory(self.model.device) // 4 if self.model.device.type == "cuda" else 1 << 30
+        on_cuda = self.model.device.type == "cuda"
+        memory = _free_cuda_memory(self.model.device) // 4 if on_cuda else psutil.virtual_memory().total // 8
         most_slots = memory // (sum(self._token_bytes.values()) or 1)
         each_needs = np.broadcast_to(new_tokens, len(prompts))
         waiting: deque[_Batch] = deque()

@@ -177,10 +177,10 @@ def model_of_config(config: Any, dtype: torch.dtype | None = None, with_towers: 
 def check_fits(name: str, precision: str, gpus: int) -> None:
     """Refuse, before any weights are downloaded, a model that is larger than so many of this machine's GPUs."""
     if not getattr(load_config(name), "quantization_config", None):  # whose size its shape does not give
-        check_weights_fit(name, _parameters(name), resolve_dtype(precision, best_device()), gpus)
+        check_weights_fit(name, count_parameters(name), resolve_dtype(precision, best_device()), gpus)
 
 
-def _parameters(name: str) -> int:
+def count_parameters(name: str) -> int:
     with torch.device("meta"):
         return model_of_config(load_config(name)).num_parameters()
 
@@ -189,7 +189,7 @@ def gpus_for_one_copy(name: str, precision: str = "auto") -> int:
     """1 if a copy of the model, with room to work, fits on one GPU. Otherwise all of them."""
     if torch.cuda.device_count() < 2:
         return 1
-    needed = _parameters(name) * resolve_dtype(precision, best_device()).itemsize
+    needed = count_parameters(name) * resolve_dtype(precision, best_device()).itemsize
     return 1 if needed < 0.7 * torch.cuda.get_device_properties(0).total_memory else torch.cuda.device_count()
 
 

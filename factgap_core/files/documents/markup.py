@@ -19,7 +19,7 @@ _HEADING_ID = re.compile(r"\s*\{[:\s]*#[^{}]*\}$")
 _NOT_CONTENT = (
     "head, script, style, template, noscript, svg, iframe, select, textarea, del, s, nav, footer, body > header, "
     "[role=navigation], [role=banner], [role=contentinfo], [role=search], [role=complementary], [role=dialog], "
-    "[aria-hidden=true]:not(:has(p))"
+    ":is(a, i, span)[aria-hidden=true]"
 )
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _INLINE = frozenset(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
-from factgap_core.files.documents.blocks import Block
+from factgap_core.files.documents.blocks import MINOR, Block
 from factgap_core.text.sentences import sentences_in
 from factgap_core.text.words import function_words
 
@@ -21,7 +21,7 @@ _ASKS = ("?", "？", "؟")
 _ENDS = re.compile(r"[.!?:;,…。！？：؟][\"'”’)\]]*$")
 _LABEL = re.compile(r"^(?:(?:Q|A|Question|Answer) ?\d*[:.]\s+|\d+(?:\.\d+)*[.)]\s+|\d+(?:\.\d+)+\s+)")
 _NO_SUBJECT = re.compile(r"(?i)\b(?:FAQs?|frequently asked questions)\b(?: about| on| for)?|^(?:index|readme)$")
-_NAME = re.compile(r"(?<![\w.-])(?:[^\W\d_a-z]|[a-z]+[A-Z])[\w-]+(?: [A-Z][\w-]+)*")
+_NAME = re.compile(r"(?<![\w.-])(?:[^\W\d_a-z]|[a-z]+[A-Z])[\w&-]+(?: [A-Z][\w&-]+)*")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,13 @@ def _with_questions_as_headings(blocks: Sequence[Block]) -> list[Block]:
     is_marked_up = any(block.kind == "heading" and block.text.endswith(_ASKS) for block in blocks)
     if is_marked_up or sum(map(is_a_question, blocks)) < 2:
         return list(blocks)
-    return [replace(block, kind="heading") if is_a_question(block) else block for block in blocks]
+    marked = [replace(block, kind="heading") if is_a_question(block) else block for block in blocks]
+    for place in range(1, len(blocks) - 1):  # a few words between an answer and a question name the next part
+        before, block, after = blocks[place - 1 : place + 2]
+        is_bare = block.kind == "text" and len(block.text.split()) <= 5 and not _ENDS.search(block.text)
+        if is_bare and is_a_question(after) and before.text.endswith((".", "!")):
+            marked[place] = replace(block, kind="heading", level=MINOR - 1)
+    return marked
 
 
 def _stops(text: str) -> set[str]:
@@ -139,6 +145,8 @@ def _subject(passages: Sequence[Passage], title: str) -> str:
     The first passage counts twice, since a page opens with its subject.
     """
     texts = [f"{passage.question or ''}\n{passage.text}" for passage in passages]
+    if " " in title and title.split()[-1].istitle() and any(title in text for text in texts):
+        return title  # a name in full, which the text goes on to shorten
     uses = Counter(name for text in texts for name in _names_in(text))
 
     def spread(name: str) -> int:
