@@ -172,7 +172,8 @@ def is_a_table(path: Path, options: FileOptions) -> bool:
         return True
     try:
         top = list(islice(TextFile(path, str(path), options.encoding).lines(), SEARCHED))
-        find_header([row for row in _candidates(top) if len(row.filled) > 1], options, str(path), "line")
+        headers = [row for row in _candidates(top) if len(row.filled) > 1 or row.number == 1]
+        find_header(headers, options, str(path), "line")
     except NoHeader:
         tables = {separator: _top_rows(top, separator) for separator in _SEPARATORS}
         if 2 * sum(row.cells[0].rstrip().endswith("?") for row in tables[","] if len(row.filled) > 1) < len(top):

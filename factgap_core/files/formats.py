@@ -127,6 +127,11 @@ def holds_rows(path: Path) -> bool:
 
 def _file(path: Path, name: str, options: FileOptions) -> Table:
     kind = _kind(name)
+    if is_document(path, options):
+        raise FactgapError(
+            f"{name} is a document, where rows are needed.",
+            "Give it as --data to `factgap split`, which writes its rows to rows.jsonl.",
+        )
     if kind in (*_DELIMITED, *_JSON):
         text = TextFile(path, name, options.encoding)
         return (
@@ -140,11 +145,6 @@ def _file(path: Path, name: str, options: FileOptions) -> Table:
         from factgap_core.files.arrow import parquet_table
 
         return parquet_table(path, options.columns)
-    if kind in _DOCUMENTS:
-        raise FactgapError(
-            f"{name} is a document, where rows are needed.",
-            "Give it as --data to `factgap split`, which writes its rows to rows.jsonl.",
-        )
     raise FactgapError(
         f"{name} is not a kind of file that factgap reads.", f"{_SAVE_AS} Of a saved data set, name the folder."
     )

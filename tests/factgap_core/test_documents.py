@@ -107,8 +107,10 @@ def test_documents_are_not_mixed_with_rows_nor_taken_for_them(tmp_path):
         documents_in([tmp_path / "a.md", tmp_path / "b.csv"], FileOptions())
     with pytest.raises(FactgapError, match=r"no file .*c\.md"):
         documents_in([tmp_path / "a.md", tmp_path / "c.md"], FileOptions())
-    with pytest.raises(FactgapError, match="is a document, where rows are needed"):
-        FactFile(tmp_path / "a.md")
+    (tmp_path / "a.txt").write_text("Who wrote Quill, and when?\nAnn wrote it herself, in 1990.\nIt is small.")
+    for name in ("a.md", "a.txt"):
+        with pytest.raises(FactgapError, match="is a document, where rows are needed"):
+            FactFile(tmp_path / name)
 
 
 def test_a_scanned_page_is_named_and_a_passage_knows_its_page(tmp_path):

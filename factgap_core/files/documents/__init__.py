@@ -68,7 +68,7 @@ class Documents:
 
 def documents_in(data: Any, options: FileOptions) -> Documents | None:
     """None if `data` is rows. A folder or a glob with both is taken for what it has more files of, or else more of."""
-    names = names_in(data)
+    names = list(filter(None, names_in(data)))
     named = [Path(name) for name in names if Path(name).is_file()]
     found = [path for name in names if not Path(name).is_file() for path in _users_files(name)]
     files = list({path.resolve(): path for path in [*named, *found]}.values())
