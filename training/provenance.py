@@ -8,7 +8,7 @@ from factgap.training.folder import RunFolder, RunSettings
 from factgap.training.private import is_published
 from factgap_core.errors import FactgapError
 from factgap_core.harness_logs import find_results, read_results
-from factgap_core.protocol import CHECKPOINTS
+from factgap_core.protocol import CHECKPOINTS, Prompting
 from factgap_core.storage import read_json
 from factgap_core.workspace import Split, TrainingSummary, Workspace
 
@@ -24,6 +24,11 @@ class Score:
     partial: bool
     """Whether `--limit` or `--samples` left some of the task's questions out."""
     in_group: bool
+
+    @property
+    def title(self) -> str:
+        notes = ", ".join(filter(None, (self.variant, "some questions only" if self.partial else "")))
+        return f"{self.task} ({notes})" if notes else self.task
 
 
 @dataclass(frozen=True)
@@ -87,9 +92,9 @@ class Provenance:
         return self.split.data if self.split and is_published(self.split) else None
 
     @property
-    def chat_template(self) -> bool:
+    def prompting(self) -> Prompting | None:
         known = self.settings or self.split
-        return known is not None and known.prompting.chat_template
+        return known.prompting if known else None
 
 
 def _read_scores(file: Path, variant: str = "") -> Iterator[Score]:

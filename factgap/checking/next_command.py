@@ -19,7 +19,7 @@ def next_command(result: Check, model: str, wanted: CheckOptions, inputs: Inputs
     """What it is for, and the command. There is none that could name rows which were given in memory."""
     verdict, data = result.verdict[model], Path(result.data or "")
     if verdict == "fit" and not wanted.server and Path(model).is_dir() and adapter_base(model):
-        words = ["factgap", "export", model, "--out", str(out / "export")]
+        words = ["factgap", "export", model, "--check", str(out), "--out", str(out / "export")]
         return "To write it out with its model card:", shlex.join(words)
     is_harmed = any(row.is_worse for row in result.measures if row.model == model)
     can_be_taught = result.measure("learned", model) and data.is_file() and not added_in([data.parent])

@@ -15,9 +15,9 @@ import yaml
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import factgap
+from factgap.exporting.export import export
 from factgap.study.grid import read_grid
 from factgap.study.plan import Plan
-from factgap.training.export import export
 from factgap.training.launch import train
 from factgap.training.settings import Resources
 from factgap_core.engines.models.tokens import Tokens

@@ -8,9 +8,9 @@ import pytest
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from factgap.training import export as exporting
+from factgap.exporting import export as exporting
+from factgap.exporting.export import export
 from factgap.training import private
-from factgap.training.export import export
 from factgap.training.launch import train
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
@@ -152,7 +152,7 @@ def test_a_file_that_appears_in_the_folder_meanwhile_is_kept(tmp_path, tiny_llam
     out = tmp_path / "out"
     if existed:
         out.mkdir()
-    monkeypatch.setattr(exporting, "write_card", lambda *_: write_text(out / "config.json", "mine"))
+    monkeypatch.setattr(exporting, "write_benchmark_results", lambda *_: write_text(out / "config.json", "mine"))
     with pytest.raises(FactgapError, match=r"not an empty folder: it has config\.json"):
         export(Path(tiny_llama), out)
     assert [file.read_text() for file in tmp_path.rglob("*") if file.is_file()] == ["mine"]

@@ -7,7 +7,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
-from factgap.training.export import export
+from factgap.exporting.export import export
 from factgap_core.engines.models.loading import load_model
 from factgap_core.errors import FactgapError
 from factgap_core.storage import model_identity

@@ -39,6 +39,12 @@ _THOUGHT_MARKS = (
 _SPELT_MARKS = ("<think>", "<thinking>", "<thought>", "<reasoning>", "[THINK]", "◁think▷", "<|channel>thought")
 """Those that a model may write although its vocabulary has no one token for them."""
 
+_TEXT_AS_PARTS = (
+    "{% set given = namespace(turns=[]) %}{% for m in messages %}{% set given.turns = given.turns + "
+    "[{'role': m['role'], 'content': [{'type': 'text', 'text': m['content']}]} if m['content'] is string else m] %}"
+    "{% endfor %}{% set messages = given.turns %}\n"
+)
+
 # A template is a program, so it can fail in any of the ways that an expression can.
 _TEMPLATE_FAILURES = (TemplateError, TypeError, ValueError, LookupError)
 
@@ -75,7 +81,7 @@ class ChatTemplate:
     @cached_property
     def source_as_asked(self) -> str:
         """A template that gives `prompt` to any program that serves the model. Most give it as they are."""
-        source = self._source
+        source = _TEXT_AS_PARTS + self._source if self._wants_parts else self._source
         if self._thoughts != AS_TRAINERS_RENDER and "enable_thinking" in source:
             source = "{% set enable_thinking = false %}\n" + source  # not just a default: llama.cpp passes true
         given = self._after_question([_ASKED], True)

@@ -1,0 +1,1 @@
+"""`factgap export`: write a model out, and ask the result what its source knew."""
