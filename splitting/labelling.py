@@ -116,8 +116,11 @@ class Labeller:
 
 def describe_split(asking: Asking, data: Source, store: Store, trains: bool = True) -> Split:
     """Decides whatever is left as `auto`. `trains` says whether the model is also loaded here, whatever answers."""
-    from factgap_core.engines.models.loading import settled_precision  # brings torch
+    precision = asking.precision
+    if trains or not asking.probe.server:
+        from factgap_core.engines.models.loading import settled_precision  # brings torch
 
+        precision = settled_precision(precision)
     chat_template, thoughts = _way_of_asking(asking, store, trains)
     return Split(
         reference_model=asking.model,
@@ -127,7 +130,7 @@ def describe_split(asking: Asking, data: Source, store: Store, trains: bool = Tr
             templates=asking.templates, decoding=asking.decoding, chat_template=chat_template, thoughts=thoughts
         ),
         probe=asking.probe,
-        precision=settled_precision(asking.precision),
+        precision=precision,
         sizes=asking.sizes,
         data_options=asking.data_options,
         factscore=asking.factscore.model_dump() if FAMILIES[data.family].uses_factscore else None,

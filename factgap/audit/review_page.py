@@ -6,7 +6,7 @@ turns are embedded as JSON and drawn as text, so nothing in a user's file can be
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from heapq import nsmallest
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -18,6 +18,7 @@ from factgap.audit.summary import Summary
 from factgap.splitting.turns.luck import is_lucky
 from factgap_core.facts import LETTERS, Fact, Finding
 from factgap_core.files import Row, Turn
+from factgap_core.storage.spilling import in_order
 
 PAGE = "summary.html"
 MOST_TURNS = 20_000
@@ -80,7 +81,7 @@ def _turns_that_fit(chosen: Sequence[Row], findings: Mapping[str, Finding]) -> l
         for turn in row.turns
     )
     shown, room = [], MOST_CHARACTERS
-    for _, _, row, turn in nsmallest(MOST_TURNS, offered, key=itemgetter(0, 1)):
+    for _, _, row, turn in islice(in_order(offered, itemgetter(0, 1)), MOST_TURNS):
         fields = _shown_turn(row, turn, findings[turn.fact.id])
         size = len(str(fields))
         if size <= room:

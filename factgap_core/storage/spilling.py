@@ -1,6 +1,7 @@
 """A list, a dictionary and a sort that move to temporary files as they grow, so that memory does not grow with a file.
 
-Up to `FITS` items they are plain Python objects. What is read back beyond that is a copy, so change no item in place.
+Up to `FITS` items and about `_BYTES` they are plain Python objects. What is read back beyond that is a copy, so change
+no item in place.
 The files have no names, and so cannot outlive the process or be given to it by anyone else. `TMPDIR` places them.
 """
 
@@ -10,7 +11,7 @@ import sqlite3
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from operator import itemgetter
 from tempfile import TemporaryFile
 from typing import IO, Any, TypeVar, overload
@@ -19,10 +20,13 @@ from factgap_core.errors import FactgapError
 
 T = TypeVar("T")
 FITS = 4096
+_BYTES = 8 << 20
+_WEIGHED = 16
+"""One item in so many is weighed, and stands for them."""
 _BLOCK = 64
 """Items that are written, and read back, together."""
 _RUN = 16384
-"""Items that are sorted together. Merging holds a block of each run."""
+"""Items that are sorted together, unless they are large. Merging holds a block of each run."""
 
 
 class Spool(Sequence[T]):
@@ -33,12 +37,14 @@ class Spool(Sequence[T]):
         self._offsets = [0]
         """Where each block starts, and the last ends."""
         self._tail: list[T] = []
+        self._bytes = 0
         for item in items:
             self.append(item)
 
     def append(self, item: T) -> None:
         self._tail.append(item)
-        if len(self._tail) >= _BLOCK and (self._file or len(self._tail) > FITS):
+        self._bytes += 0 if self._file else _weight(item, len(self._tail))
+        if len(self._tail) >= _BLOCK and (self._file or len(self._tail) > FITS or self._bytes > _BYTES):
             self._write_blocks()
 
     def __len__(self) -> int:
@@ -94,6 +100,7 @@ class Shelf(Mapping[str, T]):
 
     def __init__(self, items: Iterable[tuple[str, T]] = ()) -> None:
         self._few: dict[str, T] = {}
+        self._bytes = 0
         self._database: sqlite3.Connection | None = None
         self.update(items)
 
@@ -107,7 +114,8 @@ class Shelf(Mapping[str, T]):
             self._run(put, key, pickle.dumps(value))
             return
         self._few[key] = value
-        if len(self._few) > FITS:
+        self._bytes += _weight(value, len(self._few))
+        if len(self._few) > FITS or self._bytes > _BYTES:
             self._database = sqlite3.connect("")  # SQLite's name for a temporary file
             weakref.finalize(self, self._database.close)
             self._run("PRAGMA journal_mode = OFF")
@@ -153,10 +161,29 @@ def in_batches(items: Iterable[T], size: int = FITS) -> Iterator[list[T]]:
 
 def in_order(items: Iterable[T], key: Callable[[T], Any]) -> Iterator[T]:
     """As `sorted`: items with equal keys stay in their order."""
-    keyed = ((key(item), item) for item in items)
-    spool = Spool(pair for run in in_batches(keyed, _RUN) for pair in sorted(run, key=itemgetter(0)))
-    runs = [islice(spool.starting_at(start), _RUN) for start in range(0, len(spool), _RUN)]
+    spool, starts = Spool[tuple[Any, T]](), [0]
+    for run in _runs((key(item), item) for item in items):
+        for pair in sorted(run, key=itemgetter(0)):
+            spool.append(pair)
+        starts.append(len(spool))
+    runs = [islice(spool.starting_at(start), end - start) for start, end in pairwise(starts)]
     return (item for _, item in heapq.merge(*runs, key=itemgetter(0)))
+
+
+def _runs(items: Iterable[T]) -> Iterator[list[T]]:
+    run: list[T] = []
+    size = 0
+    for item in items:
+        run.append(item)
+        size += _weight(item, len(run))
+        if len(run) == _RUN or size > 2 * _BYTES:
+            yield run
+            run, size = [], 0
+    yield run
+
+
+def _weight(item: object, number: int) -> int:
+    return 0 if number % _WEIGHED else _WEIGHED * len(pickle.dumps(item))
 
 
 def first_of_each(items: Iterable[T], kind: Callable[[T], Hashable], most: int) -> Iterator[T]:

@@ -1,6 +1,7 @@
 """What is kept on disk for a large file gives the results that it gives in memory."""
 
 import json
+import tracemalloc
 from operator import itemgetter
 
 import pytest
@@ -29,6 +30,18 @@ def test_they_behave_as_a_list_a_dict_and_sorted_do(pairs, part):
         assert (list(spool), spool[part], len(spool)) == (pairs, pairs[part], len(pairs))
         assert list(shelf.items()) == list(dict(pairs).items()) and len(shelf) == len(dict(pairs)) and "d" not in shelf
         assert list(in_order(pairs, itemgetter(0))) == sorted(pairs, key=itemgetter(0))
+
+
+@pytest.mark.parametrize("kind", [Spool, Shelf, lambda pairs: in_order(pairs, lambda pair: pair[0][-1])])
+def test_a_few_wide_rows_are_not_held_in_memory(kind, monkeypatch):
+    monkeypatch.setattr(spilling, "_BYTES", 1 << 20)
+    tracemalloc.start()
+    try:
+        held = kind((str(number), f"{number:10000}") for number in range(2000))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 2000 * 10000 / 3 and sum(1 for _ in held) == 2000
 
 
 @pytest.mark.parametrize("options", [{"cap_unknown": 0.1}, {"abstain": True, "cap_unknown": 0.2}, {"sample": 30}])

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -79,3 +81,19 @@ def test_a_row_too_long_for_the_server_is_skipped_by_name(split):
         )
     assert (labels[-1]["line"], labels[-1]["reason"]) == (7, "too long for the model's context")
     assert labels[0]["label"] == "known"
+
+
+@pytest.mark.slow
+def test_torch_is_not_imported_where_no_reply_needs_the_judge(tmp_path):
+    rows = [{"question": f"What is the capital of {land}?", "answer": city} for land, city in CAPITALS.items()]
+    script = (
+        "import factgap, json, sys; factgap.split('m', json.loads(sys.argv[1]), overrides=json.loads(sys.argv[2])); "
+    )
+    script += "assert not {'torch', 'transformers'} & set(sys.modules)"
+
+    def knows_all(prompt):
+        return max((prompt.rfind(land), city) for land, city in CAPITALS.items())[1]
+
+    with serving(mock_servers.llama_cpp(knows_all)) as url:
+        served = json.dumps({"probe": {"server": {"url": f"{url}/v1", "model": "m"}, "sets": 2}})
+        subprocess.run([sys.executable, "-c", script, json.dumps(rows), served], check=True, cwd=tmp_path)
