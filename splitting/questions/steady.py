@@ -17,7 +17,7 @@ from factgap_core.protocol import Prompting
 from factgap_core.text.abstention import abstains
 from factgap_core.text.leaks import is_closed
 from factgap_core.text.matching import contains, normal_forms
-from factgap_core.text.specifics import claims_of
+from factgap_core.text.specifics import claims_of, mentions
 from factgap_core.text.turns import opening_statements
 
 _SHOTS = 4
@@ -69,9 +69,17 @@ def steadily_answered(
     answered = worth_asking_again(answered)
     for turn in (1, 2):
         again = engine.replies([asker.request(fact, turn) for fact in answered], "Asking them again")
-        grades = (grader or Grader()).grade([reply.text for (reply,) in again], answered)
-        answered = [fact for fact, grade in zip(answered, grades, strict=True) if grade.verdict == "right"]
+        said = {fact: one.text for fact, (one,) in zip(answered, again, strict=True) if _comes_back(fact, one.text)}
+        grades = (grader or Grader()).grade(list(said.values()), list(said))
+        answered = [fact for fact, grade in zip(said, grades, strict=True) if grade.verdict == "right"]
     return answered
+
+
+def _comes_back(fact: Fact, reply: str) -> bool:
+    """In the model's own words. Most answers do not, and the judge then need not read the reply."""
+    if is_long(fact):
+        return any(mentions(reply, claim) for claim in claims_of(fact) if claim.kind != "term")
+    return contains(reply, fact.answers)
 
 
 class _Asker:
