@@ -17,6 +17,7 @@ from torch import nn
 
 from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.engines.local.cpu import packed_linears, replaced
+from factgap_core.engines.local.fused import KIN
 
 T = TypeVar("T")
 
@@ -49,17 +50,25 @@ def measured(model: nn.Module | None = None, work: Work | None = None) -> Iterat
         work.tokens += inputs[0].numel()
         work.passes += 1
 
-    def count_operations(layer: nn.Linear, inputs: tuple[torch.Tensor]) -> None:
-        work.operations += 2 * inputs[0].numel() * layer.out_features
+    def count_operations(layer: nn.Module, inputs: tuple[torch.Tensor]) -> None:
+        work.operations += 2 * inputs[0].shape[:-1].numel() * weights[layer]
 
     hooks = [model.get_input_embeddings().register_forward_pre_hook(count_tokens)] if model else []
-    layers = (layer for layer in (model.modules() if model else ()) if isinstance(layer, nn.Linear))
-    hooks += [layer.register_forward_pre_hook(count_operations) for layer in layers]
+    weights = _linear_weights(model) if model else {}
+    hooks += [layer.register_forward_pre_hook(count_operations) for layer in weights]
     start = _now()
     yield work
     work.seconds += _now() - start
     for hook in hooks:
         hook.remove()
+
+
+def _linear_weights(part: nn.Module) -> dict[nn.Module, int]:
+    """By linear layer. A layer that may be fused stands for those in it, which are then never called."""
+    if isinstance(part, nn.Linear):
+        return {part: part.in_features * part.out_features}
+    inside = {layer: count for child in part.children() for layer, count in _linear_weights(child).items()}
+    return {part: sum(inside.values())} if type(part).__name__ in KIN else inside
 
 
 def _now() -> float:
