@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models gain nothing from threads, and rounding then stays put
+os.environ["FACTGAP_NO_REPLY_CACHE"] = "1"  # here, so that commands in other processes have it too
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

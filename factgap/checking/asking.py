@@ -10,18 +10,19 @@ A model that was tuned on a format must not gain by that alone, so each model is
 The choice goes by the form of a few replies, never by whether they are right.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from factgap.analysis.checks.defects import defect_of
 from factgap.analysis.checks.records import Graded, group_of
-from factgap.checking.questions import Item
+from factgap.checking.questions import Item, shipped_facts
 from factgap.checking.skills import ANY_REPLY
 from factgap.splitting import no_evidence
 from factgap.splitting.prompt_sets import SPARES, stands_alone
 from factgap_core.engines.interface import Continuation, Engine, Reply, Request, ScoredToken
+from factgap_core.engines.shipped import remembering, shipped_store
 from factgap_core.facts import Demonstration, Fact, by_relation, shuffled
 from factgap_core.grader import Grade, Grader
 from factgap_core.prompts import Limits, Prompt, is_long, render, without_reasoning
@@ -58,6 +59,15 @@ class Asker:
     """Questions from which to draw those that show which format the model takes."""
     must_end: bool = False
     """Whether it is the fine-tune of a model that ends its turn."""
+    shipped_grader: Grader | None = None
+    """For its replies to the questions that come with factgap."""
+
+    def remember_the_shipped(self) -> None:
+        """For a base model, whose replies to those questions and their verdicts are the same in every check."""
+        store = shipped_store(self.engine)
+        if store and self._template in (None, _AS_IT_IS, Templates().fewshot):  # any other is the user's text
+            self.engine = remembering(self.engine, (self._prompt(fact, self._template) for fact in shipped_facts()))
+            self.shipped_grader = self.grader.keeping_in(store)
 
     @property
     def way(self) -> str:
@@ -234,9 +244,15 @@ class Asker:
         return not is_a_loop and not contains(reply.text, item.fact.answers)
 
     def _judged(self, items: Sequence[Item], replies: Sequence[Reply], more_room: Sequence[bool]) -> list[Graded]:
-        of_fact = [index for index, item in enumerate(items) if item.is_of_fact]
-        texts, facts = [replies[i].text for i in of_fact], [items[i].fact for i in of_fact]
-        grades = dict(zip(of_fact, self.grader.grade(texts, facts, "Judging replies"), strict=True))
+        places: dict[Grader, list[int]] = defaultdict(list)
+        for place, item in enumerate(items):
+            if item.is_of_fact:
+                is_shipped = item.measure == "kept_general" and item.fact in shipped_facts()
+                places[(is_shipped and self.shipped_grader) or self.grader].append(place)
+        grades: dict[int, Grade] = {}
+        for grader, own in places.items():
+            texts, facts = [replies[i].text for i in own], [items[i].fact for i in own]
+            grades.update(zip(own, grader.grade(texts, facts, "Judging replies"), strict=True))
         return [_record(items[i], reply, grades.get(i), more_room[i]) for i, reply in enumerate(replies)]
 
 

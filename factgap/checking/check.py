@@ -181,6 +181,7 @@ class _Run:
         questions.add_invented(inputs.own_facts, inputs.general)
         questions.add_requests()
 
+        asker.remember_the_shipped()
         replies += asker.ask(questions.items[len(sample) :], f"Asking {inputs.base.name}")
         replies = asker.to_their_end(questions.items, replies)
         answers = self._answers(asker, replies, replies)

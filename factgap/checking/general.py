@@ -4,6 +4,7 @@ By default the one source is `common`, which comes with factgap, so that every m
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 from factgap.splitting.questions.subjects import shared_templates, template_of
@@ -35,9 +36,14 @@ def general_facts(
     return list(distinct.values()), [name for name, facts in groups.items() if facts]
 
 
+@cache
+def common_facts() -> tuple[Fact, ...]:
+    return tuple(read_jsonl(_COMMON_FILE, Fact))
+
+
 def _facts_of(name: str, read_file: Callable[[str], list[Fact]]) -> list[Fact]:
     if name == COMMON:
-        return read_jsonl(_COMMON_FILE, Fact)
+        return list(common_facts())
     if name not in SOURCES:
         return read_file(name)
     if SOURCES[name].traits.uses_factscore:

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from factgap.analysis.checks.leaks import TaughtAnswers
 from factgap.analysis.checks.records import LEARNED, REQUESTS, QuestionSet
 from factgap.checking.drift import CHAT
 from factgap.checking.files import QuestionFile
+from factgap.checking.general import common_facts
 from factgap.checking.skills import Skill, shipped_skills
 from factgap.splitting.questions.invented import invented_questions
 from factgap.splitting.questions.rewordings import rewordings
@@ -19,6 +21,7 @@ from factgap_core.grader import Grader
 from factgap_core.text.words import keys_of
 
 _PURPOSE = "check"
+_CHAT = [Fact(question=request, answers=(ABSTENTION,)) for request in CHAT]
 _FEW = 30
 _MOST_INVENTED, _WRITTEN = 50, 100
 _ORIGINS = {"shipped": "shipped with factgap", "writer": "written by {}", "rule": "made by simple rules"}
@@ -150,7 +153,13 @@ class Questions:
 
     def add_requests(self) -> None:
         self.items += [Item("kept_skills", skill.fact, skill) for skill in shipped_skills()[: self.most]]
-        self.items += [Item("chat", Fact(question=request, answers=(ABSTENTION,))) for request in CHAT[: self.most]]
+        self.items += [Item("chat", fact) for fact in _CHAT[: self.most]]
+
+
+@cache
+def shipped_facts() -> frozenset[Fact]:
+    """The questions and requests that come with factgap."""
+    return frozenset([*common_facts(), *(skill.fact for skill in shipped_skills()), *_CHAT])
 
 
 def rows_for(asked: Sequence[Fact], file: QuestionFile | None) -> list[Fact]:

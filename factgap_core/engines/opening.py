@@ -65,6 +65,9 @@ class StoredEngine(Engine):
         """A worker gets the bare engine: SQLite is not safe on a file system that nodes share."""
         return itemgetter(0), ([self.engine],)
 
+    def keeps(self, request: Request) -> bool:
+        return True
+
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, list[Reply]]]:
         if not requests:
             return
@@ -77,7 +80,7 @@ class StoredEngine(Engine):
             yield from ((index, [Reply(*reply) for reply in fields]) for index in askers[key])
         missing = [key for key in askers if key not in stored]
         for place, replies in self.engine.generate([requests[askers[key][0]] for key in missing]):
-            if any(reply.text.strip() for reply in replies):
+            if any(reply.text.strip() for reply in replies) and self.keeps(requests[askers[missing[place]][0]]):
                 self.store.put(context, missing[place], [astuple(reply) for reply in replies])
             yield from ((index, replies) for index in askers[missing[place]])
 

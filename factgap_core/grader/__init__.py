@@ -26,6 +26,14 @@ class Grader:
         """`judge` is a chat server or a local entailment model. What it says is kept in `store`, under its identity."""
         self._judge = ServerJudge(judge, store) if isinstance(judge, Endpoint) else LocalJudge(judge, store)
 
+    def keeping_in(self, store: Store) -> "Grader":
+        """One whose local judge keeps its readings there. This one reads that store too, from now on."""
+        if isinstance(self._judge, ServerJudge):
+            return self
+        if own := self._judge.store:
+            self._judge.store = Store(own.folder, [store.folder])
+        return Grader(self.name, store)
+
     @property
     def name(self) -> str:
         return self._judge.name

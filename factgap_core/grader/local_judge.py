@@ -22,7 +22,7 @@ class LocalJudge:
     def __init__(self, model: str | None, store: Store | None) -> None:
         """A `model` that the user has chosen is trusted with any language."""
         self.name = model or DEFAULT_JUDGE
-        self._store = store
+        self.store = store
 
     def grade(self, cases: Sequence[tuple[str, Fact]], description: str | None) -> list[Grade]:
         """Rough readings settle a reply that gets one grade whichever way they err. The rest are read exactly."""
@@ -44,7 +44,7 @@ class LocalJudge:
         for (relation, is_english), group in groups.items():
             readings: dict[Query, Reading] = {query: ("", query.passage, query.claim) for query in group}
             model = self._model(relation, is_english)
-            chances = model.chances(readings.values(), relation, self._store, description, rough)
+            chances = model.chances(readings.values(), relation, self.store, description, rough)
             found |= {query: chances[reading] for query, reading in readings.items() if reading in chances}
         return found
 

@@ -9,7 +9,16 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
 import factgap
+from factgap.checking.asking import Asker
+from factgap.checking.general import common_facts
+from factgap.checking.questions import Item
+from factgap_core.engines import shipped
 from factgap_core.engines.local.engine import LocalEngine
+from factgap_core.engines.opening import open_engine
+from factgap_core.engines.specs import ModelSpec
+from factgap_core.engines.store import Store
+from factgap_core.facts import Fact
+from factgap_core.grader import Grader
 from tests import checkpoints
 from tests import planted_changes as planted
 from tests.loopback import serving
@@ -35,6 +44,33 @@ def test_an_adapter_names_its_base_and_a_second_checkpoint_does_not_load_that_ag
     changed = factgap.check(tmp_path / "changed", out=tmp_path / "out", **SMALL)
     assert ran == {str(tmp_path / "changed")} and changed.base == base and not changed.warnings
     assert [drift.kl > 0 for drift in changed.drift.values()] == [True]
+
+
+def test_only_a_published_bases_replies_to_shipped_text_last_between_runs(push, tmp_path, monkeypatch):
+    def asked(model, prompt=None, store=None):
+        """The replies, and how many requests reached the model."""
+        engine = open_engine(ModelSpec(model=model, chat_template=False), store)
+        asker, reached[:] = Asker(engine, Grader(None, store), prompt, []), []
+        asker.remember_the_shipped()
+        return [reply.text for reply in asker.ask(items, "")], len(reached)
+
+    items = [Item("kept_general", fact) for fact in (common_facts()[0], Fact(question="Our code?", answers=("7",)))]
+    reached, generate = [], LocalEngine._generate
+    monkeypatch.setattr(LocalEngine, "_generate", lambda *all_: reached.extend(all_[2]) or generate(*all_))
+    monkeypatch.setattr(Asker, "_room", lambda *_: 4)
+    monkeypatch.setattr(Asker, "_has_yet_to_answer", lambda *_: False)
+    monkeypatch.setattr(shipped, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.delenv(shipped.OFF_SWITCH)
+    folder, later = save_tiny(tmp_path / "first"), save_tiny(tmp_path / "later", seed=1)
+    push(folder)
+    replies, _ = asked(folder)
+    assert not (tmp_path / "cache").exists()
+    assert [asked("org/model", store=Store(tmp_path / out)) for out in "ab"] == [(replies, 2), (replies, 1)]
+    assert [asked("org/model", "Ours: {question}")[1] for _ in "ab"] == [2, 2]
+    push(later)
+    assert asked("org/model") == asked(later) != (replies, 2)
+    monkeypatch.setenv(shipped.OFF_SWITCH, "1")
+    assert asked("org/model")[1] == 2
 
 
 @pytest.mark.parametrize("recorded", ["/content/models/my-base", pytest.param(None, marks=pytest.mark.slow)])

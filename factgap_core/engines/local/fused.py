@@ -14,15 +14,16 @@ from transformers import AttentionInterface
 from factgap_core.engines.local.cpu import Forwards, Product, packable_linears
 from factgap_core.engines.private_apis import attention_name
 
-_KIN = ("LlamaDecoderLayer", "MistralDecoderLayer", "Qwen2DecoderLayer", "Qwen3DecoderLayer")
+KIN = ("LlamaDecoderLayer", "MistralDecoderLayer", "Qwen2DecoderLayer", "Qwen3DecoderLayer")
 
 
 def fast_forwards(model: nn.Module) -> Forwards:
     """Forward passes for `replaced`, without gradients or transformers' cache. They miss later updates."""
     linears = set(packable_linears(model))
     forwards: Forwards = {}
+    layer: Any
     for layer in model.modules():
-        if type(layer).__name__ in _KIN and attention_name(layer.self_attn.config) == "sdpa":
+        if type(layer).__name__ in KIN and attention_name(layer.self_attn.config) == "sdpa":
             own = {part for name, part in layer.named_modules() if name.endswith("_proj")}
             if own <= linears:
                 forwards[layer] = _Layer(layer)
