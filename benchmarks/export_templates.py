@@ -36,7 +36,7 @@ def main() -> None:
         tokenizer = load_tokenizer(save_tiny(folder / "tiny", chat=True, max_position_embeddings=4096))
         prompt = ServedPrompt(tokenizer, None)
         write_model(str(folder / "tiny"), prompt, folder / "merged")
-        conversion.convert(folder / "merged", folder / "tiny.gguf", "ollama", prompt, "tiny")
+        conversion.convert(folder / "merged", folder / "tiny.gguf", ["ollama"], prompt, "tiny")
         with Ollama.started(folder) as ollama:
             for template in parser.parse_args().templates:
                 tokenizer.chat_template, row = TEMPLATES[template], {"template": template}

@@ -37,6 +37,7 @@ from factgap_core.protocol import Endpoint
 from factgap_core.storage import write_text
 from factgap_core.workspace import Workspace
 
+_PROGRAMS: dict[Target, conversion.Program] = {"ollama": "ollama", "gguf": "llama.cpp"}
 _FULL = "f16"
 _QUANTISED = ("q8_0", "q4_K_M")
 """Those that both Ollama and llama.cpp can make."""
@@ -59,18 +60,18 @@ def export(
 ) -> Exported:
     """The arguments are the flags of `factgap export`. A failed test raises nothing: see `passed` in the result."""
     precisions = _precisions(to, quantize)
-    converter = _converter(to, bool(quantize))
+    converters = _converters(to, bool(quantize))
     source = Source.of(checkpoint, check, results)
     check_empty(out)
     check_needs_no_code(str(source.folder))
     prompt = ServedPrompt(load_tokenizer(str(source.folder)), source.way)
     taught = source.taught()[:sample] if data is None else sampled(load_facts(data, **reading or {}), sample, "export")
-    job = _Job(source, prompt, out, to, precisions, converter, max_lost)
+    job = _Job(source, prompt, out, to, precisions, converters, max_lost)
 
     with writing_to(out), filling(out.resolve()) as folder:
         log.info("Writing %s.", out)
-        if converter:
-            job.write_gguf(folder, converter)
+        if converters:
+            job.write_gguf(folder)
         else:
             job.write_safetensors(folder, with_questions)
         facts = job.questions(taught, sample)
@@ -78,7 +79,7 @@ def export(
         exported = Exported(
             folder=out,
             to=to,
-            is_gguf=converter is not None,
+            is_gguf=bool(converters),
             verdict=source.check.verdict[source.checked_as] if source.check and source.checked_as else None,
             questions=("taught" if taught else "general") if facts else None,
             trials=tuple(trials),
@@ -100,13 +101,19 @@ def _precisions(to: Target, quantize: Sequence[str]) -> list[str]:
     return [_FULL, *(name for key, name in known.items() if key in map(str.lower, quantize))]
 
 
-def _converter(to: Target, quantises: bool) -> conversion.Program | None:
-    """None leaves the weights as safetensors, which an Ollama elsewhere can import."""
-    if to == "gguf":
-        return conversion.converter_for_llama_cpp(quantises)
-    if to == "ollama" and quantises and not shutil.which("ollama"):
-        raise FactgapError("--quantize needs ollama, which is not on PATH.", "Install Ollama, or leave --quantize out.")
-    return "ollama" if to == "ollama" and shutil.which("ollama") else None
+def _converters(to: Target, quantises: bool) -> list[conversion.Program]:
+    """With none, the weights stay safetensors, which an Ollama elsewhere can import."""
+    if to == "transformers":
+        return []
+    quantiser = "ollama" if to == "ollama" else "llama-quantize"
+    if quantises and not shutil.which(quantiser):
+        raise FactgapError(
+            f"--quantize needs {quantiser}, which is not on PATH.", "Install it, or leave --quantize out."
+        )
+    converters = conversion.converters_for(_PROGRAMS[to])
+    if to == "gguf" and not converters:
+        raise FactgapError("--to gguf needs a converter: llama.cpp's, or Ollama's.", conversion.GET_THE_SCRIPT)
+    return converters
 
 
 def _weights(precision: str) -> str:
@@ -124,7 +131,7 @@ class _Job:
     out: Path
     to: Target
     precisions: list[str]
-    converter: conversion.Program | None
+    converters: list[conversion.Program]
     max_lost: float
 
     @property
@@ -148,16 +155,14 @@ class _Job:
                     "The test questions come from your own file, and are left out. --with-questions keeps them."
                 )
 
-    def write_gguf(self, folder: Path, converter: conversion.Program) -> None:
+    def write_gguf(self, folder: Path) -> None:
         merged, full = folder.with_name("merged"), folder / _weights(_FULL)
         write_model(str(self.source.folder), self.prompt, merged, unpacked=True)
-        log.info("Converting it with %s's converter.", converter)
-        conversion.convert(merged, full, converter, self.prompt, public_name(self.source.base_model or "model"))
+        conversion.convert(merged, full, self.converters, self.prompt, public_name(self.source.base_model or "model"))
         for precision in self.precisions:
             if precision != _FULL:
                 log.info("Quantising it to %s.", precision)
-                program: conversion.Program = "ollama" if self.to == "ollama" else "llama.cpp"
-                conversion.quantise(full, folder / _weights(precision), precision, program, folder.parent)
+                conversion.quantise(full, folder / _weights(precision), precision, _PROGRAMS[self.to], folder.parent)
             if self.to == "ollama":
                 write_text(folder / _modelfile(precision), modelfile(f"./{_weights(precision)}", self.prompt))
 
@@ -165,10 +170,10 @@ class _Job:
         """Where no taught ones are known, general ones still show a faulty conversion."""
         if not self.has_runtime:
             return []
-        return taught or (general_facts([COMMON], [], [], lambda _: [])[0][:sample] if self.converter else [])
+        return taught or (general_facts([COMMON], [], [], lambda _: [])[0][:sample] if self.converters else [])
 
     def trials(self, folder: Path, comparison: Comparison) -> list[Trial]:
-        if not self.converter:
+        if not self.converters:
             precision = str(load_config(str(folder)).dtype).removeprefix("torch.")
             size = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
             replies = comparison.with_folder(folder)
@@ -206,14 +211,14 @@ class _Job:
             yield f"The card has its check's verdict. {IN_WORDS[verdict]}: {check.reason[source.checked_as]}"
         if not self.has_runtime:
             yield f"{'Ollama' if self.to == 'ollama' else 'llama-server'} is not on PATH, so the export is untested."
-            if not self.converter and conversion.pre_tokenizer_unknown_to_ollama(self.prompt):
+            if not self.converters and conversion.pre_tokenizer_unknown_to_ollama(self.prompt):
                 yield "Ollama's own import misreads this tokenizer. Export where Ollama is installed, which mends that."
         elif not has_taught:
             yield "No taught question was asked, so the export may have lost new facts. Give --check or --data."
         if trials and not trials[0].known:
             yield "The source has none of the questions right, so they show nothing of what the export keeps."
-        if trials and not trials[0].passed and self.to == "gguf" and self.converter == "ollama":
-            yield "Ollama's converter made this file. With a clone of llama.cpp on PATH, its own is used."
+        if trials and not trials[0].passed and self.converters == ["ollama"]:
+            yield f"Ollama's converter may be at fault. {conversion.GET_THE_SCRIPT}"
         if failed := [trial.precision for trial in trials if not trial.passed]:
             yield f"Do not use {' or '.join(failed)}. {self.out} is written, and its card says what failed."
 

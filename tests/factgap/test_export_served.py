@@ -18,7 +18,7 @@ from factgap.exporting.export import export
 from factgap.training.export import conversion, folder
 from factgap.training.export.modelfile import modelfile
 from factgap.training.export.prompt import ServedPrompt, Way
-from factgap.training.export.runtimes import Ollama
+from factgap.training.export.runtimes import Ollama, RuntimeFailed
 from factgap_core.engines.models.loading import load_plain_weights
 from factgap_core.engines.models.tokens import Tokens
 from factgap_core.errors import FactgapError
@@ -27,7 +27,7 @@ from factgap_core.protocol import AS_TRAINERS_RENDER, SWITCHED_OFF
 from factgap_core.storage import write_jsonl
 from tests.factgap.taught import FACTS, TOWNS, save_taught, tokenizer_with
 from tests.real_families import TEMPLATES
-from tests.tiny import save_tiny
+from tests.tiny import save_tiny, tiny_tokenizer
 
 PLAIN = 'Say "{question}"\nAnswer:'
 LLAMA_3_ROPE = {"rope_type": "llama3", "rope_theta": 500000.0, "factor": 8.0, "low_freq_factor": 1.0}
@@ -135,6 +135,28 @@ def test_a_runtime_that_does_not_start_is_quoted_and_leaves_nothing(run, tmp_pat
     with pytest.raises(FactgapError, match=r"Ollama failed.*\nno such device"):
         export(run, tmp_path / "out", to="ollama")
     assert list(tmp_path.iterdir()) == [program]
+
+
+def test_a_model_that_one_converter_does_not_know_goes_to_the_other(tmp_path, monkeypatch):
+    def convert_with(converter, _, file):
+        if converter == "ollama":
+            raise RuntimeFailed("ollama create", 'copying file\nError: unsupported architecture "Qwen3ForCausalLM"')
+        file.write_text(converter)
+
+    monkeypatch.setattr(conversion, "_convert_with", convert_with)
+    monkeypatch.setattr(conversion, "mend", lambda raw, file, *_: shutil.copyfile(raw, file))
+    (merged := tmp_path / "merged").mkdir()
+    with pytest.raises(FactgapError, match=r"said:\nError: unsupported.*\n.*git clone"):
+        conversion.convert(merged, tmp_path / "model", ["ollama"], None, "")
+    conversion.convert(merged, tmp_path / "model", ["ollama", "llama.cpp"], None, "")
+    assert (tmp_path / "model").read_text() == "llama.cpp"
+
+
+def test_the_space_that_sentencepiece_puts_before_a_trained_prompt_is_served_too():
+    tokenizer = tiny_tokenizer(byte_fallback=True)
+    served = ServedPrompt(tokenizer, Way(False, prompt="What {question}"))
+    given = tokenizer.apply_chat_template(Prompt("is").messages(), chat_template=served.template)
+    assert given["input_ids"] == tokenizer.encode("What is") != tokenizer.encode("<s>What is", add_special_tokens=False)
 
 
 @pytest.mark.parametrize("thoughts", [SWITCHED_OFF, AS_TRAINERS_RENDER])

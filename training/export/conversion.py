@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Literal
@@ -12,46 +13,56 @@ from gguf import GGUFReader, GGUFValueType, GGUFWriter
 from gguf.scripts.gguf_new_metadata import MetadataDetails, copy_with_new_metadata
 
 from factgap.training.export.prompt import ServedPrompt
-from factgap.training.export.runtimes import Ollama, run
+from factgap.training.export.runtimes import Ollama, RuntimeFailed, run
 from factgap_core.errors import FactgapError
+from factgap_core.progress import log
 from factgap_core.storage import write_text
 
 Program = Literal["ollama", "llama.cpp"]
 _SCRIPT = "convert_hf_to_gguf.py"
+GET_THE_SCRIPT = (
+    f"llama.cpp's {_SCRIPT} knows most models. Run `git clone --depth 1 https://github.com/ggml-org/llama.cpp`, "
+    "and add that folder to PATH."
+)
 _PRE_TOKENIZERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
 """llama.cpp's names for those that have no pattern, by which alone Ollama's converter knows one."""
 
 
-def converter_for_llama_cpp(quantises: bool) -> Program:
-    """Its own converter comes with its source, and not with most of its builds."""
-    if quantises and not shutil.which("llama-quantize"):
-        raise FactgapError("--quantize needs llama-quantize, which is not on PATH.", "Install llama.cpp.")
-    if shutil.which(_SCRIPT):
-        return "llama.cpp"
-    if shutil.which("ollama"):
-        return "ollama"
-    raise FactgapError(
-        f"--to gguf needs a converter, and neither {_SCRIPT} nor ollama is on PATH.",
-        "Add a clone of llama.cpp to PATH, or install Ollama.",
-    )
+def converters_for(runtime: Program) -> list[Program]:
+    """Those that are installed, the runtime's own first. llama.cpp's comes with its source, and with few builds."""
+    installed: dict[Program, str | None] = {"ollama": shutil.which("ollama"), "llama.cpp": shutil.which(_SCRIPT)}
+    return sorted((name for name, path in installed.items() if path), key=lambda name: name != runtime)
 
 
-def convert(folder: Path, file: Path, converter: Program, prompt: ServedPrompt, name: str) -> None:
-    """To 16 bits. `folder` is used up, to leave room on the disk.
+def convert(folder: Path, file: Path, converters: Sequence[Program], prompt: ServedPrompt, name: str) -> None:
+    """To 16 bits, with the first converter that knows the model. `folder` is used up, to leave room on the disk.
 
     `name` should be the base model's, since llama.cpp tells by it how to cut the text of some families into tokens.
     """
-    raw = folder.with_suffix(".gguf")
-    if converter == "llama.cpp":
-        run([sys.executable, str(shutil.which(_SCRIPT)), folder, "--outfile", raw, "--outtype", "f16"])
+    raw, failures = folder.with_suffix(".gguf"), []
+    for converter in converters:
+        log.info("Converting it with the converter of %s.", converter)
+        try:
+            _convert_with(converter, folder, raw)
+            break
+        except RuntimeFailed as failure:
+            failures.append(failure.cause)
     else:
-        write_text(folder / "Modelfile", "FROM .\n")
-        with Ollama.started(folder.parent) as ollama:
-            ollama.create(folder / "Modelfile")
-            ollama.save_weights(raw)
+        remedy = "Update your clone of llama.cpp." if "llama.cpp" in converters else GET_THE_SCRIPT
+        raise FactgapError("\n".join(failures), remedy)
     shutil.rmtree(folder)
     mend(raw, file, prompt, name)
     raw.unlink()
+
+
+def _convert_with(converter: Program, folder: Path, file: Path) -> None:
+    if converter == "llama.cpp":
+        run([sys.executable, str(shutil.which(_SCRIPT)), folder, "--outfile", file, "--outtype", "f16"])
+        return
+    write_text(folder / "Modelfile", "FROM .\n")
+    with Ollama.started(folder.parent) as ollama:
+        ollama.create(folder / "Modelfile")
+        ollama.save_weights(file)
 
 
 def quantise(weights: Path, file: Path, precision: str, program: Program, scratch: Path) -> None:
@@ -85,6 +96,13 @@ def mend(raw: Path, file: Path, prompt: ServedPrompt, name: str) -> None:
     written = reader.get_field("tokenizer.ggml.pre")
     if written and written.contents() == "default" and (pre := pre_tokenizer_unknown_to_ollama(prompt)):
         values["tokenizer.ggml.pre"] = (GGUFValueType.STRING, pre)
+    if reader.fields["tokenizer.ggml.model"].contents() == "llama":  # SentencePiece
+        values["tokenizer.ggml.add_space_prefix"] = (GGUFValueType.BOOL, _adds_a_space_after_markers(prompt))
     writer = GGUFWriter(file, reader.fields["general.architecture"].contents(), endianess=reader.endianess)
     with redirect_stderr(io.StringIO()):  # it draws a bar that cannot be turned off
         copy_with_new_metadata(reader, writer, {key: MetadataDetails(*value) for key, value in values.items()}, [])
+
+
+def _adds_a_space_after_markers(prompt: ServedPrompt) -> bool:
+    """llama.cpp does by default, and most tokenizers do not. A chat's prompt opens with a marker, so this decides."""
+    return prompt.tokenizer.tokenize(f"{prompt.tokenizer.eos_token}a")[1].startswith("▁")

@@ -109,16 +109,18 @@ class ServedPrompt:
             ) from error
 
     def _make_exact(self) -> None:
-        """Training lets the tokenizer add its BOS, but transformers and vLLM leave that to a chat's template."""
+        """In training the tokenizer adds its BOS, and maybe a space. In a served chat, only the template can."""
         messages, trained = self.messages(_ANY_QUESTION), _asked(_ANY_QUESTION, self.way.prompt)
-        if not self.text(messages).startswith(self.added_bos):
-            self.template = "{{ bos_token }}" + self.template
-        if self.text(messages).removeprefix(self.added_bos) != self.tokens.text(trained).removeprefix(self.added_bos):
-            raise FactgapError(
-                f"The chat template of {self.tokenizer.name_or_path} cannot be made to give the trained prompt, "
-                f"{self.tokens.text(trained)!r}.",
-                "Mend its chat_template.jinja so that it does, and check the model again.",
-            )
+        template = self.template
+        for opening in ("", "{{ bos_token }}", "{{ bos_token + ' ' }}"):
+            self.template = opening + template
+            if self.tokenizer.encode(self.text(messages), add_special_tokens=False) == self.tokens.prompt(trained):
+                return
+        raise FactgapError(
+            f"The chat template of {self.tokenizer.name_or_path} cannot be made to give the trained prompt, "
+            f"{self.tokens.text(trained)!r}.",
+            "Mend its chat_template.jinja so that it does, and check the model again.",
+        )
 
 
 def _asked(fact: Fact, template: str) -> Prompt:

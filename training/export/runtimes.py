@@ -30,14 +30,17 @@ _NAME = "export"
 _CONTEXT = 4096
 _SECONDS_TO_WAIT = 900
 """For a model to load, or for one reply."""
+_MOST_LINES = 6
+_SPEAKS_OF_A_FAULT = re.compile(r"error|assert|not supported", re.IGNORECASE)
 _TERMINAL_CODES = re.compile(r"\x1b\[[?\d;]*[A-Za-z]")
 
 
 class RuntimeFailed(FactgapError):
     def __init__(self, program: str, said: str) -> None:
-        last_lines = [line.strip() for line in _TERMINAL_CODES.sub("\n", said).splitlines() if line.strip()][-6:]
+        lines = [line.strip() for line in _TERMINAL_CODES.sub("\n", said).splitlines() if line.strip()]
+        telling = [line for line in lines if _SPEAKS_OF_A_FAULT.search(line)][:_MOST_LINES] or lines[-_MOST_LINES:]
         super().__init__(
-            "\n".join([f"{program} failed on this model, and said:", *last_lines]),
+            "\n".join([f"{program} failed on this model, and said:", *telling]),
             "A newer release may know the model. If Ollama and llama.cpp share a conda environment, Ollama crashes: "
             "give each its own.",
         )
