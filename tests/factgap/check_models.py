@@ -101,7 +101,7 @@ def test_a_study_with_two_processes_a_kill_and_an_export(family, lora, towns, tm
     # The export answers under plain transformers as the study scored it.
     export(run / "convergence", tmp_path / "export")
     exported, tokenizer = (auto.from_pretrained(tmp_path / "export") for auto in (AutoModelForCausalLM, AutoTokenizer))
-    assert tokenizer.chat_template == family_tokenizer(family).chat_template
+    assert family_tokenizer(family).chat_template.strip() in tokenizer.chat_template
     if exported.config.get_text_config() is not exported.config:
         assert (tmp_path / "export" / "preprocessor_config.json").is_file()
     (scoring,) = [one for one in out.design().scorings if (one.task, one.checkpoint) == ("custom_id", "convergence")]

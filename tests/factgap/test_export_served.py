@@ -171,6 +171,10 @@ def test_with_no_switch_the_served_template_gives_the_ids_of_training(name, thou
             prompt.messages(), chat_template=served.template, add_generation_prompt=True
         )
         assert given["input_ids"] == trained.prompt(prompt)
+    again = tokenizer_with(TEMPLATES[name])  # as when an export is checked, or trained further
+    again.chat_template = served.template
+    assert Tokens(again, True, thoughts).prompt(prompt) == trained.prompt(prompt)
+    assert Tokens(again, True, thoughts).answer(prompt, "So.") == trained.answer(prompt, "So.")
 
 
 def test_a_template_that_nothing_is_known_of_is_left_alone():
