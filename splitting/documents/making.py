@@ -97,7 +97,9 @@ def make_rows(
         for passage in passages:
             if passage.question:
                 harvest.add_entry(passage)
-            elif claims_in(passage) and not dry_run:
+            elif not claims_in(passage):
+                harvest.gave_none.append(Place.of(passage, "it has no sentence that states something"))
+            elif not dry_run:
                 harvest.add_prose(passage, next(written))
         del scribe, written  # which leaves the writer's memory to the next model
         release_memory()

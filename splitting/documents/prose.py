@@ -180,7 +180,7 @@ class ProseWriter:
         for one, replies in zip(offers, self._writer.replies(requests), strict=True):
             whole = (without_reasoning(reply.text).strip() for reply in replies if reply.is_whole)
             texts = dict.fromkeys(text.removeprefix("Q:").strip() for text in whole)
-            others = (text for text in texts if content(text) != content(one.pair.question))
+            others = (text for text in texts if _content(text) != _content(one.pair.question))
             tests.append([test for text in others if (test := _offer(one.passage, text, one.pair.answer))])
         return tests
 
@@ -226,7 +226,7 @@ def _prompt(instruction: str, examples: Sequence[tuple[Sequence[str], str]], ask
 def _offer(passage: Passage, question: str, answer: str) -> _Offer | None:
     """None unless it has the form of a row: one question that can stand alone, and a short answer from the text."""
     question, answer = question.strip(), answer.strip().removesuffix(".")
-    said, new = content(answer), content(answer) - content(question)
+    said, new = _content(answer), _content(answer) - _content(question)
     if not question.endswith(("?", "？", "؟")) or "?" in question[:-1] or _NEEDS_THE_PAGE.search(question):
         return None
     if len(answer.split()) > _ANSWER_WORDS or 2 * len(new) < len(said) or not new:  # the question gives it away
@@ -235,11 +235,11 @@ def _offer(passage: Passage, question: str, answer: str) -> _Offer | None:
     is_a_name = all(word.is_capitalised for word in words_of(answer))
     if not has_a_number and (_ASKS_FOR_A_NUMBER.match(question) or (question.startswith("When") and is_a_name)):
         return None
-    claims = [content(claim) for claim in claims_in(passage)]
+    claims = [_content(claim) for claim in claims_in(passage)]
     having = [place for place, claim in enumerate(claims) if 4 * len(new & claim) >= 3 * len(new)]
     if not having:
         return None
-    place = max(having, key=lambda place: len(claims[place] & content(question)))
+    place = max(having, key=lambda place: len(claims[place] & _content(question)))
     return _Offer(passage, Pair(question=question, answer=answer, claim=place))
 
 
@@ -247,6 +247,11 @@ def _claim(offer: _Offer) -> Claim:
     """Among many sentences the judge takes words from two for one fact. So it gets the one before only at need."""
     heading, before, sentence = _context(offer.passage, offer.pair.claim)
     question = offer.pair.question
-    needs_both = (content(question) - content(f"{heading} {sentence}")) & content(before)
+    needs_both = (_content(question) - _content(f"{heading} {sentence}")) & _content(before)
     text = f"{question[0].lower()}{question[1:]} {offer.pair.answer}."  # or "What" would count as a name
     return Claim(text, (f"{before} {sentence}" if needs_both else sentence,), heading, one_source=False)
+
+
+def _content(text: str) -> set[str]:
+    """In a script without spaces, each character counts as a word."""
+    return content(" ".join(word.text for word in words_of(text)))

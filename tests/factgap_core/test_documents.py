@@ -27,7 +27,7 @@ def passages(tmp_path, name, text):
         ("table.md", "| Q | A |\n|-|-|\n| Is it free? | Yes, it is. |\n| Who made it? | Ann did. |"),
         ("labels.txt", "Q: Is it free?\nA: Yes,\nit is.\nQ: Who made it?\nA: Ann did."),
         ("lines.txt", "Is it free?\nYes, it is.\n\nHistory\n\nWho made it?\nAnn did."),
-        ("terms.html", "<dl><dt>Is it free?</dt><dd>Yes, it is.</dd><dt>Who made it?</dt><dd>Ann did.</dd></dl>"),
+        ("terms.html", "<head><title>A</title><dl><dt>Is it free?<dd>Yes, it is.<dt>Who made it?<dd>Ann did.</dl>"),
         (
             "folded.html",
             "<p>Cookies?</p><main><details><summary>Is it free?</summary>Yes, <i>it</i> is.</details>"
@@ -50,6 +50,14 @@ def test_markup_changes_no_fact(tmp_path):
         "It holds 2^53 keys of <id> in two files: one. two.\n```\nquill  run\nquill stop\n```\nPlan: Pro; Price: $5."
     )
     assert passages(tmp_path, "a.txt", "Set <id> to *a*_b_.")[0].text == "Set <id> to *a*_b_."
+
+
+def test_a_number_that_opens_a_line_is_no_label(tmp_path):
+    text = "1. How large is it?\n3.5 GB since version\n12. It needs:\n1. a disk\n2. a key\n\n2. Who?\nA. Petrie"
+    assert [(one.question, one.text) for one in passages(tmp_path, "a.txt", text)] == [
+        ("How large is it?", "3.5 GB since version 12. It needs: a disk. a key."),
+        ("Who?", "A. Petrie"),
+    ]
 
 
 def test_one_rhetorical_question_makes_no_faq_and_a_long_answer_goes_on_as_prose(tmp_path):

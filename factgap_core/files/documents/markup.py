@@ -43,7 +43,7 @@ def markdown_blocks(text: str) -> Iterator[Block]:
         text = text[front.end() :]
         if title := _TITLE.search(front[2]):
             yield Block(title[2], "heading", 1)
-    yield from html_blocks(_MARKDOWN.render(text))
+    yield from html_blocks(f"<body>{_MARKDOWN.render(text)}")
 
 
 def word_blocks(path: Path, name: str) -> Iterator[Block]:
@@ -65,7 +65,7 @@ def word_blocks(path: Path, name: str) -> Iterator[Block]:
 
 def html_blocks(html: str) -> Iterator[Block]:
     """Those of the page's main part, where it marks one. Menus, scripts and the targets of links are left out."""
-    page = BeautifulSoup(html, "html.parser")
+    page = BeautifulSoup(html, "lxml")  # which closes the tags that HTML may leave open
     title = " ".join(page.title.get_text().split()) if page.title else ""
     for tag in page.select(_NOT_CONTENT):
         tag.extract()
@@ -126,11 +126,11 @@ def _rows(table: Tag) -> Iterator[Block]:
 
 
 def _is_a_menu(tag: Tag) -> bool:
-    """A list of nothing but links, unless a sentence leads up to it."""
+    """A list of nothing but links, unless a sentence or a question leads up to it."""
     if tag.name not in ("ul", "ol") or not tag.a:
         return False
     before = tag.find_previous_sibling()
-    is_announced = before is not None and before.get_text().rstrip().endswith(":")
+    is_announced = before is not None and before.get_text().rstrip().endswith((":", "?"))
     outside_links = (text for text in tag.strings if not text.find_parent("a"))
     return not is_announced and not any(map(str.isalnum, "".join(outside_links)))
 

@@ -19,7 +19,8 @@ _ANSWER = 1500
 _QUESTION = 200
 _ASKS = ("?", "？", "؟")
 _ENDS = re.compile(r"[.!?:;,…。！？：؟][\"'”’)\]]*$")
-_LABEL = re.compile(r"^(?:(?:Q|A|Question|Answer) ?\d*[:.]\s+|\d+(?:\.\d+)*[.)]\s+|\d+(?:\.\d+)+\s+)")
+_LABEL = re.compile(r"^(?:(?:Q|Question) ?\d*[:.]\s+|\d{1,3}(?:\.\d+)*[.)]\s+|\d+(?:\.\d+)+\s+(?=[A-Z][a-z]))")
+_ANSWER_LABEL = re.compile(r"^(?:A|Answer) ?\d*:\s+")
 _NO_SUBJECT = re.compile(r"(?i)\b(?:FAQs?|frequently asked questions)\b(?: about| on| for)?|^(?:index|readme)$")
 _NAME = re.compile(r"(?<![\w.-])(?:[^\W\d_a-z]|[a-z]+[A-Z])[\w&-]+(?: [A-Z][\w&-]+)*")
 
@@ -68,7 +69,7 @@ def _cut(blocks: Sequence[Block], document: str) -> Iterator[Passage]:
         if last.text.endswith(_ASKS) or (asking[last.level] >= 3 and re.search(r"[.!][\"”]?$", last.text)):
             answer = next(_pieces(rest, _ANSWER, _ANSWER))
             above = tuple(heading for heading in headings[:-1] if not heading.endswith(_ASKS))
-            text = _LABEL.sub("", _running_text(answer))
+            text = _ANSWER_LABEL.sub("", _running_text(answer))
             yield Passage(document, above, text, _LABEL.sub("", last.text), last.page)
             rest = rest[len(answer) :]
         for piece in _pieces(rest, _PASSAGE, _SHORT):

@@ -150,7 +150,8 @@ def _paragraphs(lines: Sequence[_Line]) -> Iterator[list[_Line]]:
         next_word = (line.right - line.left) * (len(line.text.split()[0]) + 2) / len(line.text)
         is_full = last.right + 1.3 * next_word > edges[_column(last)]
         runs_on = line.is_code or (line.text[0].islower() and last.text[-1] == ",") or is_full or abs(drop) < 1
-        if not (is_alike and is_close and runs_on) or (BULLET.match(line.text) and not line.is_code):
+        may_be_an_item = last.text[-1] in ".:!?" or BULLET.match(paragraph[0].text)
+        if not (is_alike and is_close and runs_on) or (may_be_an_item and BULLET.match(line.text) and not line.is_code):
             yield paragraph
             paragraph = []
         paragraph.append(line)

@@ -13,8 +13,10 @@ _UNDERLINE = re.compile(r"={3,}|-{3,}")
 def text_blocks(text: str) -> Iterator[Block]:
     """A paragraph ends at an empty line, before a list's item, and around a line that is one question."""
     lines: list[str] = []
+    is_an_item = False
     for line in [*(" ".join(line.split()) for line in text.splitlines()), ""]:
-        heading, bullet = _HEADING.fullmatch(line), BULLET.match(line)
+        is_mid_sentence = lines and not is_an_item and lines[-1][-1] not in ".:!?"  # "since version\n12. It is"
+        heading, bullet = _HEADING.fullmatch(line), None if is_mid_sentence else BULLET.match(line)
         if _UNDERLINE.fullmatch(line):
             if len(lines) == 1:
                 yield Block(lines.pop(), "heading", 1 if line[0] == "=" else 2)
@@ -27,4 +29,5 @@ def text_blocks(text: str) -> Iterator[Block]:
         if heading:
             yield Block(heading[2], "heading", len(heading[1]))
         elif line := line[bullet.end() if bullet else 0 :]:
+            is_an_item = is_an_item if lines else bool(bullet)
             lines.append(line)
