@@ -25,6 +25,15 @@ def passages(tmp_path, name, text):
         ("bold.md", "**Is it free?** Yes, it is.\n\n**Who made it?**\n\nAnn did."),
         ("numbered.md", "## 1. Is it free? {#free}\nYes, it is.\n## 2. Who made it?\nAnn did."),
         ("table.md", "| Q | A |\n|-|-|\n| Is it free? | Yes, it is. |\n| Who made it? | Ann did. |"),
+        (
+            "contents.txt",
+            "1.1. Is it free?\n1.2. Us\n\n1.1. Is it free?\nYes, it is.\n\n1.2. Us\n\n1.3. Who made it?\nAnn did.",
+        ),
+        (
+            "contents.html",
+            "<dl><dt>1. <a href=#a>Is it free?</a><dt><a href=#b>Who made it?</a></dl><p>1.1.<p><b>Is it free?</b>"
+            "<p>Yes, it is.<p>1.2.<dl><dt><a href=#>Who made it?</a><dd>Ann did.</dl>",
+        ),
         ("labels.txt", "Q: Is it free?\nA: Yes,\nit is.\nQ: Who made it?\nA: Ann did."),
         ("lines.txt", "Is it free?\nYes, it is.\n\nHistory\n\nWho made it?\nAnn did."),
         ("terms.html", "<head><title>A</title><dl><dt>Is it free?<dd>Yes, it is.<dt>Who made it?<dd>Ann did.</dl>"),

@@ -83,6 +83,8 @@ def _blocks_in(parent: Tag) -> Iterator[Block]:
             continue
         yield from _paragraph(run)
         run = []
+        if child.name in ("dt", "p") and _leads_down_the_page(child):
+            continue
         if child.name in (*_HEADINGS, "summary", "dt"):
             if text := _HEADING_ID.sub("", _text([child])):
                 yield Block(text, "heading", _HEADINGS.get(child.name, Block.level))
@@ -133,6 +135,15 @@ def _is_a_menu(tag: Tag) -> bool:
     is_announced = before is not None and before.get_text().rstrip().endswith((":", "?"))
     outside_links = (text for text in tag.strings if not text.find_parent("a"))
     return not is_announced and not any(map(str.isalnum, "".join(outside_links)))
+
+
+def _leads_down_the_page(tag: Tag) -> bool:
+    """Whether it is an entry of the page's own contents. A question that unfolds its answer is a link too."""
+    link = tag.a
+    if not (link and "#" in str(link.get("href")) and _text([link]) and _text([tag]).endswith(_text([link]))):
+        return False
+    is_only_the_link = not any(map(str.isalpha, _text([tag]).removesuffix(_text([link]))))
+    return is_only_the_link and not (tag.name == "dt" and tag.find_next_sibling("dd"))
 
 
 def _text(parts: list[PageElement]) -> str:

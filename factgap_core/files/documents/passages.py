@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import PurePath
 
 from factgap_core.files.documents.blocks import MINOR, Block
@@ -20,6 +21,8 @@ _QUESTION = 200
 _ASKS = ("?", "？", "؟")
 _ENDS = re.compile(r"[.!?:;,…。！？：؟][\"'”’)\]]*$")
 _LABEL = re.compile(r"^(?:(?:Q|Question) ?\d*[:.]\s+|\d{1,3}(?:\.\d+)*[.)]\s+|\d+(?:\.\d+)+\s+(?=[A-Z][a-z]))")
+_NUMBER = re.compile(r"\d+(?:\.\d+)+\.(?!\S)")
+"""Of a section, as in "2.3."."""
 _ANSWER_LABEL = re.compile(r"^(?:A|Answer) ?\d*:\s+")
 _NO_SUBJECT = re.compile(r"(?i)\b(?:FAQs?|frequently asked questions)\b(?: about| on| for)?|^(?:index|readme)$")
 _NAME = re.compile(r"(?<![\w.-])(?:[^\W\d_a-z]|[a-z]+[A-Z])[\w&-]+(?: [A-Z][\w&-]+)*")
@@ -53,6 +56,8 @@ class _Section:
 
 def passages_of(blocks: Sequence[Block], document: str) -> list[Passage]:
     """The title is the heading that opens the page, or else the file's name."""
+    followed = pairwise([*blocks, Block("")])
+    blocks = [block for block, after in followed if not (after.kind == "heading" and _NUMBER.fullmatch(block.text))]
     passages = list(_cut(_with_questions_as_headings(blocks), document))
     has_a_title = blocks and blocks[0].kind == "heading" and blocks[0].level == 1 and not blocks[0].text.endswith(_ASKS)
     title = blocks[0].text if has_a_title else re.sub("[_-]+", " ", PurePath(document).stem)
@@ -62,8 +67,11 @@ def passages_of(blocks: Sequence[Block], document: str) -> list[Passage]:
 
 def _cut(blocks: Sequence[Block], document: str) -> Iterator[Passage]:
     asking = Counter(block.level for block in blocks if block.kind == "heading" and block.text.endswith(_ASKS))
+    last_of = {block.text: block for block in blocks if block.kind == "heading"}
     for section in _sections(blocks):
         rest, last = section.blocks, section.headings[-1] if section.headings else Block("")
+        if _NUMBER.match(last.text) and last_of[last.text] is not last:  # it stands in the table of contents
+            continue
         headings = tuple(heading.text for heading in section.headings)
         # Among questions, a whole sentence is one too: "My printer does not start."
         if last.text.endswith(_ASKS) or (asking[last.level] >= 3 and re.search(r"[.!][\"”]?$", last.text)):
@@ -82,12 +90,16 @@ def _with_questions_as_headings(blocks: Sequence[Block]) -> list[Block]:
 
     def is_a_question(block: Block) -> bool:
         text = _LABEL.sub("", block.text)
-        return block.kind == "text" and text.endswith(_ASKS) and len(text) <= _QUESTION and "." not in _stops(text)
+        is_short = block.kind == "text" and len(text) <= _QUESTION
+        return is_short and text.endswith(_ASKS) and not text[0].islower() and "." not in _stops(text)
+
+    def is_numbered(block: Block) -> bool:
+        return block.kind == "text" and len(block.text) <= _QUESTION and bool(_NUMBER.match(block.text))
 
     is_marked_up = any(block.kind == "heading" and block.text.endswith(_ASKS) for block in blocks)
     if is_marked_up or sum(map(is_a_question, blocks)) < 2:
         return list(blocks)
-    marked = [replace(block, kind="heading") if is_a_question(block) else block for block in blocks]
+    marked = [replace(one, kind="heading") if is_a_question(one) or is_numbered(one) else one for one in blocks]
     for place in range(1, len(blocks) - 1):  # a few words between an answer and a question name the next part
         before, block, after = blocks[place - 1 : place + 2]
         is_bare = block.kind == "text" and len(block.text.split()) <= 5 and not _ENDS.search(block.text)

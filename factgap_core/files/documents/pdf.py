@@ -54,7 +54,8 @@ def pdf_blocks(path: Path, name: str) -> Iterator[Block]:
             yield Block("\n".join(line.text for line in paragraph), "code", page=first.page)
             continue
         text = _joined([line.text for line in paragraph], words)
-        if first.size in larger or (first.is_bold and len(paragraph) <= 2):
+        is_bold_text = text[-1] == ":" or (text[-1] in ".!" and len(text.split()) < 4)  # "Yes."
+        if first.size in larger or (first.is_bold and len(paragraph) <= 2 and not is_bold_text):
             level = min(larger.index(first.size) + 1, MINOR) if first.size in larger else MINOR
             yield Block(text, "heading", level, first.page)
         elif text := text[bullet.end() if (bullet := BULLET.match(text)) else 0 :]:
@@ -138,9 +139,10 @@ def _without_running_heads(lines: Sequence[_Line]) -> list[_Line]:
 
 def _paragraphs(lines: Sequence[_Line]) -> Iterator[list[_Line]]:
     """A line runs on into the next if they are set alike and close together, and it had no room for the next word."""
-    edges: dict[int, float] = {}  # of each column, by where its lines begin
+    ends: dict[int, list[float]] = {}
     for line in lines:
-        edges[_column(line)] = max(line.right, edges.get(_column(line), 0))
+        ends.setdefault(_column(line), []).append(line.right)
+    edges = {column: sorted(own)[len(own) * 9 // 10] for column, own in ends.items()}  # a few lines overrun it
     paragraph = [lines[0]]
     for last, line in pairwise(lines):
         drop = last.bottom - line.bottom
@@ -148,8 +150,9 @@ def _paragraphs(lines: Sequence[_Line]) -> Iterator[list[_Line]]:
         goes_on_elsewhere = (line.page != last.page or drop < -last.size) and last.text[-1] not in ".!?:"
         is_close = goes_on_elsewhere or (line.page == last.page and -last.size < drop < 1.75 * last.size)
         next_word = (line.right - line.left) * (len(line.text.split()[0]) + 2) / len(line.text)
-        is_full = last.right + 1.3 * next_word > edges[_column(last)]
-        runs_on = line.is_code or (line.text[0].islower() and last.text[-1] == ",") or is_full or abs(drop) < 1
+        room = edges[_column(last)] - last.right
+        is_mid_sentence = line.text[0].islower() and (last.text[-1] == "," or 2 * room < last.right - last.left)
+        runs_on = line.is_code or is_mid_sentence or room < 1.3 * next_word or abs(drop) < 1
         may_be_an_item = last.text[-1] in ".:!?" or BULLET.match(paragraph[0].text)
         if not (is_alike and is_close and runs_on) or (may_be_an_item and BULLET.match(line.text) and not line.is_code):
             yield paragraph

@@ -14,9 +14,10 @@ def text_blocks(text: str) -> Iterator[Block]:
     """A paragraph ends at an empty line, before a list's item, and around a line that is one question."""
     lines: list[str] = []
     is_an_item = False
-    for line in [*(" ".join(line.split()) for line in text.splitlines()), ""]:
+    for raw in [*text.splitlines(), ""]:
+        line = " ".join(raw.split())
         is_mid_sentence = lines and not is_an_item and lines[-1][-1] not in ".:!?"  # "since version\n12. It is"
-        heading, bullet = _HEADING.fullmatch(line), None if is_mid_sentence else BULLET.match(line)
+        heading, bullet = _HEADING.fullmatch(raw.rstrip()), None if is_mid_sentence else BULLET.match(line)
         if _UNDERLINE.fullmatch(line):
             if len(lines) == 1:
                 yield Block(lines.pop(), "heading", 1 if line[0] == "=" else 2)
