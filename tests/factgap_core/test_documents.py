@@ -114,7 +114,7 @@ def test_which_folders_are_documents(tmp_path, files, read):
     Owned(tmp_path / "out").write_text(tmp_path / "out" / "summary.html", "An earlier run's page.")
     found = documents_in(tmp_path, FileOptions())
     assert (found and [document.name for document in found.read]) == read
-    assert not found or found.left_out == [str(tmp_path / name) for name in files if name.endswith(".csv")]
+    assert not found or found.left_out == [str(tmp_path / name) for name in files if name in ("test.csv", "LICENSE.md")]
 
 
 def test_documents_are_not_mixed_with_rows_nor_taken_for_them(tmp_path):

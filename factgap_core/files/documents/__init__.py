@@ -63,7 +63,7 @@ class Document:
 class Documents:
     read: Sequence[Document]
     left_out: Sequence[str]
-    """The files among them that hold rows, or are documents of a kind that is not read."""
+    """The files among them that hold rows, or are licences or documents of a kind that is not read."""
 
 
 def documents_in(data: Any, options: FileOptions) -> Documents | None:
@@ -74,6 +74,9 @@ def documents_in(data: Any, options: FileOptions) -> Documents | None:
     files = list({path.resolve(): path for path in [*named, *found]}.values())
     pages = [path for path in files if is_document(path, options)]
     tables = sorted(set(filter(holds_rows, files)).difference(pages))
+    unread = [path for path in files if path.suffix.lower() in _NOT_READ]
+    unread += (path for path in pages if path.stem.lower() in _LEGAL and path not in named)
+    pages = [path for path in pages if path not in unread]
     own_pages = [path for path in pages if path in named or path.stem.lower() not in _ON_THE_FOLDER]
     named_page, named_table = (next((path for path in named if path in kind), None) for kind in (pages, tables))
     if named_page and named_table:
@@ -81,7 +84,7 @@ def documents_in(data: Any, options: FileOptions) -> Documents | None:
             f"{named_page} is a document, and {named_table} a file of rows.",
             "Give the documents alone first. Then give the rows.jsonl that comes of them together with your own rows.",
         )
-    is_a_saved_data_set = any(path.name in ("state.json", "dataset_dict.json") for path in files)
+    is_a_saved_data_set = any(path.name in ("dataset_info.json", "dataset_dict.json") for path in files)
     has_more_rows = is_a_saved_data_set or _amount(tables) > _amount(own_pages)
     if not pages or named_table or (has_more_rows and not named_page):
         return None
@@ -92,18 +95,17 @@ def documents_in(data: Any, options: FileOptions) -> Documents | None:
     root = os.path.commonpath([os.path.abspath(folder) for folder in folders])  # noqa: PTH100
     return Documents(
         [Document(path, Path(os.path.relpath(path, root)).as_posix(), options.encoding) for path in pages],
-        [str(path) for path in [*tables, *(path for path in files if path.suffix.lower() in _NOT_READ)]],
+        [str(path) for path in (*tables, *unread)],
     )
 
 
 def _users_files(name: str) -> list[Path]:
-    """Those of a folder or a glob, but for licences, Word's locks and whatever lies in an --out within it."""
+    """Those of a folder or a glob, but for Word's locks and whatever lies in an --out within it."""
     files = matching_files(name)
     own = {Path(name), *Path(name).parents}
     folders = {folder for path in files for folder in path.parents} - own
     results = {folder for folder in folders if (folder / RECORD_FOLDER).is_dir()}
-    pages = (path for path in files if path.stem.lower() not in _LEGAL and not path.name.startswith("~$"))
-    return [path for path in pages if results.isdisjoint(path.parents)]
+    return [path for path in files if results.isdisjoint(path.parents) and not path.name.startswith("~$")]
 
 
 def _amount(files: Sequence[Path]) -> tuple[int, int]:
