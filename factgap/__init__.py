@@ -11,7 +11,7 @@ from factgap_core.errors import FactgapError
 
 if TYPE_CHECKING:
     from factgap.analysis.compare import compare
-    from factgap.api import split, teach
+    from factgap.api import split, teach, train
     from factgap.checking.check import check
     from factgap.grading import grade
     from factgap.study.runner import run
@@ -30,6 +30,7 @@ __all__ = [
     "run",
     "split",
     "teach",
+    "train",
 ]
 
 _MODULES = {
@@ -42,6 +43,7 @@ _MODULES = {
     "run": "factgap.study.runner",
     "split": "factgap.api",
     "teach": "factgap.api",
+    "train": "factgap.api",
 }
 
 # Users have modules of their own called `analysis`, `splitting` and `training`, so ours are always imported as

@@ -1,4 +1,4 @@
-"""`factgap.split` and `factgap.teach`: each turns its arguments into a `Job`, and takes that job's steps in turn.
+"""`factgap.split`, `teach` and `train`: each turns its arguments into a `Job`, and takes that job's steps in turn.
 
 They stand above the jobs' folders, since they also use study/: for a named data set, and to write the cost study.
 """
@@ -12,9 +12,10 @@ from typing import Any, Literal, overload
 from factgap.audit.chosen_rows import SplitOptions, choose_rows
 from factgap.audit.dry_run import DryRun, plan_split
 from factgap.audit.outputs import Outputs
-from factgap.audit.split import split_file
+from factgap.audit.split import Labels, split_file
 from factgap.audit.summary import Summary
 from factgap.audit.where import Where, conditions
+from factgap.checking.check import check
 from factgap.grading import Judge, chosen_judge
 from factgap.job import Job, JobSettings, full_name, name_of, read_rows, rows_made_before, working_in
 from factgap.settings import merged
@@ -33,6 +34,10 @@ from factgap.teaching.teach import (
     teach_file,
     writer_of,
 )
+from factgap.tuning.duration import announce
+from factgap.tuning.recipe import DEFAULTS, check_recipe
+from factgap.tuning.summary import Trained
+from factgap.tuning.train import CHECK, check_can_train, concluded, train_adapter
 from factgap_core.data import SOURCES, file_options, source
 from factgap_core.engines.ray.workers import check_workers
 from factgap_core.errors import FactgapError
@@ -212,11 +217,76 @@ def teach(
         job = Job.of(settings, rows, workspace, is_kept=out is not None)
         lesson = Lesson(how_many, read_other(anchors, reading), read_other(holdout, reading), writes)
         check_can_teach(job, lesson)
-        found = reusable_labels(job, Path(labels) if labels else None)
-        if found is None:
-            plain = SplitOptions()
-            found = split_file(job, choose_rows(job.file, settings, plain, workspace.root), plain)
-        return teach_file(job, found, lesson, cost.add_teaching_arm)
+        return teach_file(job, _labels(job, labels), lesson, cost.add_teaching_arm)
+
+
+def train(
+    model: str | Path,
+    data: Data,
+    out: str | Path,
+    *,
+    questions: Data | None = None,
+    holdout: Data | None = None,
+    labels: str | Path | None = None,
+    abstain: bool = False,
+    writer: str | None = None,
+    writer_server: str | None = None,
+    judge: Judge = None,
+    seed: int = 0,
+    sample: int = 400,
+    trust_remote_code: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Trained:
+    """Teach `model` what is new to it in `data`, write a peft adapter to `out/adapter`, and check it.
+
+    `data` and `options` are as for `load_facts`, and `data` may be documents. `questions`, `holdout` and `sample` are
+    as for `check`: nothing is trained on them or stopped by them. The result has the `adapter`, its `verdict`, and
+    the whole `check`. They are None if nothing was new. The rest are the flags of `factgap train`: see docs/train.md.
+    """
+    reading, writes = file_options(options), writer_of(writer, writer_server)
+    _check_model_and_folder(model, data, out)
+    given = merged(DEFAULTS, {"data_options": reading.model_dump()}, _judged_by(judge), overrides or {})
+    recipe = given.pop("training", {})
+    settings = JobSettings.of(full_name(model, "model"), given, "factgap train")
+    check_recipe(recipe, seed, sample)
+    refuse_a_data_set(data)
+
+    with working_in(out, trust_remote_code, None, None) as workspace:
+        others = [read_other(rows, reading) for rows in (questions, holdout)]
+        rows = read_rows(data, settings, workspace, writes)
+        job = Job(settings, rows.file, rows.name, workspace, is_kept=True)
+        lesson = Lesson(amounts(Teaching().anchors, Teaching().rewordings, abstain), None, others[1], writes)
+        check_can_train(job, filter(None, others))
+        announce(job)
+        found = _labels(job, labels)
+        trained = train_adapter(job, found, lesson, recipe, seed)
+    if trained.adapter is None:
+        return trained
+    checked = check(
+        trained.adapter,
+        data if job.name and not rows.made else job.data,
+        workspace.root / CHECK,
+        questions=rows.questions if questions is None else questions,
+        holdout=holdout,
+        labels=found.folder,
+        prompt=trained.prompt,
+        sample=sample,
+        writer=writer,
+        writer_server=writer_server,
+        judge=chosen_judge(judge),
+        trust_remote_code=trust_remote_code,
+        overrides={key: value for key, value in given.items() if key != "data_options"},
+        **({} if rows.made else options),
+    )
+    return concluded(workspace, trained, checked)
+
+
+def _labels(job: Job, named: str | Path | None) -> Labels:
+    """Those that are stored, or else those of a plain split."""
+    plain = SplitOptions()
+    found = reusable_labels(job, Path(named) if named else None)
+    return found or split_file(job, choose_rows(job.file, job.settings, plain, job.workspace.root), plain)
 
 
 def _judged_by(judge: Judge) -> dict[str, Any]:

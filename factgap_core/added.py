@@ -1,15 +1,18 @@
-"""A row that `factgap teach` adds to a file, as `added.jsonl` holds it."""
+"""A row that `factgap teach` or `train` adds to a file, as `added.jsonl` holds it."""
 
 from collections.abc import Iterable
+from operator import not_
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from factgap_core.facts import Fact
-from factgap_core.storage import Record, read_jsonl
+from factgap_core.storage import Record, digest, read_jsonl
 
-FILE, SUMMARY_FILE = "added.jsonl", "teaching.json"
+FILE, SUMMARY_FILE, TRAINING_FILE = "added.jsonl", "teaching.json", "train.json"
 
-Role = Literal["anchor", "rewording", "abstention"]
+Role = Literal["anchor", "rewording", "reversal", "abstention"]
 Origin = Literal["file", "anchors file", "model", "invented"]
 Wording = Literal["shipped", "writer", "rule"]
 
@@ -25,15 +28,17 @@ class Added(Record):
     reworded_by: Wording | None = None
     original: str | None = None
     """The question that this one rewords."""
-    like: str
+    is_held_back: bool = Field(False, exclude_if=not_)
+    """If so, `train` stops by it, and does not train on it."""
+    like: str | None
     """The id of the turn whose row lends its form. If the source is the `file`, the fact is that turn's."""
     line: int | None = None
     """The line or row of the user's file that holds that turn."""
 
     @classmethod
-    def of(cls, fact: Fact, role: Role, source: Origin, like: Fact) -> "Added":
+    def of(cls, fact: Fact, role: Role, source: Origin, like: Fact | None) -> "Added":
         about = {"question": fact.question, "answer": fact.answer, "kind": fact.relation, "subject": fact.subject}
-        return cls(role=role, source=source, like=like.id, **about)
+        return cls(role=role, source=source, like=like and like.id, **about)
 
     def reworded(self, question: str, by: Wording) -> "Added":
         return self.model_copy(update={"question": question, "original": self.question, "reworded_by": by})
@@ -43,15 +48,27 @@ class Added(Record):
         """Without the system prompt, which is that of its row."""
         return Fact(question=self.question, answers=(self.answer,), relation=self.kind, subject=self.subject)
 
+    def with_system(self, system: str | None) -> Fact:
+        return Fact(**self.fact.model_dump(exclude={"id"}) | {"system": system})
+
+    @property
+    def key(self) -> str:
+        """By which a row that was struck out is known again, whatever the model now replies."""
+        return key_of(self.question)
+
     @property
     def is_a_repeat(self) -> bool:
         """Whether it is one of the user's own turns, word for word."""
         return self.source == "file" and self.original is None
 
 
+def key_of(question: str) -> str:
+    return digest(question)
+
+
 def added_in(folders: Iterable[Path]) -> list[Added]:
-    """What `factgap teach` added, in the first of these folders that it wrote to."""
+    """What `factgap teach` or `train` added, in the first of these folders that it wrote to."""
     for folder in folders:
-        if (folder / FILE).is_file() and (folder / SUMMARY_FILE).is_file():
+        if (folder / FILE).is_file() and any((folder / name).is_file() for name in (SUMMARY_FILE, TRAINING_FILE)):
             return list(read_jsonl(folder / FILE, Added))
     return []

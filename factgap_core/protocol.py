@@ -213,9 +213,9 @@ class Teaching(Record):
     """How many rows are added, so that Unknown facts are learned with less harm."""
 
     anchors: float = Field(1.0, ge=0, le=10)
-    """Rows with an answer that the model has already, for each row that teaches, in a kind that is mostly Unknown."""
-    rewordings: int = Field(2, ge=0, le=10)
-    """Other wordings of each Unknown question, at most."""
+    """Other prompts with the model's own replies, for each row that teaches."""
+    rewordings: int = Field(5, ge=0, le=10)
+    """Other wordings of each new question, at most."""
     abstentions: float = Field(0.0, ge=0, le=10)
     """Questions about invented subjects, which are declined, for each row that teaches."""
 
@@ -224,7 +224,7 @@ class TeachingArm(Teaching):
     """The same, for an arm of a study."""
 
     true_anchors: bool = False
-    """Take Known facts of the training pool that the arm lacks, before any that the model writes."""
+    """Take Known facts of the training pool that the arm lacks, before the model's own replies."""
 
 
 class Arm(Record):

@@ -135,6 +135,11 @@ class Epoch(Record):
     learning_rate: float
     validation_exact_match: float | None = None
     validation_loss: float | None = None
+    validation_learned: float | None = Field(None, exclude_if=lambda value: value is None)
+    """The share of answers whose tokens are the likeliest. A long one may miss one in twenty."""
+    drift: float | None = Field(None, exclude_if=lambda value: value is None)
+    """In nats a token, on the guard's prompts that are held back."""
+    guard_weight: float | None = Field(None, exclude_if=lambda value: value is None)
     seconds: float
 
 
@@ -341,6 +346,9 @@ class Workspace:
 
     def arm_file(self, arm: str) -> Path:
         return self.root / "arms" / f"{arm}.jsonl"
+
+    def guard_file(self, arm: str) -> Path:
+        return self.arm_file(arm).with_suffix(".guard.jsonl")
 
     def validation_file(self, arm: str) -> Path:
         """The questions that choose the arm's early stop."""

@@ -24,6 +24,10 @@ class Example:
     prompt: tuple[int, ...]
     answer: tuple[int, ...]
     """The ids to learn, with the one that ends the answer."""
+    reference: int = -1
+    """For one of the guard's, its number. Its answer is then not learned, but says where the model is held."""
+    weight: float = 0.0
+    """Of each of its tokens, in a guarded step."""
 
     @property
     def inputs(self) -> tuple[int, ...]:

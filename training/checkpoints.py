@@ -6,16 +6,17 @@ from copy import deepcopy
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save, save_file
 from transformers import GenerationConfig, PreTrainedModel
 
-from factgap.training.folder import RunFolder
+from factgap.training.folder import ADAPTER, RunFolder
 from factgap.training.inputs import Inputs
 from factgap.training.learner import Learner, merged
 from factgap_core.engines.models.load_errors import without_progress_bars
 from factgap_core.engines.models.loading import load_plain_weights, model_of_config
 from factgap_core.engines.models.model_source import ModelSource, model_file
 from factgap_core.engines.models.tokens import Tokens
+from factgap_core.model_names import split_revision
 from factgap_core.storage import duplicate, replacing
 from factgap_core.workspace import Workspace
 
@@ -66,8 +67,11 @@ def save_snapshot(learner: Learner, inputs: Inputs, path: Path) -> None:
 
 
 def publish(inputs: Inputs, early_stop_epoch: int, last_epoch: int) -> None:
-    """Write `early_stop` and `convergence`. The snapshots stay, so that a kill part-way loses nothing."""
+    """Write `early_stop` and `convergence`, or the adapter. The snapshots stay, so that a kill part-way loses nothing."""
     job, folder = inputs.job, RunFolder(inputs.job.out)
+    if job.writes == "adapter":
+        _publish_adapter(inputs, folder.snapshot(last_epoch))
+        return
     _publish(inputs, folder.snapshot(last_epoch), job.out / "convergence")
     if early_stop_epoch == last_epoch:
         with folder.owned.replacing(job.out / "early_stop") as scratch:
@@ -77,6 +81,31 @@ def publish(inputs: Inputs, early_stop_epoch: int, last_epoch: int) -> None:
                 duplicate(file, copy)
     else:
         _publish(inputs, folder.snapshot(early_stop_epoch), job.out / "early_stop")
+
+
+def _publish_adapter(inputs: Inputs, snapshot: Path) -> None:
+    """As peft saves one, with the tokenizer beside it. No model is loaded for it."""
+    from peft import LoraConfig
+
+    job, lora = inputs.job, inputs.job.training.lora
+    assert lora
+    trained = load_file(snapshot / _ADAPTERS)
+    weights = {f"base_model.model.{name.replace('.default.', '.')}": weight for name, weight in trained.items()}
+    base, revision = split_revision(job.model)
+    config = LoraConfig(
+        r=lora.rank,
+        lora_alpha=lora.alpha,
+        target_modules=sorted({name.partition(".lora_")[0] for name in trained}),
+        task_type="CAUSAL_LM",
+        base_model_name_or_path=base,
+        revision=revision,
+        inference_mode=True,
+    )
+    config.target_modules = sorted(config.target_modules)  # peft makes a set of them, which is saved in any order
+    with RunFolder(job.out).owned.replacing(job.out / ADAPTER) as scratch:
+        config.save_pretrained(str(scratch))
+        (scratch / "adapter_model.safetensors").write_bytes(save(weights, {"format": "pt"}))  # by the umask
+        inputs.tokens.tokenizer.save_pretrained(scratch)
 
 
 def _publish(inputs: Inputs, snapshot: Path, checkpoint: Path) -> None:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from factgap.training.disk import writing_to
 from factgap.training.folder import RunFolder, RunSettings
-from factgap.training.settings import Job, Resources, Training
+from factgap.training.settings import Guard, Job, Resources, Training
 from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.errors import FactgapError
 from factgap_core.file_options import columns_named
@@ -56,6 +56,10 @@ def finetune(
     max_length: Annotated[int | None, _like("max_length")] = None,
     lora_rank: Annotated[int | None, typer.Option(help="Train LoRA adapters of this rank.")] = None,
     lora_alpha: Annotated[float | None, typer.Option(help="Their scale, times the rank. By default 32.")] = None,
+    guard: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Hold the model to what it was, on these prompts and replies.")
+    ] = None,
+    guard_weight: Annotated[float, typer.Option(help="Of the guard's loss.")] = Guard().weight,
     seed: Annotated[int, typer.Option(help="Decides the order of the facts, and the adapters' first values.")] = 0,
     precision: Annotated[str, typer.Option(help="auto, fastest, float32, bfloat16 or float16.")] = "auto",
     chat_template: Annotated[bool, typer.Option("--chat-template", help="Ask through the chat template.")] = False,
@@ -83,6 +87,7 @@ def finetune(
         "target_loss": target_loss,
         "max_length": max_length,
         "lora": lora or None,
+        "guard": {"weight": guard_weight} if guard else None,
     }
     resources = {
         "micro_batch_size": micro_batch_size,
@@ -90,7 +95,7 @@ def finetune(
         "save_minutes": save_minutes,
         "trackers": trackers or (),
     }
-    paths = {"train": train, "validation": validation, "out": out, "workspace": workspace}
+    paths = {"train": train, "validation": validation, "guard": guard, "out": out, "workspace": workspace}
     reading = {"sheet": sheet, "encoding": encoding, "header": not no_header, "skip_malformed": skip_malformed}
     try:
         settings = {"seed": seed, "precision": precision, "prompting": _prompting(workspace, chat_template)}

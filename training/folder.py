@@ -22,6 +22,7 @@ from factgap_core.storage import Record, read_json, remove, to_json, write_json,
 from factgap_core.storage.ownership import Owned
 from factgap_core.workspace import Epoch
 
+ADAPTER = "adapter"
 _FAILURE_BYTES = 4096
 _FILES_OF_A_MODEL = ("config.json", "generation_config.json", "model.safetensors", "tokenizer_config.json")
 
@@ -50,6 +51,7 @@ class RunSettings(Record):
     model: str
     train: FactsDigest
     validation: FactsDigest
+    guard: FactsDigest | None = Field(None, exclude_if=not_)
     seed: int
     precision: str
     """Of the arithmetic. Trained weights are held in float32."""
@@ -207,9 +209,11 @@ class RunFolder:
         """What an unfinished run takes on the disk."""
         return sum(file.stat().st_size for file in self.resume.rglob("*") if file.is_file())
 
-    def room_needed(self, shape: Shape, training: Training, precision: str) -> int:
+    def room_needed(self, shape: Shape, training: Training, precision: str, is_merged: bool = True) -> int:
         """The most that the rest of the run adds to the disk at any moment."""
         disk = disk_bytes(shape, training, precision)
+        if not is_merged:
+            return disk.peak - disk.kept
         if self.owned.files(self.progress_file) and self.progress().train_accuracy is not None:
             return disk.kept if training.lora else 0  # snapshots of the whole model are linked, not copied
         return disk.peak - self.held_bytes()
@@ -258,10 +262,10 @@ def recorded_name(model: str) -> str:
 def _changes(before: Any, after: Any, name: str = "") -> Iterator[str]:
     if before == after:
         return
-    if name in ("train", "validation"):
+    if name in ("train", "validation", "guard"):
         yield f"the {name} file's facts have changed"
     elif isinstance(before, dict) and isinstance(after, dict):
-        for key in before:
-            yield from _changes(before[key], after[key], f"{name}.{key}" if name else key)
+        for key in before | after:
+            yield from _changes(before.get(key), after.get(key), f"{name}.{key}" if name else key)
     else:
         yield f"{name} was {to_json(before)} and is now {to_json(after)}"

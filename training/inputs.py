@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from factgap.training.batches import Examples
+from factgap.training.batches import Example, Examples
 from factgap.training.disk import free_bytes
 from factgap.training.estimate import Shape, shape_of_config
 from factgap.training.folder import FactsDigest, RunFolder, RunSettings, recorded_name
@@ -41,6 +41,7 @@ class Inputs:
     tokens: Tokens
     train: Examples
     validation: Examples
+    guard: list[Example]
     not_facts: Counter[str]
     """The training file's turns that are no question with an answer, such as tool calls, by reason."""
     max_length: int | None
@@ -57,12 +58,19 @@ class Inputs:
         config = load_config(job.model)
         limit = min(filter(None, (job.training.max_length, context_length(config))), default=None)
         train, validation = (_encoded(facts[file], file, tokens, job, limit) for file in (job.train, job.validation))
-        longest = max(len(example.inputs) + 1 for example in (*train.kept, *validation.kept))
+        held = _guards_facts(job)
+        guard = Examples.encode(held, tokens, job.prompting, limit).kept
+        if job.training.guard and len(guard) < 2:
+            raise FactgapError(
+                "The guard has too few prompts.", "Give it a file of prompts with replies, such as `train` writes."
+            )
+        longest = max(len(example.inputs) + 1 for example in (*train.kept, *validation.kept, *guard))
         settings = RunSettings(
             model=recorded_name(job.model),
             commits=tuple(commits_of(job.model)),
             train=_identify(facts[job.train]),
             validation=_identify(facts[job.validation]),
+            guard=_identify(held) if held else None,
             seed=job.seed,
             precision=settled_precision(job.precision),
             prompting=job.prompting,
@@ -85,6 +93,7 @@ class Inputs:
             tokens=tokens,
             train=train,
             validation=validation,
+            guard=guard,
             not_facts=Counter(turn.reason for turn in turns[job.train] if turn.reason),
             max_length=limit,
             stored_dtype=getattr(torch, settings.precision) if config.dtype in _HALVES else torch.float32,
@@ -93,7 +102,7 @@ class Inputs:
 
     @property
     def longest(self) -> int:
-        return max(len(example.inputs) for examples in (self.train, self.validation) for example in examples.kept)
+        return max(len(example.inputs) for example in (*self.train.kept, *self.validation.kept, *self.guard))
 
     @property
     def stops_by_loss(self) -> bool:
@@ -114,7 +123,8 @@ class Inputs:
     def check_disk(self) -> None:
         if self.shape is None:
             return
-        needed = RunFolder(self.job.out).room_needed(self.shape, self.job.training, self.settings.precision)
+        is_merged = self.job.writes == "checkpoints"
+        needed = RunFolder(self.job.out).room_needed(self.shape, self.job.training, self.settings.precision, is_merged)
         free = free_bytes(self.job.out)
         if free < needed:
             raise FactgapError(
@@ -122,6 +132,12 @@ class Inputs:
                 f"and the disk of {self.job.out} has {size_in_words(free)} free.",
                 "Free some space, or name a folder on a larger disk.",
             )
+
+
+def _guards_facts(job: Job) -> list[Fact]:
+    """The options for reading are those of the user's two files, and this one is seldom theirs."""
+    turns = stream_turns(str(job.guard)) if job.guard and job.training.guard else []
+    return [turn.fact for turn in turns if turn.reason is None]
 
 
 def _encoded(facts: list[Fact], file: Path, tokens: Tokens, job: Job, limit: int | None) -> Examples:

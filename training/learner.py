@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import torch
 import torch.distributed.checkpoint as dcp
 from accelerate import Accelerator, init_empty_weights
+from accelerate.utils import gather_object
 from torch import Tensor
 from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict, set_optimizer_state_dict
 from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy
@@ -26,14 +28,16 @@ from factgap.training.batches import Example, Layout, divide, pack, pad, trie_at
 from factgap.training.disk import no_room_code
 from factgap.training.estimate import PACKED_TOKENS
 from factgap.training.folder import MicroBatch, RunFolder
+from factgap.training.guard import Guarding, references_of
 from factgap.training.settings import Job, Lora
+from factgap.training.whitening import Whitening, narrowing_layers
 from factgap_core.engines.local.attention import attending, has_plain_attention
 from factgap_core.engines.local.cpu import replaced, trainable_linears
 from factgap_core.engines.models.adapters import merge_adapters
 from factgap_core.engines.models.loading import find_model, load_config, load_plain_weights, model_of_config
 from factgap_core.engines.models.weights import trial_tokens
 from factgap_core.errors import FactgapError
-from factgap_core.progress import log
+from factgap_core.progress import log, progress_bar
 from factgap_core.storage import write_json
 
 _FILLER = Example((5, 6), (7,))
@@ -48,7 +52,9 @@ class Learner:
         self.accelerator = accelerator
         self.dtype: torch.dtype = getattr(torch, precision)
         self._folder = RunFolder(job.out)
-        sizes = (job.training.batch_size, job.resources.micro_batch_size, self._folder.micro_batch_limit())
+        guard = job.training.guard
+        in_a_step = job.training.batch_size + (guard.replies + guard.openings if guard else 0)
+        sizes = (in_a_step, job.resources.micro_batch_size, self._folder.micro_batch_limit())
         self.micro_batch_size = min(size for size in sizes if size)
         self._most_tokens = PACKED_TOKENS if accelerator.device.type == "cuda" else PACKED_TOKENS // 4
 
@@ -58,6 +64,8 @@ class Learner:
         if lora:
             torch.manual_seed(job.seed)
             add_adapters(model, lora)
+        self.whitening = Whitening(model) if lora and lora.whitened else None
+        self.guarding: Guarding | None = None
         for weight in unused_by_text(model):  # data parallel, and a saved optimiser, expect a gradient for all others
             weight.requires_grad_(False)
         if job.resources.gradient_checkpointing:
@@ -67,7 +75,11 @@ class Learner:
         self._wrapped = accelerator.prepare(model.train())
         self.model: PreTrainedModel = accelerator.unwrap_model(self._wrapped)
         self.optimizer = torch.optim.AdamW(
-            self._trained().values(), job.training.learning_rate, weight_decay=job.training.weight_decay, fused=True
+            self._trained().values(),
+            job.training.learning_rate,
+            betas=(0.9, 0.99 if guard else 0.999),
+            weight_decay=job.training.weight_decay,
+            fused=True,
         )
         self._linears = trainable_linears(self.model) if self.dtype == torch.float32 else {}
         self.packs = self._can_pack(longest)
@@ -78,8 +90,23 @@ class Learner:
                 *(longest, self.model.config.model_type),
             )
 
-    def step(self, batch: Sequence[Example], rate: float) -> float:
-        """One update from a global batch. Returns the loss summed over its answer tokens.
+    def begin_guarding(self, guarding: Guarding) -> None:
+        """Note what the model is like on the guard's prompts. It must not have been trained yet."""
+        rows, main = [*guarding.rows, *guarding.held_back], self.accelerator.is_main_process
+        summed = partial(self.accelerator.reduce, reduction="sum")
+        fitting = self.whitening.fitting(summed, self.dtype) if self.whitening else nullcontext()
+        parts, own = self._share(rows), {}
+        bar = progress_bar("Noting the model as it is", len(parts), "batch", hidden=not main)
+        with fitting, bar, self.evaluating(), self._quickly():
+            for part in parts:
+                logits, _ = self._predict(self.model, part or [_FILLER])
+                own |= references_of(logits, part) if part else {}
+                bar.update()
+        guarding.references = dict(gather_object(list(own.items())))
+        self.guarding = guarding
+
+    def step(self, batch: Sequence[Example], rate: float, penalty: float = 0.0) -> float:
+        """One update from a global batch. Returns the loss summed over the answer tokens that it teaches.
 
         If that loss or its gradient is not finite, the weights are left as they were and NaN is returned.
         """
@@ -91,6 +118,12 @@ class Learner:
         (loss,) = self.total(loss)
         if not isfinite(loss) or not (scaler or _whole(torch.nn.utils.get_total_norm(gradients)).isfinite()):
             return float("nan")
+        if self.guarding:
+            if scaler:
+                scaler.unscale_(self.optimizer)
+            if self.whitening:
+                self.whitening.add_penalty(penalty)
+            torch.nn.utils.clip_grad_norm_(self._trained().values(), 1.0)
         self.optimizer.param_groups[0]["lr"] = rate
         if scaler:
             scaler.step(self.optimizer)
@@ -100,8 +133,11 @@ class Learner:
         self.optimizer.zero_grad()
         return loss
 
-    def measure(self, examples: Sequence[Example]) -> tuple[float, float]:
-        """The mean loss on answer tokens, and the share of examples whose every answer token is the likeliest."""
+    def measure(self, examples: Sequence[Example], slips: float = 0.0) -> tuple[float, float]:
+        """The mean loss on answer tokens, and the share of examples whose every answer token is the likeliest.
+
+        `slips` is the share of an answer's tokens that need not be. Its first token always must.
+        """
         loss, right = 0.0, 0
         with self.evaluating(), self._quickly():
             for part in self._share(examples):
@@ -109,9 +145,18 @@ class Learner:
                 if part:
                     loss += float(cross_entropy(logits, targets, reduction="sum"))
                     hits = (logits.argmax(-1) == targets).cpu().split([len(example.answer) for example in part])
-                    right += sum(bool(example.all()) for example in hits)
+                    right += sum(bool(own[0] and (~own).sum() <= slips * len(own)) for own in hits)
         all_loss, all_right = self.total(loss, right)
         return all_loss / sum(len(example.answer) for example in examples), round(all_right) / len(examples)
+
+    def drift(self, guarding: Guarding) -> float:
+        """The mean divergence over the tokens of the replies that the guard has held back."""
+        divergence = 0.0
+        with self.evaluating(), self._quickly():
+            for part in self._share(guarding.held_back):
+                logits, _ = self._predict(self.model, part or [_FILLER])
+                divergence += float(guarding.divergences(logits.log_softmax(-1), part).sum()) if part else 0
+        return self.total(divergence)[0] / sum(len(example.answer) for example in guarding.held_back)
 
     def total(self, *values: float) -> list[float]:
         """Each value summed over the processes."""
@@ -141,7 +186,7 @@ class Learner:
         for name, tensor in tensors.items():
             whole = _whole(tensor.detach().to(dtype) if isinstance(tensor, torch.nn.Parameter) else tensor)
             if self.accelerator.is_main_process:
-                gathered[name] = whole.cpu()
+                gathered[name] = (self.whitening.as_plain(name, whole) if self.whitening else whole).cpu()
         return gathered
 
     def save_state(self, folder: Path) -> None:
@@ -178,20 +223,29 @@ class Learner:
         """This process's part of the summed loss, or None if it must be tried again in smaller micro-batches."""
         parts = self._share(batch)
         # Gradients are averaged over processes, so this weight gives every answer token of the batch the same say.
-        weight = self.accelerator.num_processes / sum(len(example.answer) for example in batch)
+        tokens = 1 if self.guarding else sum(len(example.answer) for example in batch)
+        weight = self.accelerator.num_processes / tokens
         losses = []
         try:
             for number, part in enumerate(parts, 1):
                 # FSDP reduces after each part, as it would otherwise hold whole gradients on every device.
                 reduces = number == len(parts) or self.accelerator.is_fsdp2
                 with nullcontext() if reduces else self.accelerator.no_sync(self._wrapped):
-                    loss = cross_entropy(*self._predict(self._wrapped, part or [_FILLER]), reduction="sum") * bool(part)
-                    self.accelerator.backward(loss * weight)
-                losses.append(loss.detach())
+                    loss, taught = self._losses(part or [_FILLER])
+                    self.accelerator.backward(loss * weight * bool(part))
+                losses.append(taught * bool(part))
         except torch.OutOfMemoryError:
             self._lower_micro_batch(max(map(len, parts)))
             return None
         return float(torch.stack(losses).sum())
+
+    def _losses(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
+        """The one to descend, and the one to report."""
+        logits, targets = self._predict(self._wrapped, examples)
+        if self.guarding:
+            return self.guarding.losses(logits, targets, examples)
+        loss = cross_entropy(logits, targets, reduction="sum")
+        return loss, loss.detach()
 
     def _lower_micro_batch(self, failed: int) -> None:
         self.optimizer.zero_grad()
@@ -295,7 +349,8 @@ def add_adapters(model: PreTrainedModel, lora: Lora) -> Any:
 
     unused = set(map(id, unused_by_text(model)))
     towers = [name for name, layer in model.named_modules() if id(getattr(layer, "weight", None)) in unused]
-    config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules="all-linear", exclude_modules=towers or None)
+    targets = narrowing_layers(model) if lora.whitened else "all-linear"
+    config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules=targets, exclude_modules=towers or None)
     return get_peft_model(model, config)
 
 

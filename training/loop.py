@@ -14,10 +14,12 @@ from accelerate import Accelerator, DistributedType
 from accelerate.utils import InitProcessGroupKwargs, gather_object
 from tqdm import tqdm
 
+from factgap.training import pacing
 from factgap.training.batches import Example
 from factgap.training.checkpoints import publish, save_snapshot
 from factgap.training.disk import writing_to
 from factgap.training.folder import Halt, Progress, RunFolder, Stopped
+from factgap.training.guard import Guarding
 from factgap.training.inputs import Inputs
 from factgap.training.learner import Learner, out_of_memory
 from factgap.training.settings import Training
@@ -25,7 +27,7 @@ from factgap_core.engines.local.generation import cache_for, generate
 from factgap_core.engines.models.loading import best_device
 from factgap_core.engines.models.tokens import Tokens
 from factgap_core.errors import FactgapError
-from factgap_core.facts import Fact
+from factgap_core.facts import Fact, sampled
 from factgap_core.progress import log, progress_bar
 from factgap_core.prompts import Limits, is_long, limits, read_answer, render
 from factgap_core.protocol import Prompting
@@ -34,6 +36,10 @@ from factgap_core.text.replies import is_right
 from factgap_core.workspace import Epoch, TrainingSummary
 
 CONVERGED_ACCURACY = 0.95
+_SLIPS = 0.05
+_SAMPLE = 64
+_FEW = 400
+"""Fewer examples than this are held by no harder a penalty."""
 _SUPPORTED = (DistributedType.NO, DistributedType.MULTI_CPU, DistributedType.MULTI_GPU)
 _MIXED_PRECISION = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}
 
@@ -127,13 +133,36 @@ class _Run:
         self.folder = RunFolder(inputs.job.out)
         self.progress = self.folder.progress()
         self.epoch_steps = ceil(len(inputs.train.facts) / self.training.batch_size)
-        self.steps = self.training.steps or self.epoch_steps * self.training.epochs
+        self.most_steps = self.training.steps or self.epoch_steps * self.training.epochs
         self.learner = Learner(self.job, inputs.settings.precision, inputs.longest, accelerator)
+        if self.training.guard:
+            self.learner.begin_guarding(Guarding.of(self.training.guard, inputs.guard))
         if self.progress.step:
             self.learner.load_state(self.folder.state(self.progress.step))
             if accelerator.scaler:
                 accelerator.scaler.load_state_dict(self.progress.scaler)
         self.saved_at = self.counted_to = time.monotonic()
+
+    @property
+    def last_stretch(self) -> range:
+        """It is empty unless the run decides when to stop."""
+        aim = self.training.until_learned
+        if aim is None:
+            return range(self.most_steps, self.most_steps)
+        return pacing.last_stretch(self.training.guard, aim, self.progress.epochs, self.most_steps)
+
+    @property
+    def steps(self) -> int:
+        return self.last_stretch.stop
+
+    @property
+    def guard_weight(self) -> float | None:
+        guard = self.training.guard
+        return pacing.guard_weight(guard, self.training.until_learned, self.progress.epochs) if guard else None
+
+    @property
+    def is_over(self) -> bool:
+        return self.progress.step == self.steps or _reached_target(self.training, self.progress)
 
     def train(self) -> None:
         main = self.accelerator.is_main_process
@@ -145,9 +174,13 @@ class _Run:
         with noting_sigterm() as sigterm, bar:
             for batch in self._batches():
                 self._step(batch, bar)
-                if self.progress.step % self.epoch_steps == 0 or self.progress.step == self.steps:
+                ends_a_round = self.progress.step % (self.training.round_steps or self.epoch_steps) == 0
+                if (
+                    ends_a_round and self.progress.step - 1 not in self.last_stretch
+                ) or self.progress.step == self.steps:
                     self._end_epoch()
-                if _is_over(self.training, self.progress):
+                    bar.total = self.steps
+                if self.is_over:
                     break
                 overdue = time.monotonic() - self.saved_at >= 60 * self.job.resources.save_minutes
                 stop, due = self.learner.total(sigterm.is_set() or self.folder.stop_file.exists(), overdue)
@@ -155,14 +188,25 @@ class _Run:
                     self._save()
                 if stop:
                     raise Stopped.at(self.job.out)
-            self._update(train_accuracy=self.learner.measure(self.inputs.train.kept)[1])
+            self._update(train_accuracy=self.learner.measure(self._to_measure())[1])
             self._commit()
             if self.learner.total(sigterm.is_set())[0]:
                 raise Stopped.at(self.job.out)
 
+    def _to_measure(self) -> list[Example]:
+        """A run that has been validated on its own facts needs only a sample."""
+        facts, by_id = self.inputs.train.facts, self.inputs.train.by_id
+        measured = sampled(facts, _SAMPLE, "accuracy") if self.training.until_learned else facts
+        return [by_id[fact.id] for fact in measured if fact.id in by_id]
+
+    def _rate(self, step: int) -> float:
+        stretch = self.last_stretch
+        left = (stretch.stop - step) / len(stretch) if step in stretch else 1
+        return left * learning_rate(self.training, step, self.most_steps)
+
     def _batches(self) -> Iterator[list[Example]]:
         first, done = divmod(self.progress.step, self.epoch_steps)
-        for epoch in range(first, ceil(self.steps / self.epoch_steps)):
+        for epoch in range(first, ceil(self.most_steps / self.epoch_steps)):
             batches = self.inputs.train.batches(self.training.batch_size, self.job.seed, epoch)
             yield from batches[done if epoch == first else 0 :]
 
@@ -171,9 +215,12 @@ class _Run:
         self._update(step=before.step + 1)
         if batch:
             torch.manual_seed(int(digest(self.job.seed, before.step, self.accelerator.process_index), 16))  # dropout
-            rate = learning_rate(self.training, before.step, self.steps)
-            loss = self._finite(self.learner.step(batch, rate))
-            tokens = sum(len(example.answer) for example in batch)
+            rate, tokens = self._rate(before.step), sum(len(example.answer) for example in batch)
+            guarding, weight, penalty = self.learner.guarding, self.guard_weight, 0.0
+            if guarding and weight:
+                batch = guarding.with_guard(batch, weight, self.job.seed, before.step)
+                penalty = weight * guarding.settings.penalty / max(len(self.inputs.train.facts), _FEW)
+            loss = self._finite(self.learner.step(batch, rate, penalty))
             self._update(loss_sum=before.loss_sum + loss, answer_tokens=before.answer_tokens + tokens)
             self._track({"loss": loss / tokens, "learning_rate": rate})
             bar.set_postfix(epoch=len(before.epochs) + 1, loss=f"{loss / tokens:.3f}", refresh=False)
@@ -183,27 +230,32 @@ class _Run:
         validation = self.inputs.validation
         earlier = self.progress.epochs  # a run goes on with the figure that it began with
         by_loss = earlier[0].validation_loss is not None if earlier else self.inputs.stops_by_loss
-        if by_loss:
+        if self.training.until_learned:
+            figure = {"validation_learned": self.learner.measure(validation.kept, _SLIPS)[1]}
+        elif by_loss:
             figure = {"validation_loss": self._finite(self.learner.measure(validation.kept)[0])}
         else:
             facts = [fact for fact in validation.facts if fact.id in validation.by_id]
             figure = {"validation_exact_match": exact_match(self.learner, self.inputs.tokens, facts)}
+        if self.learner.guarding:
+            figure |= {"drift": self.learner.drift(self.learner.guarding), "guard_weight": self.guard_weight or 0}
         self._count_time()
         done = self.progress
         epoch = Epoch(
             epoch=len(done.epochs) + 1,
             step=done.step,
             loss=done.loss_sum / done.answer_tokens,
-            learning_rate=learning_rate(self.training, done.step - 1, self.steps),
+            learning_rate=self._rate(done.step - 1),
             seconds=round(done.seconds, 3),
             **figure,
         )
         epochs = (*done.epochs, epoch)
         best = max(epochs, key=lambda row: (row.validation_exact_match or 0) - (row.validation_loss or 0))  # the first
+        best = epoch if self.training.until_learned else best
         self.progress = Progress(step=done.step, epochs=epochs, best_epoch=best.epoch)
         self._track(figure)
         with _halting_together(self.job.out):
-            if best is epoch or _is_over(self.training, self.progress):
+            if best is epoch or self.is_over:
                 if self.accelerator.is_main_process:
                     self.folder.prune(self.folder.snapshot(best.epoch))
                 save_snapshot(self.learner, self.inputs, self.folder.snapshot(epoch.epoch))
@@ -245,7 +297,7 @@ class _Run:
         if "tensorboard" in self.job.resources.trackers and self.accelerator.is_main_process:
             self.folder.owned.claim(self.job.out / "tensorboard" / "factgap")
         wandb = {"id": digest(self.job.out.resolve(), settings), "resume": "allow", "name": str(self.job.out)}
-        config = {"model": settings.model, "seed": settings.seed} | self.training.model_dump(exclude={"lora"})
+        config = {"model": settings.model, "seed": settings.seed} | self.training.model_dump(exclude={"lora", "guard"})
         self.accelerator.init_trackers("factgap", config, {"wandb": wandb})
 
     def _count_time(self) -> None:
@@ -259,11 +311,6 @@ class _Run:
 
 def _reached_target(training: Training, progress: Progress) -> bool:
     return bool(training.target_loss and progress.epochs and progress.epochs[-1].loss < training.target_loss)
-
-
-def _is_over(training: Training, progress: Progress) -> bool:
-    is_at_the_end = progress.step == training.steps if training.steps else len(progress.epochs) == training.epochs
-    return is_at_the_end or _reached_target(training, progress)
 
 
 def _finish(inputs: Inputs, folder: RunFolder) -> None:

@@ -4,7 +4,7 @@ from operator import not_
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from factgap_core.file_options import FileOptions
 from factgap_core.protocol import Precision, Prompting
@@ -18,6 +18,23 @@ class Lora(Record):
     """The adapters' rank."""
     alpha: PositiveFloat = 32
     """Their scale, times the rank."""
+    whitened: bool = Field(False, exclude_if=not_)
+    """Adapt only each feed-forward block's last layer, along what is unusual on the guard's prompts. Needs a guard."""
+
+
+class Guard(Record):
+    """A second loss: the KL divergence from the model as it was, on its own replies to other prompts."""
+
+    weight: PositiveFloat = 4.0
+    """Of that loss, or with `until_learned` its least."""
+    replies: PositiveInt = 4
+    """Whole replies in a step."""
+    openings: NonNegativeInt = 10
+    """Further prompts in a step, of whose replies only the first token is held."""
+    penalty: NonNegativeFloat = 1000.0
+    """On the size of whitened adapters: this, times the weight, over the number of examples."""
+    drift: PositiveFloat = 0.01
+    """With `until_learned`: the nats a token, on prompts that are held back, above which the weight is raised."""
 
 
 class Training(Record):
@@ -45,6 +62,18 @@ class Training(Record):
     """Leave out and count each example of more tokens. By default, the limit is the model's context."""
     lora: Lora | None = None
     """Train adapters instead of every weight."""
+    guard: Guard | None = Field(None, exclude_if=not_)
+    """Hold the model to what it was. In a study, the arm needs `teach`, whose anchors are then the guard's."""
+    until_learned: float | None = Field(None, gt=0, le=1, exclude_if=not_)
+    """Wind down once this share of the validation answers is learned. `epochs` or `steps` is then the most."""
+    round_steps: PositiveInt | None = Field(None, exclude_if=not_)
+    """Validate after so many steps, and not after each epoch."""
+
+    @model_validator(mode="after")
+    def _has_what_it_needs(self) -> "Training":
+        if self.lora and self.lora.whitened and not self.guard:
+            raise ValueError("whitened adapters need a guard")
+        return self
 
     def as_recorded(self, longest: int = 0) -> "Training":
         """No limit is recorded as one that leaves nothing out, so that it matches a run whose limit did the same."""
@@ -75,7 +104,11 @@ class Job(Record):
     train: Path
     """A file of facts."""
     validation: Path
+    guard: Path | None = None
+    """For `training.guard`: other prompts, with the model's own replies as their answers."""
     out: Path
+    writes: Literal["checkpoints", "adapter"] = "checkpoints"
+    """Two whole models, or the last state of LoRA as a peft adapter."""
     reading: FileOptions = FileOptions()
     """How both files are read."""
     seed: NonNegativeInt = 0

@@ -172,7 +172,7 @@ class _Run:
             self._reword_by(inputs.writer, file)
             asker = self._asker(inputs.base, inputs.base.spec)
         elif file:
-            questions.add_rewordings(file, asker.engine, is_trusted=False)
+            questions.add_rewordings(file, asker.engine, self.grader, is_trusted=False)
         if inputs.holdout:
             questions.add_holdout(inputs.holdout, file)
         else:
@@ -194,7 +194,7 @@ class _Run:
     def _reword_by(self, writer: Endpoint | str, file: QuestionFile) -> None:
         release_memory()
         spec, store = spec_of_choice(writer, self.inputs.settings.precision), Store(self.workspace.journal_folder)
-        self.questions.add_rewordings(file, open_engine(spec, store), is_trusted=True)
+        self.questions.add_rewordings(file, open_engine(spec, store), self.grader, is_trusted=True)
         release_memory()
 
     def _ask_tuned(self, model: Checked, base: _Answers) -> _Answers:

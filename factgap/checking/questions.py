@@ -24,7 +24,7 @@ _PURPOSE = "check"
 _CHAT = [Fact(question=request, answers=(ABSTENTION,)) for request in CHAT]
 _FEW = 30
 _MOST_INVENTED, _WRITTEN = 50, 100
-_ORIGINS = {"shipped": "shipped with factgap", "writer": "written by {}", "rule": "made by simple rules"}
+_ORIGINS = {"shipped": "shipped with factgap", "writer": "written by {}"}
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,9 @@ class Questions:
         if trained := len(facts) - len(without_questions(facts, file.everything if file else ())):
             self.warnings.append(f"{trained:,} questions of {test.name} were trained on in the same words.")
 
-    def add_rewordings(self, file: QuestionFile, writer: Engine, is_trusted: bool) -> None:
+    def add_rewordings(self, file: QuestionFile, writer: Engine, grader: Grader, is_trusted: bool) -> None:
         originals = self.facts_of("learned")
-        found = rewordings(writer, originals, 1, _PURPOSE, file.everything, is_trusted, rebuilt=True)
+        found = rewordings(writer, originals, 1, _PURPOSE, grader, file.everything)
         reworded = [rewording for fact in originals for rewording in found[fact.id]]
         self.items += [Item("learned_reworded", rewording.fact) for rewording in reworded]
         origins = Counter(rewording.origin for rewording in reworded)

@@ -26,6 +26,7 @@ from factgap.cli import (
     studies,
     tasks,
     teach,
+    train,
 )
 from factgap_core.engines.allocator import keep_freed_memory
 from factgap_core.errors import FactgapError
@@ -37,6 +38,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # importing rich would double the time that --help takes
 )
+app.command()(train.train)
 app.command()(demo.demo)
 app.command()(run.run)
 app.command()(split.split)

@@ -39,7 +39,7 @@ def teach(
     anchor_ratio: Annotated[
         float, typer.Option(metavar="N", help="Anchors for each row that teaches a new fact.")
     ] = 1.0,
-    rewordings: Annotated[int, typer.Option(metavar="N", help="Other wordings of each Unknown question.")] = 2,
+    rewordings: Annotated[int, typer.Option(metavar="N", help="Other wordings of each new question.")] = 5,
     abstain: Annotated[
         bool, typer.Option("--abstain", help="Also add questions about invented subjects, which are declined.")
     ] = False,

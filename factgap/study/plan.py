@@ -129,6 +129,7 @@ class Plan:
             model=study.model,
             train=workspace.arm_file(arm),
             validation=workspace.validation_file(arm),
+            guard=workspace.guard_file(arm) if study.arms[arm].training.guard else None,
             out=workspace.run_folder(arm, seed),
             seed=seed,
             precision=study.precision,
@@ -270,9 +271,11 @@ class Plan:
                     "protocol": self.study.protocol,
                 }
                 | ({"facts": self.data.facts_digest_of(recipe.file)} if recipe.file else {})
+                | ({"guarded": True} if guard else {})
             )
 
-        outputs = (workspace.arm_file(name), workspace.validation_file(name))
+        guard = [workspace.guard_file(name)] if self.study.arms[name].training.guard else []
+        outputs = (workspace.arm_file(name), workspace.validation_file(name), *guard)
         return Stage(f"arms/{name}", inputs, outputs, (before,))
 
     def training(self, arm: str, seed: int) -> Stage:
@@ -295,6 +298,7 @@ class Plan:
                     "training": study.arms[arm].training.as_recorded(),
                 }
                 | any_length
+                | ({"guard": content(workspace.guard_file(arm))} if study.arms[arm].training.guard else {})
                 | ({"early_stop_method": 2} if stops_by_choice else {})
                 | self.template_method
             )

@@ -105,7 +105,12 @@ class Preparation:
                 facts, validation = twins(facts), twins(validation)
         else:
             facts = self._own_facts(recipe.file) if recipe.file else self._candidates.arm(recipe)
-            facts += self._added_to(facts, recipe.teach) if recipe.teach else []
+            if recipe.teach:
+                is_guarded = self.study.arms[name].training.guard is not None
+                added, guard = self._added_to(facts, recipe.teach, is_guarded)
+                facts += added
+                if is_guarded:
+                    workspace.owned.write_jsonl(workspace.guard_file(name), guard)
             validation = workspace.pool(chooser)
         if not facts:
             raise FactgapError(
@@ -114,12 +119,12 @@ class Preparation:
         workspace.owned.write_jsonl(workspace.arm_file(name), facts)
         workspace.owned.write_jsonl(workspace.validation_file(name), validation)
 
-    def _added_to(self, facts: list[Fact], settings: TeachingArm) -> list[Fact]:
+    def _added_to(self, facts: list[Fact], settings: TeachingArm, is_guarded: bool) -> tuple[list[Fact], list[Fact]]:
         workspace, candidates = self.workspace, self._candidates
         held_out = [*workspace.pool("validation"), *workspace.pool("test"), *candidates.withheld]
         spare = without_questions(candidates.labelled, facts) if settings.true_anchors else []
         engine = reference_engine(workspace.split(), self._store)
-        return added_to_arm(facts, spare, held_out, candidates.findings, settings, engine)
+        return added_to_arm(facts, spare, held_out, candidates.findings, settings, engine, is_guarded)
 
     def _own_facts(self, file: str) -> list[Fact]:
         facts = FactFile(file, self.study.data_options).facts

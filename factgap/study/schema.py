@@ -31,6 +31,7 @@ PRESET_ARMS: dict[str, dict[str, Any]] = {
     "matched_known": {"facts": "matched"},
     "matched_unknown": {"facts": "matched", "unknown_share": 1},
     "teach": {"unknown_share": 1, "teach": {}},
+    "guarded": {"unknown_share": 1, "teach": {}, "training": {"guard": {}}},
     "all": {"facts": "all"},
     "clean": {"facts": "clean"},
     "perturbed": {"facts": "perturbed"},
@@ -107,6 +108,9 @@ class Study(Record):
         for name in self.arms:
             if name == UNTUNED or not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
                 raise ValueError(f"an arm cannot be called {name!r}: use small letters, digits, `_` and `-`")
+        for name, arm in self.arms.items():
+            if arm.training.guard and not arm.teach:
+                raise ValueError(f"the arm {name} has `training.guard`, whose prompts come from `teach`: add that")
         compared = {name for pair in self.compare for name in pair}
         if UNTUNED in compared and not self.evaluation.untuned:
             raise ValueError("`compare` names untuned, which `evaluation.untuned: false` leaves unscored")

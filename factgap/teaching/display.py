@@ -10,10 +10,10 @@ from factgap_core import added
 from factgap_core.added import Added
 
 PAGE = "teaching.html"
-_SOURCES = {"file": "from your own Known rows", "anchors file": "from --anchors", "model": "written by the model"}
+_SOURCES = {"anchors file": "from --anchors", "model": "with the model's own replies"}
 _BELIEFS = (
-    "The anchors that the model wrote are its beliefs, not checked facts. Some will be false, and training on them "
-    "keeps them so. Read them before you train, or give true ones with --anchors FILE."
+    "The model's anchors are what it says now, not checked facts. Some are false, and training on them keeps them so. "
+    f"To strike out any added row, delete its line from {added.FILE}, and run this again."
 )
 _TO_COMPARE = "To train on both files here, and compare them:"
 _MOST_ON_THE_PAGE = 2000
@@ -32,11 +32,9 @@ def reasons(taught: Taught) -> Iterator[str]:
     if taught.anchors:
         sources = ", ".join(f"{count:,} {_SOURCES[source]}" for source, count in taught.anchors.items())
         yield (
-            f"{sum(taught.anchors.values()):,} anchor rows ({sources}). They rehearse what the model can answer, "
-            "since learning new facts makes it worse at other questions of their kind."
+            f"{sum(taught.anchors.values()):,} anchor rows ({sources}). They rehearse what the model says to other "
+            "prompts, which learning new facts would change."
         )
-    elif not any(one.risk == "high" for one in taught.kinds):
-        yield "No anchors are needed, since no kind of question is mostly Unknown."
     if taught.rewordings:
         yield f"{taught.rewordings:,} rewordings of the new facts, so that they can be asked in other words."
     if taught.abstentions:
@@ -51,14 +49,14 @@ def cautions(taught: Taught) -> list[str]:
 
 
 def risks(taught: Taught) -> Table:
-    header = ["Kind of question", "Risk", "Answered", "Lucky", "Unknown", "Anchor rows", "their facts", "Rewordings"]
+    header = ["Kind of question", "Risk", "Answered", "Lucky", "Unknown", "Anchors", "Rewordings"]
     rows = [
         [shortened(one.kind or "(others)", 70), one.risk, *(f"{n:,}" for n in counts)]
         for one in taught.kinds
-        for counts in [(one.known - one.lucky, one.lucky, one.unknown, one.anchors, one.anchor_facts, one.rewordings)]
+        for counts in [(one.known - one.lucky, one.lucky, one.unknown, one.anchors, one.rewordings)]
     ]
     note = "The risk is to other questions of that kind, if the file is trained on as it is."
-    if any(one.lucky and one.unknown for one in taught.kinds):
+    if any(one.lucky for one in taught.kinds):
         note += " A lucky row is Known, but not answered when it is asked once. It is taught like an Unknown one."
     return Table("kinds", "The risk for each kind of question", header, rows, note=note)
 
@@ -81,7 +79,12 @@ def for_terminal(taught: Taught) -> Iterator[Shown]:
 
 
 def page(taught: Taught) -> str:
-    roles = {"anchor": "Anchors", "rewording": "Rewordings", "abstention": "Questions to decline"}
+    roles = {
+        "anchor": "Anchors",
+        "rewording": "Rewordings",
+        "reversal": "Asked backwards",
+        "abstention": "Questions to decline",
+    }
     listed = [_listed(title, [row for row in taught.added_rows if row.role == role]) for role, title in roles.items()]
     sections = [
         Section("risk", "Risk", blocks=[risks(taught)]),
@@ -100,8 +103,7 @@ def page(taught: Taught) -> str:
 
 
 def _listed(title: str, rows: Sequence[Added]) -> Table:
-    """Each question once. An anchor stands for its rewordings too, since they have its answer."""
-    shown = {(row.original if row.role == "anchor" else None) or row.question: row for row in rows}
+    shown = {row.question: row for row in rows}
     cells = [
         [question, shortened(row.answer, 300), f"line {row.line}" if row.source == "file" else row.source]
         for question, row in shown.items()

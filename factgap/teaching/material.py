@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from factgap.checking.general import common_facts
 from factgap.splitting.labelling import label_turns
 from factgap.splitting.questions.subjects import shared_templates, subject_under, with_subjects
 from factgap.splitting.settings import Asking
@@ -32,19 +33,21 @@ def check_rows_can_be_added(file: FactFile) -> None:
         )
 
 
-def material_of(file: FactFile, findings: Mapping[str, Finding], held_out: Sequence[Fact]) -> Material:
-    """A turn's kind is the relation that its label gives it."""
+def material_of(
+    file: FactFile, findings: Mapping[str, Finding], held_out: Sequence[Fact], must_be_copied: bool
+) -> Material:
+    """A turn's kind is the relation that its label gives it. What `factgap check` will ask is held out too."""
     facts = [turn.fact.model_copy(update={"relation": findings[turn.fact.id].relation}) for turn in file.turns]
     sides: dict[str, list[Fact]] = {"known": [], "unknown": [], "skipped": []}
     for fact in with_subjects([fact for fact in facts if findings[fact.id].label != "skipped"]):
         sides[findings[fact.id].label].append(fact)
     others = [fact for fact in facts if findings[fact.id].label == "skipped"]
-    copyable = {row.turns[0].fact.id for row in file.rows_to_copy()}
+    copyable = {row.turns[0].fact.id for row in file.rows_to_copy()} if must_be_copied else findings.keys()
     return Material(
         sides["unknown"],
         sides["known"],
         others,
-        held_out=in_the_kinds_of([*sides["unknown"], *sides["known"]], held_out),
+        held_out=[*in_the_kinds_of([*sides["unknown"], *sides["known"]], held_out), *common_facts()],
         cannot_be_copied={fact.id for fact in facts} - copyable,
         lucky={fact.id for fact in sides["known"] if is_lucky(findings[fact.id])},
     )

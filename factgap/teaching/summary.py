@@ -14,8 +14,6 @@ from factgap_core.protocol import Teaching
 from factgap_core.storage import Record
 
 FILE = SUMMARY_FILE
-_TOO_FEW = 0.5
-"""A kind with less than this share of the distinct anchors that it wants is named in a warning."""
 
 
 class Kind(Record):
@@ -24,14 +22,11 @@ class Kind(Record):
     kind: str | None
     known: int
     lucky: int
-    """How many of the Known turns the model does not answer when asked. Beside Unknown ones, they are taught too."""
+    """How many of the Known turns the model does not answer when asked. They are taught too."""
     unknown: int
     risk: Literal["high", "low", "none"]
     """To other questions of the kind, from the file as it is: high if most of it is new, low if some is Unknown."""
     anchors: int
-    anchor_facts: int
-    """How many distinct facts those rows hold. The others are their rewordings and repeats."""
-    anchor_facts_wanted: int
     rewordings: int
     abstentions: int
 
@@ -74,20 +69,17 @@ def kinds_of(additions: Additions, rows: Sequence[Added]) -> tuple[Kind, ...]:
     known, unknown = (Counter(fact.relation for fact in side) for side in (material.known, material.unknown))
     lucky = Counter(fact.relation for fact in material.known if fact.id in material.lucky)
     added = Counter((row.kind, row.role) for row in rows)
-    anchors = {(row.kind, row.original or row.question) for row in rows if row.role == "anchor"}
 
     def described(kind: str | None) -> Kind:
-        is_at_risk = kind in additions.at_risk
+        is_at_risk = unknown[kind] + lucky[kind] > known[kind] - lucky[kind]
         return Kind(
             kind=kind,
             known=known[kind],
             lucky=lucky[kind],
             unknown=unknown[kind],
-            risk="high" if is_at_risk else "low" if unknown[kind] else "none",
+            risk="high" if is_at_risk else "low" if unknown[kind] + lucky[kind] else "none",
             anchors=added[kind, "anchor"],
-            anchor_facts=len({question for own, question in anchors if own == kind}),
-            anchor_facts_wanted=additions.anchor_rows_wanted(kind, 0) if is_at_risk else 0,
-            rewordings=added[kind, "rewording"],
+            rewordings=added[kind, "rewording"] + added[kind, "reversal"],
             abstentions=added[kind, "abstention"],
         )
 
@@ -95,23 +87,14 @@ def kinds_of(additions: Additions, rows: Sequence[Added]) -> tuple[Kind, ...]:
     return tuple(sorted(kinds, key=lambda one: -one.unknown))
 
 
-def shortfalls(additions: Additions, rows: Sequence[Added], kinds: Sequence[Kind]) -> Iterator[str]:
+def shortfalls(additions: Additions, rows: Sequence[Added]) -> Iterator[str]:
     """What was asked for and could not be made."""
     material, settings = additions.material, additions.settings
-    bare = [one for one in kinds if one.anchor_facts < _TOO_FEW * one.anchor_facts_wanted]
-    if bare:
-        counts = ((one.kind or "others", one.anchor_facts, one.anchor_facts_wanted) for one in bare[:5])
-        names = ", ".join(f"“{kind}” ({found:,} of {wanted:,} distinct facts)" for kind, found, wanted in counts)
-        more = f" and {len(bare) - 5} more" if len(bare) > 5 else ""
-        yield (
-            f"Too few anchors were found for {names}{more}, so such questions are still at risk. "
-            "Give true facts of those kinds with --anchors FILE."
-        )
-    reworded = {row.original for row in rows if row.role == "rewording"}
+    reworded = {row.original for row in rows if row.role == "rewording" and row.reworded_by != "rule"}
     plain = sum(fact.question not in reworded for fact in material.unknown)
-    if settings.rewordings and plain:
-        remedy = "" if additions.writer else " A stronger model, as --writer, finds more."
-        yield f"{plain:,} of the {len(material.unknown):,} Unknown turns got no rewording.{remedy}"
+    if settings.rewordings and 2 * plain > len(material.unknown):
+        remedy = "" if additions.open_writer else " A stronger model, as --writer, finds more."
+        yield f"{plain:,} of the {len(material.unknown):,} Unknown turns got no other words, only other forms.{remedy}"
     left = len(material.unknown) - sum(map(additions.can_be_varied, material.unknown))
     if left:
         yield (

@@ -17,7 +17,7 @@ from factgap.audit.stored_labels import StoredLabels
 from factgap.job import Job
 from factgap.settings import validated
 from factgap.splitting.teaching.additions import Additions
-from factgap.teaching import display, summary
+from factgap.teaching import display, struck, summary
 from factgap.teaching.material import check_rows_can_be_added, in_the_kinds_of, known_among, material_of
 from factgap.teaching.summary import Taught
 from factgap_core import added
@@ -26,8 +26,9 @@ from factgap_core.data import SOURCES, source
 from factgap_core.engines.opening import open_engine
 from factgap_core.engines.specs import spec_of_choice, spec_of_probe
 from factgap_core.errors import FactgapError
+from factgap_core.facts import Fact
 from factgap_core.file_options import FileOptions, as_flags
-from factgap_core.files import Copies, Data, FactFile, NewTurn
+from factgap_core.files import Copies, Data, FactFile, NewTurn, Row
 from factgap_core.grader import Grader
 from factgap_core.protocol import Endpoint, Teaching
 from factgap_core.workspace import Workspace
@@ -49,6 +50,10 @@ class Lesson:
     anchors: FactFile | None
     holdout: FactFile | None
     writer: Endpoint | str | None
+
+    @property
+    def held_out(self) -> list[Fact]:
+        return self.holdout.facts if self.holdout else []
 
 
 def amounts(anchor_ratio: float, rewordings: int, abstain: bool) -> Teaching:
@@ -89,7 +94,7 @@ def check_can_teach(job: Job, lesson: Lesson) -> None:
         raise FactgapError(f"{root} holds a study.", "Choose another --out.")
     job.workspace.check_unlocked()
     check_rows_can_be_added(job.file)
-    written = [outputs.path_of(_NAME), *_records(root)]
+    written = [outputs.path_of(_NAME), *_records(root), root / added.FILE, root / struck.FILE]
     for file in filter(None, (job.file, lesson.anchors, lesson.holdout)):
         file.protect(*written, *outputs.rows_written_before(_NAME))
     outputs.check_are_ours(*written)
@@ -120,7 +125,7 @@ def reusable_labels(job: Job, named: Path | None) -> Labels | None:
 def teach_file(job: Job, labels: Labels, lesson: Lesson, add_to_cost_study: AddToCostStudy | None = None) -> Taught:
     file, root, owned = job.file, job.workspace.root, job.workspace.owned
     with Workspace.create(root).locked():
-        additions, warnings = _additions(job, labels, lesson)
+        additions, warnings = additions_for(job, labels, lesson, are_for_the_guard=False)
         rows, copies = _placed(file, additions.rows())
         taught = _summarised(file, labels, lesson, additions, rows, [*labels.summary.warnings, *warnings])
         taught = taught.model_copy(update={"teach": file.select(file.rows, copies=copies)})
@@ -132,7 +137,7 @@ def teach_file(job: Job, labels: Labels, lesson: Lesson, add_to_cost_study: AddT
         owned.remove(*_records(root), *outputs.rows_written_before(_NAME))
         with owned.replacing(path) as scratch:
             file.write(scratch, file.rows, copies=copies)
-        owned.write_jsonl(root / added.FILE, rows)
+        struck.write_added(job.workspace, rows, additions.struck)
         can_compare = rows and labels.folder.resolve() == root.resolve()
         written = {
             "labels": labels.folder,
@@ -149,12 +154,13 @@ def teach_file(job: Job, labels: Labels, lesson: Lesson, add_to_cost_study: AddT
 
 def _records(root: Path) -> list[Path]:
     """The summary comes first, since it says that the rest is whole."""
-    return [root / name for name in (summary.FILE, added.FILE, display.PAGE)]
+    return [root / name for name in (summary.FILE, display.PAGE)]
 
 
-def _additions(job: Job, labels: Labels, lesson: Lesson) -> tuple[Additions, list[str]]:
+def additions_for(job: Job, labels: Labels, lesson: Lesson, are_for_the_guard: bool) -> tuple[Additions, list[str]]:
+    """With warnings. The rows keep clear of the holdout, and of what `factgap check` will ask."""
     asking, store = job.settings, job.store
-    material = material_of(job.file, labels.findings, lesson.holdout.facts if lesson.holdout else [])
+    material = material_of(job.file, labels.findings, lesson.held_out, must_be_copied=not are_for_the_guard)
     warnings = []
     if lesson.anchors:
         offered = in_the_kinds_of([*material.unknown, *material.known], lesson.anchors.facts)
@@ -162,14 +168,23 @@ def _additions(job: Job, labels: Labels, lesson: Lesson) -> tuple[Additions, lis
         if material.unknown and not material.offered:
             warnings.append(f"No row of {lesson.anchors.name} is both of a kind that the file teaches, and Known.")
     spec = spec_of_probe(asking.model, asking.precision, asking.given_chat_template, asking.probe)
-    writer = open_engine(spec_of_choice(lesson.writer, asking.precision), store) if lesson.writer else None
-    grader = Grader(asking.factscore.judge, store)
-    return Additions(material, lesson.amounts, partial(open_engine, spec, store), writer, grader), warnings
+    additions = Additions(
+        material,
+        lesson.amounts,
+        open_model=partial(open_engine, spec, store),
+        open_writer=partial(open_engine, spec_of_choice(lesson.writer, asking.precision), store)
+        if lesson.writer
+        else None,
+        grader=Grader(asking.factscore.judge, store),
+        are_for_the_guard=are_for_the_guard,
+        struck=struck.struck_out(job.workspace.root),
+    )
+    return additions, warnings
 
 
 def _placed(file: FactFile, added_rows: Sequence[Added]) -> tuple[list[Added], Copies]:
     """Those that the file's form can hold, in the order of the teaching file, and the copies that make them."""
-    rows_of = {turn.fact.id: row for row in file.rows for turn in row.turns}
+    rows_of: dict[str | None, Row] = {turn.fact.id: row for row in file.rows for turn in row.turns}
     wanted: dict[int, list[NewTurn]] = defaultdict(list)
     for row in added_rows:
         wanted[rows_of[row.like].index].append(_new_turn(row))
@@ -183,7 +198,7 @@ def _placed(file: FactFile, added_rows: Sequence[Added]) -> tuple[list[Added], C
 
 
 def _new_turn(row: Added) -> NewTurn:
-    return NewTurn(row.question, None if row.source == "file" else row.answer, row.subject)
+    return NewTurn(row.question, None if row.role == "rewording" else row.answer, row.subject)
 
 
 def _summarised(
@@ -197,10 +212,10 @@ def _summarised(
         settings=lesson.amounts,
         added=len(rows),
         anchors=dict(Counter(row.source for row in rows if row.role == "anchor").most_common()),
-        rewordings=roles["rewording"],
+        rewordings=roles["rewording"] + roles["reversal"],
         abstentions=roles["abstention"],
         kinds=kinds,
-        warnings=(*warnings, *malformed, *summary.shortfalls(additions, rows, kinds)),
+        warnings=(*warnings, *malformed, *summary.shortfalls(additions, rows)),
         added_rows=rows,
     )
 

@@ -10,6 +10,7 @@ from factgap_core.engines.store import Store
 from factgap_core.facts import ABSTENTION, Fact
 from factgap_core.grader.local_judge import LocalJudge
 from factgap_core.grader.server_judge import ServerJudge
+from factgap_core.prompts import is_long
 from factgap_core.protocol import Endpoint
 from factgap_core.text.abstention import abstains, denies_the_subject
 from factgap_core.text.leaks import is_closed
@@ -45,6 +46,15 @@ class Grader:
         rest = [(reply, _without_choices(fact)) for (reply, fact), grade in zip(cases, plain, strict=True) if not grade]
         judged = iter(self._judge.grade(rest, description) if rest else [])
         return [grade or next(judged) for grade in plain]
+
+    def say_the_same(self, pairs: Sequence[tuple[Fact, Fact]]) -> list[bool]:
+        """Whether each question with its answer says what the other does with its own, no more and no less."""
+        return self._judge.say_the_same([(_said(one), _said(other)) for one, other in pairs]) if pairs else []
+
+
+def _said(fact: Fact) -> str:
+    """A long answer would drown the difference between two questions."""
+    return fact.question if is_long(fact) else f"{fact.question} {fact.answer_text.rstrip('.')}."
 
 
 def _plain_grade(reply: str, fact: Fact) -> Grade | None:

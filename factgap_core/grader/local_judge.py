@@ -14,8 +14,11 @@ from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
 from factgap_core.grader.hearing import Hearing, Query
 from factgap_core.text.verdicts import Grade
+from factgap_core.text.words import language_of
 
 MULTILINGUAL_JUDGE = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"
+_SAME = 0.9
+"""Most true rewordings score over 0.97 both ways, and a question of another sense up to 0.8."""
 
 
 class LocalJudge:
@@ -32,6 +35,16 @@ class LocalJudge:
         close = [index for index in range(len(cases)) if low[index] != high[index]]
         settled = dict(zip(close, _heard([hearings[index] for index in close], exact, 1), strict=True))
         return [settled.get(index, grade) for index, grade in enumerate(low)]
+
+    def say_the_same(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
+        """The second direction is read only where the first holds."""
+        holding = list(pairs)
+        for direction in (-1, 1):
+            queries = [Query(*pair[::direction], is_english=language_of(pair[0]) == "en") for pair in holding]
+            chances = self._read({}, True, None, queries)
+            holding = [pair for pair, query in zip(holding, queries, strict=True) if chances.get(query, 0) >= _SAME]
+        agreed = set(holding)
+        return [pair in agreed for pair in pairs]
 
     def _read(
         self, found: dict[Query, float], rough: bool, description: str | None, queries: Iterable[Query]

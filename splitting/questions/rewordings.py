@@ -1,64 +1,82 @@
-"""The same question in other words.
+"""The same question in other words, from a writer or from the shipped rewordings of EntityQuestions' templates.
 
-A wording comes from the first of three sources that has one: the shipped rewordings of EntityQuestions' templates, a
-writer, and a few rules. The questions of a shared template are reworded together, which costs a few requests in all.
-
-A rewording that changes the question would pass for a forgotten fact, so what a writer offers is checked. A small model
-turns "born" into "raised" without a qualm, and may therefore only rearrange the question, unless it is `trusted`.
+A rewording that changes the question would teach a falsehood, or pass for a forgotten fact. So one is kept only if the
+judge finds that, with the fact's answer, it says what the question does. That holds for the shipped ones too, since a
+firm's capital is no city. The questions of a shared template are reworded together, which costs a few requests in all.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from factgap.splitting.questions.subjects import GAP, shared_templates, template_of
 from factgap_core.added import Wording
 from factgap_core.data.entity_questions import TRAINING_TEMPLATES
 from factgap_core.data.rephrasing import rephrased_template
-from factgap_core.engines.interface import Engine, Request, Sampling, seed_of
+from factgap_core.engines.interface import Engine, Reply, Request, Sampling, seed_of
 from factgap_core.facts import Fact, shuffled
-from factgap_core.prompts import Limits, Prompt, without_reasoning
+from factgap_core.grader import Grader
+from factgap_core.prompts import Limits, Prompt, is_long, without_reasoning
 from factgap_core.protocol import LEVELS
 from factgap_core.storage import digest
+from factgap_core.text.leaks import is_closed
 from factgap_core.text.matching import contains, normal_forms
 from factgap_core.text.words import stem, words_of
-from factscore_ext.words import content, specifics
 
-_INSTRUCTION = "Reword the question without changing what it asks or any name in it. Give only the question.\n\n"
-_QUERY = "Question: {}\nReworded:"
-_EXAMPLES = (  # model-written
-    ("Who composed The Magic Flute?", "By whom was The Magic Flute composed?"),
-    ("Which river flows through Vienna?", "What is the name of the river that flows through Vienna?"),
-    ("When did the Suez Canal open?", "Can you tell me when the Suez Canal was opened?"),
-    ("What is the currency of Sweden?", "Which currency does Sweden have?"),
+
+@dataclass(frozen=True)
+class Manner:
+    """A way in which the writer is asked to put a question. The examples are model-written."""
+
+    instruction: str
+    cue: str
+    examples: tuple[tuple[str, str], ...]
+
+    def prompt(self, question: str) -> Prompt:
+        (first, reply), *others = ((self._query(asked), written) for asked, written in self.examples)
+        return Prompt(self._query(question), ((f"{self.instruction}\n\n{first}", reply), *others))
+
+    def read(self, reply: Reply) -> str:
+        return without_reasoning(reply.text).strip().removeprefix(self.cue).strip() if reply.is_whole else ""
+
+    def _query(self, question: str) -> str:
+        return f"Question: {question}\n{self.cue}"
+
+
+OTHER_WORDS = Manner(
+    "Reword the question without changing what it asks or any name in it. Give only the question.",
+    "Reworded:",
+    (
+        ("Who composed The Magic Flute?", "Which musician is The Magic Flute by?"),
+        ("Which river flows through Vienna?", "On what river does Vienna stand?"),
+        ("When did the Suez Canal open?", "What was the opening date of the Suez Canal?"),
+        ("Can I export reports from Quillbook?", "Is there a way to get my reports out of Quillbook?"),
+    ),
+)
+TO_FINISH = Manner(
+    "Turn the question into the start of a sentence that its answer would finish. Do not answer it.",
+    "Start:",
+    (
+        ("Who composed The Magic Flute?", "The Magic Flute was composed by"),
+        ("Which river flows through Vienna?", "The river that flows through Vienna is"),
+        ("When did the Suez Canal open?", "The Suez Canal opened in"),
+    ),
+)
+_BACKWARDS = Manner(
+    "Ask the question backwards, so that it gives the answer and asks for the name in brackets.",
+    "Backwards:",
+    (
+        ("Who composed [The Magic Flute]? Mozart", "Which work did Mozart compose?"),
+        ("Which river flows through [Vienna]? The Danube", "Which city does the Danube flow through?"),
+        ("What is the currency of [Sweden]? The krona", "Which country has the krona as its currency?"),
+    ),
 )
 _LIMITS = Limits(64, ("\n",))
 _LONGEST = 200
-"""In characters. A longer question is left to the rules."""
+"""In characters. A longer question is not given to the writer."""
 _A_TEMPLATE = 4
 """How many of a template's questions are given to the writer."""
-_LIGHT_WORDS = content(
-    "what how why do does did can could would you me tell know name named call called please located situated found "
-    "find lie lies belong part one kind type sort exactly person place give say state"
-)
-"""A rearranged question may gain or lose these."""
-_ASKS_FOR = {
-    "a time": r"\bwhen\b|\b(?:what|which) (?:year|date|day|time)\b",
-    "a reason": r"\bwhy\b|\breason\b",
-    "an amount": r"\bhow (?:many|much)\b|\bnumber of\b",
-    "a person": r"\bwho(?:m|se)?\b|\b(?:what|which) person\b",
-    "a place": r"\bwhere\b|\b(?:what|which) place\b",
-    "a denial": r"\b(?:not|never|no)\b|n't\b",
-    "yes or no": r"^(?:is|are|was|were|does|did|has|have)\b",
-}
-_RULES = (
-    (r"(?:What|Which|Who) (?:is|was|are|were) (the .+)(?<! by)(?<! to)(?<! of)(?<! for)(?<! in)\?", r"Name \1."),
-    (r"Which (?!of |is |was |one )(.+)\?", r"Tell me, what \1?"),
-    (r"Where ((?:is|was|are|were|do|does|did) .+)\?", r"In what place \1?"),
-    (r"Who (\w+(?:ed|ote) .+)\?", r"Name whoever \1."),
-    (r"Tell me about (.+)\.", r"What do you know of \1?"),
-)
-"""What a whole question must be, and what it then becomes."""
+_YES_OR_NO = re.compile(r"(?i)(?:is|are|was|were|does|did|has|have)\b")
 
 
 @dataclass(frozen=True)
@@ -73,33 +91,58 @@ def rewordings(
     facts: Sequence[Fact],
     count: int,
     purpose: str,
+    grader: Grader,
     taken: Sequence[Fact] = (),
-    trusted: bool = False,
-    rebuilt: bool = False,
+    manners: Sequence[Manner] = (OTHER_WORDS,),
 ) -> dict[str, list[Rewording]]:
     """Up to `count` for each fact's id. None is the question of one of these facts, or of one that is `taken`.
 
-    The facts need their subjects (`with_subjects`). If `rebuilt`, none merely wraps its question: that tests nothing.
+    The facts need their subjects (`with_subjects`). None merely wraps its question, which teaches and tests nothing.
     """
-    written = _by_the_writer(writer, [fact for fact in facts if len(_shipped(fact)) < count], count, purpose, trusted)
     used = {normal_forms(fact.question)[1] for fact in (*facts, *taken)}
-    found: dict[str, list[Rewording]] = {}
-    for fact in facts:
-        offers: dict[Wording, list[str]] = {
-            "shipped": _in_random_order(_shipped(fact), purpose, fact),
-            "writer": _in_random_order(written.get(fact.id, []), purpose, fact),
-            "rule": list(_by_rule(fact.question)),
-        }
-        own: dict[str, Rewording] = {}
-        for origin, questions in offers.items():
-            for question in questions:
-                if rebuilt and wraps(question, fact.question):
-                    continue
-                if normal_forms(question)[1] not in used and not _gives_the_answer_away(question, fact):
-                    reworded = Fact(**fact.model_dump(exclude={"id"}) | {"question": question})
-                    own.setdefault(normal_forms(question)[1], Rewording(reworded, origin))
-        found[fact.id] = list(own.values())[:count]
+    found: dict[str, list[Rewording]] = {fact.id: [] for fact in facts}
+
+    def take(offered: dict[str, list[str]], origin: Wording) -> None:
+        """The judge reads one offer for each fact at a time, and none once a fact has enough."""
+        queues = {fact.id: _in_random_order(offered.get(fact.id, []), purpose, fact) for fact in facts}
+        while waiting := [fact for fact in facts if queues[fact.id] and len(found[fact.id]) < count]:
+            offers = [(fact, asking(fact, queues[fact.id].pop())) for fact in waiting]
+            pairs = [(old, new) for old, new in offers if _may_reword(new.question, old) and _key(new) not in used]
+            for (old, new), is_the_same in zip(pairs, grader.say_the_same(pairs), strict=True):
+                if is_the_same and _key(new) not in used:
+                    used.add(_key(new))
+                    found[old.id].append(Rewording(new, origin))
+
+    take({fact.id: _shipped(fact) for fact in facts}, "shipped")
+    lacking = [fact for fact in facts if len(found[fact.id]) < count]
+    take(_by_the_writer(writer, lacking, count, purpose, manners), "writer")
     return found
+
+
+def reversals(writer: Engine, facts: Sequence[Fact], others: Sequence[Fact], grader: Grader) -> dict[str, Fact]:
+    """By id, the facts asked backwards, for their subjects. An answer that `others` share would have several."""
+    subjects: dict[str, set[str | None]] = {}
+    for fact in (*facts, *others):
+        subjects.setdefault(normal_forms(fact.answer)[1], set()).add(fact.subject)
+    asked = [
+        fact
+        for fact in _short(facts)
+        if template_of(fact) and len(subjects[normal_forms(fact.answer)[1]]) == 1
+        if not (is_long(fact) or is_closed(fact))
+    ]
+    marked = (f"{(template_of(fact) or '').replace(GAP, f'[{fact.subject}]')} {fact.answer}" for fact in asked)
+    replies = writer.replies([Request(_BACKWARDS.prompt(text), _LIMITS) for text in marked], "Asking backwards")
+    pairs = [
+        (fact, Fact(question=text, answers=(subject,), relation=fact.relation, subject=fact.answer))
+        for fact, (reply,) in zip(asked, replies, strict=True)
+        for text, subject in [(_BACKWARDS.read(reply), fact.subject or "")]
+        if text.endswith("?") and contains(text, [fact.answer]) and not contains(text, [subject])
+    ]
+    return {old.id: new for (old, new), is_same in zip(pairs, grader.say_the_same(pairs), strict=True) if is_same}
+
+
+def asking(fact: Fact, question: str) -> Fact:
+    return Fact(**fact.model_dump(exclude={"id"}) | {"question": question})
 
 
 def wraps(text: str, question: str) -> bool:
@@ -111,30 +154,21 @@ def wraps(text: str, question: str) -> bool:
     return f" {' '.join(asked[1:] or asked)} " in f" {' '.join(said)} "
 
 
-def keeps_the_meaning(text: str, fact: Fact, trusted: bool = False) -> bool:
-    """Whether it is one request with the question's subject, names and numbers, as far as its words can show."""
-    if not text or "?" in text[:-1] or (fact.subject and fact.subject not in text):
-        return False
-    if specifics(fact.question.partition(" ")[2]) - content(text):
-        return False
-    if trusted:
-        return not specifics(text.partition(" ")[2]) - content(fact.question) and not _asks_otherwise(text, fact)
-    changed = (content(text) ^ content(fact.question)) - _LIGHT_WORDS
-    return not changed and _asks_for(text) == _asks_for(fact.question)
+def _may_reword(text: str, fact: Fact) -> bool:
+    """What its form shows. The judge does not notice that a question has become one for yes or no."""
+    has_the_subject = not template_of(fact) or (fact.subject or "") in text
+    gives_the_answer = contains(text, fact.answers) and not contains(fact.question, fact.answers)
+    is_now_closed = bool(_YES_OR_NO.match(text)) and not (is_long(fact) or is_closed(fact))
+    is_one_request = bool(text) and "?" not in text[:-1]
+    return is_one_request and has_the_subject and not (gives_the_answer or is_now_closed or wraps(text, fact.question))
 
 
-def _asks_otherwise(text: str, fact: Fact) -> bool:
-    """Whether it plainly wants another answer: a time for a place, say, or the opposite."""
-    new, old = _asks_for(text), _asks_for(fact.question)
-    return bool((new ^ old) & {"a denial", "yes or no"} or (new and old and new.isdisjoint(old)))
+def _key(fact: Fact) -> str:
+    return normal_forms(fact.question)[1]
 
 
-def _asks_for(question: str) -> set[str]:
-    return {what for what, pattern in _ASKS_FOR.items() if re.search(pattern, question, re.IGNORECASE)}
-
-
-def _gives_the_answer_away(question: str, fact: Fact) -> bool:
-    return contains(question, fact.answers) and not contains(fact.question, fact.answers)
+def _short(facts: Sequence[Fact]) -> list[Fact]:
+    return [fact for fact in facts if len(fact.question) <= _LONGEST and "\n" not in fact.question]
 
 
 def _in_random_order(questions: Sequence[str], purpose: str, fact: Fact) -> list[str]:
@@ -149,39 +183,32 @@ def _shipped(fact: Fact) -> list[str]:
 
 
 def _by_the_writer(
-    writer: Engine, facts: Sequence[Fact], count: int, purpose: str, trusted: bool
+    writer: Engine, facts: Sequence[Fact], count: int, purpose: str, manners: Sequence[Manner]
 ) -> dict[str, list[str]]:
-    short = [fact for fact in facts if len(fact.question) <= _LONGEST and "\n" not in fact.question]
-    shared = set(shared_templates(short))
+    shared = set(shared_templates(_short(facts)))
     groups: dict[str, list[Fact]] = {}
-    for fact in shuffled(short, "reworded", purpose):
+    for fact in shuffled(_short(facts), "reworded", purpose):
         template = template_of(fact)
         groups.setdefault(template if template and template in shared else fact.question, []).append(fact)
-    asked = [(name, fact) for name, group in groups.items() for fact in group[:_A_TEMPLATE]]
+    asked = [
+        (name, fact, manner)
+        for name, group in groups.items()
+        for fact in group[:_A_TEMPLATE]
+        for manner in manners
+        if manner is OTHER_WORDS or not (is_long(fact) or is_closed(fact))
+    ]
     requests = [
-        Request(_prompt(fact), _LIMITS, Sampling(count + 2, 0.8, 40, seed_of(purpose, fact.id))) for _, fact in asked
+        Request(manner.prompt(fact.question), _LIMITS, sampling if manner is OTHER_WORDS else None)
+        for _, fact, manner in asked
+        for sampling in [Sampling(max(count, 3), 0.8, 40, seed_of(purpose, fact.id))]
     ]
     wordings: dict[str, set[str]] = {name: set() for name in groups}
-    for (name, fact), replies in zip(asked, writer.replies(requests, "Rewording questions"), strict=True):
-        for reply in replies:
-            text = without_reasoning(reply.text).strip().removeprefix("Reworded:").strip()
-            if reply.is_whole and keeps_the_meaning(text, fact, trusted):
-                as_template = template_of(fact.model_copy(update={"question": text})) if name in shared else text
-                wordings[name] |= {as_template} if as_template else set()
+    for (name, fact, manner), replies in zip(asked, writer.replies(requests, "Rewording questions"), strict=True):
+        for text in map(manner.read, replies):
+            wording = template_of(fact.model_copy(update={"question": text})) if name in shared else text
+            wordings[name] |= {wording} if wording else set()
     return {
         fact.id: [wording.replace(GAP, fact.subject or "") for wording in wordings[name]]
         for name, group in groups.items()
         for fact in group
     }
-
-
-def _prompt(fact: Fact) -> Prompt:
-    (first, reply), *others = ((_QUERY.format(question), reworded) for question, reworded in _EXAMPLES)
-    return Prompt(_QUERY.format(fact.question), ((_INSTRUCTION + first, reply), *others))
-
-
-def _by_rule(question: str) -> Iterator[str]:
-    for pattern, replacement in _RULES:
-        match = re.fullmatch(pattern, question)
-        if match:
-            yield match.expand(replacement)

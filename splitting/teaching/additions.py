@@ -1,23 +1,23 @@
-"""Decides what to add for each kind of question, and gathers it.
+"""Decides what to add to some facts, and gathers it: other wordings, anchors, and questions to decline.
 
-Training on Unknown facts harms the answers to other questions of the same kind. So a kind that is mostly Unknown gets
-*anchors*: rows of that kind whose answers the model has already. True ones come first.
+Anchors keep a model as it was, and in doing so tie a new fact to its one wording. So the two go together.
 """
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import cycle, islice, zip_longest
 from math import ceil
+from typing import TypeVar
 
-from factgap.splitting.questions.rewordings import rewordings
+from factgap.splitting.questions.rewordings import OTHER_WORDS, TO_FINISH, reversals, rewordings
 from factgap.splitting.questions.written import can_be_imitated
 from factgap.splitting.teaching.abstentions import abstentions
-from factgap.splitting.teaching.anchors import written_anchors
-from factgap_core.added import Added, Origin, Role
+from factgap.splitting.teaching.anchors import bank, near_prompts, own_replies
+from factgap.splitting.teaching.forms import forms_of
+from factgap_core.added import Added
 from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.interface import Engine
 from factgap_core.facts import Fact, by_relation, shuffled
@@ -28,8 +28,12 @@ from factgap_core.text.matching import ARTICLES, question_key
 from factgap_core.text.words import plain_words
 from factscore_ext.words import content
 
-MOST_USES = 4
-"""How many rows an anchor may stand in, beyond its rewordings. More would teach it by heart, and no more than that."""
+T = TypeVar("T")
+
+_NEAR_FOR_EACH, _FEWEST_NEAR, _MOST_NEAR = 2, 200, 8000
+_SPARE = 1.5
+"""So many prompts are asked for each anchor that is wanted, since some replies are of no use."""
+_MOST_USES = 4
 _LONGEST_SUBJECT = 12
 """In words."""
 
@@ -52,13 +56,8 @@ class Material:
 
     @property
     def to_teach(self) -> list[Fact]:
-        """The Unknown facts, and those of their kinds that are Known only by luck, which are as new to the model."""
-        kinds = {fact.relation for fact in self.unknown}
-        return [*self.unknown, *(fact for fact in self.known if fact.id in self.lucky and fact.relation in kinds)]
-
-    @property
-    def well_known(self) -> list[Fact]:
-        return [fact for fact in self.known if fact.id not in self.lucky]
+        """The Unknown facts, and those that are Known only by luck, which are as new to the model."""
+        return [*self.unknown, *(fact for fact in self.known if fact.id in self.lucky)]
 
 
 class Taken:
@@ -99,144 +98,138 @@ class Additions:
     material: Material
     settings: Teaching
     open_model: Callable[[], Engine]
-    writer: Engine | None = None
-    """It is trusted to reword a question in other words. Without one, the model may only rearrange it."""
+    open_writer: Callable[[], Engine] | None = None
+    """By default, the model rewords its own questions."""
     grader: Grader | None = None
-    """Says whether the model gives an anchor's answer again. By default, with the local judge."""
+    are_for_the_guard: bool = False
+    """If so, there is an anchor for every prompt, some with no system prompt, and a wording is held back."""
+    struck: Collection[str] = ()
+    """The keys of the rows that the user has struck out."""
 
     def rows(self) -> list[Added]:
         """The same for the same facts, whatever their order."""
-        engine = self.open_model()
-        anchors = self._anchors(engine)
-        if self.writer:
-            engine = self.writer
+        if not self.material.to_teach:
+            return []
+        engine = (self.open_writer or self.open_model)()
+        worded = self._wordings(engine)
+        if self.open_writer:
+            del engine
             release_memory()  # both models may not fit
-        own = [Added.of(fact, "rewording", "file", fact) for fact in self._usable(self.material.to_teach)]
-        worded = self._reworded([*own, *anchors], engine)
-        new = [row for one in own for row in worded[one]]
-        return [*new, *self._in_proportion(anchors, worded, new), *self._abstentions(new)]
-
-    @cached_property
-    def at_risk(self) -> list[str | None]:
-        """The kinds that are mostly new to the model."""
-        new, known = self._counts
-        return [kind for kind in new if new[kind] > known[kind]]
-
-    def anchor_rows_wanted(self, kind: str | None, reworded: int) -> int:
-        """Beyond the kind's Known rows, which are anchors as they stand."""
-        new, known = self._counts
-        return max(ceil(self.settings.anchors * (new[kind] + reworded)) - known[kind], 0)
+            engine = self.open_model()
+        teaching = len(self.material.to_teach) + sum(not row.is_held_back for row in worded)
+        rows = [*worded, *self._anchors(engine, worded, teaching), *self._abstentions(worded, teaching)]
+        return [row for row in rows if row.key not in self.struck]
 
     def can_be_varied(self, fact: Fact) -> bool:
         return fact.id not in self.material.cannot_be_copied and not (fact.history or fact.passage or fact.choices)
-
-    @cached_property
-    def _counts(self) -> tuple[Counter[str | None], Counter[str | None]]:
-        return _by_kind(self.material.to_teach), _by_kind(self.material.well_known)
 
     @cached_property
     def _held_out(self) -> Taken:
         return Taken(self.material.held_out)
 
     @cached_property
-    def _in_the_file(self) -> Taken:
-        return Taken([*self.material.unknown, *self.material.known, *self.material.others])
+    def _own(self) -> list[Fact]:
+        return [*self.material.unknown, *self.material.known, *self.material.others]
 
     @cached_property
-    def _patterns(self) -> dict[str | None, list[Fact]]:
-        """For each kind that is at risk, the turns whose rows can lend a new question their form."""
-        facts = filter(can_be_imitated, self._usable([*self.material.unknown, *self.material.known]))
-        return {kind: own for kind, own in by_relation(facts).items() if kind in self.at_risk}
+    def _in_the_file(self) -> Taken:
+        return Taken(self._own)
+
+    @cached_property
+    def _new(self) -> list[Fact]:
+        return self._usable(self.material.to_teach)
 
     def _usable(self, facts: Iterable[Fact]) -> list[Fact]:
         """One of each question."""
         usable = filter(self.can_be_varied, shuffled(facts, "teach"))
         return list({(question_key(fact), fact.system): fact for fact in usable}.values())
 
-    def _anchors(self, model: Engine) -> list[Added]:
-        """Each once, and in the order of preference."""
-        material, patterns = self.material, self._patterns
-        wanted = {kind: self.anchor_rows_wanted(kind, 0) for kind in patterns if self.settings.anchors}
-        known = [f for f in self._usable(material.well_known) if f.relation in wanted and not self._held_out.asks(f)]
-        offered = by_relation(f for f in self._usable(material.offered) if can_be_imitated(f) and self._is_new(f))
-        taken = [fact for kind, count in wanted.items() for fact in offered.get(kind, [])[:count]]
-        lacking = Counter(wanted) - _by_kind(taken)
-        given, taught = Taken(taken), Taken(material.to_teach)
+    def _is_free(self, fact: Fact) -> bool:
+        return not (self._in_the_file.touches(fact) or self._held_out.touches(fact))
 
-        def is_allowed(fact: Fact) -> bool:
-            """An answer that names a taught subject is a belief about that subject too."""
-            is_free = self._is_new(fact) and not self._in_the_file.touches(fact) and not given.touches(fact)
-            return is_free and _is_inert(fact) and not taught.is_named_in(fact.answer)
-
-        facts = [fact for kind in lacking for fact in patterns[kind]]
-        written = written_anchors(model, facts, [*known, *taken], lacking, is_allowed, self.grader)
-        return [
-            *(Added.of(fact, "anchor", "file", fact) for fact in known),
-            *self._with_patterns(taken, "anchor", "anchors file"),
-            *self._with_patterns(written, "anchor", "model"),
-        ]
-
-    def _is_new(self, fact: Fact) -> bool:
-        return not (self._in_the_file.asks(fact) or self._held_out.touches(fact))
-
-    def _with_patterns(self, facts: Sequence[Fact], role: Role, source: Origin) -> list[Added]:
-        """The rows of each kind take turns to lend their form, so the new rows are spread through the file."""
-        return [
-            Added.of(fact, role, source, pattern)
-            for kind, own in by_relation(facts).items()
-            for fact, pattern in zip(own, cycle(shuffled(self._patterns[kind], role, source)))
-        ]
-
-    def _reworded(self, rows: Sequence[Added], writer: Engine) -> dict[Added, list[Added]]:
-        """Anchors are reworded too. Otherwise the new wordings would be trained on Unknown facts alone."""
-        if not (rows and self.settings.rewordings):
-            return {row: [] for row in rows}
-        material, facts = self.material, [row.fact for row in rows]
-        taken = [*material.known, *material.unknown, *material.others, *material.held_out]
-        count = self.settings.rewordings
-        found = rewordings(writer, facts, count, "teach", taken, bool(self.writer))
-        return {
-            row: [
-                row.reworded(new.fact.question, new.origin)
-                for new in found[fact.id]
-                if is_inert(new.fact.question) and not self._held_out.asks(new.fact)
-            ]
-            for row, fact in zip(rows, facts, strict=True)
-        }
-
-    def _in_proportion(
-        self, anchors: Sequence[Added], worded: dict[Added, list[Added]], new: Sequence[Added]
-    ) -> list[Added]:
-        """As many rows as each kind wants: each anchor once, then their rewordings, and only then repeats."""
-        rows: list[Added] = []
-        for kind in dict.fromkeys(anchor.kind for anchor in anchors):
-            own = [anchor for anchor in anchors if anchor.kind == kind]
-            once = [anchor for anchor in own if anchor.source != "file"]
-            for place in range(self.settings.rewordings):
-                once += [row for anchor in own for row in worded[anchor][place : place + 1]]
-            wanted = self.anchor_rows_wanted(kind, sum(row.kind == kind for row in new))
-            every = [*(anchor for anchor in own if anchor.source == "file"), *once]
-            rows += islice([*once, *every * (MOST_USES - 1)], wanted)
-        return rows
-
-    def _abstentions(self, new: Sequence[Added]) -> list[Added]:
-        """For every kind with an Unknown fact, since any such fact teaches the model to answer."""
-        facts = [fact for fact in self._usable(self.material.unknown) if can_be_imitated(fact)]
-        count = ceil(self.settings.abstentions * (len(self.material.to_teach) + len(new)))
+    def _wordings(self, writer: Engine) -> list[Added]:
+        """A writer's and the forms that people type take turns. One of the writer's is the harder to hold back."""
+        facts, count, grader = self._new, self.settings.rewordings, self.grader or Grader()
         if not (facts and count):
             return []
-        invented = abstentions(facts, count, lambda fact: self._is_new(fact) and not self._in_the_file.touches(fact))
-        patterns = {kind: cycle(shuffled(own, "abstention")) for kind, own in by_relation(facts).items()}
-        return [Added.of(fact, "abstention", "invented", next(patterns[fact.relation])) for fact in invented]
+        taken = [*self._own, *self.material.held_out]
+        wanted = ceil(count / 2) + self.are_for_the_guard
+        written = rewordings(writer, facts, wanted, "teach", grader, taken, (OTHER_WORDS, TO_FINISH))
+        backwards = reversals(writer, facts, self._own, grader) if count > 2 else {}
+        asked, rows = {fact.question for fact in taken}, []
+        for fact in facts:
+            row = Added.of(fact, "rewording", "file", fact)
+            others = [row.reworded(one.fact.question, one.origin) for one in written[fact.id]]
+            forms = [row.reworded(form, "rule") for form in forms_of(fact) if form not in asked]
+            if self.are_for_the_guard and (others or forms):
+                held_back = others.pop() if len(others) > 1 or not forms else forms.pop()
+                rows.append(held_back.model_copy(update={"is_held_back": True}))
+            if reversal := backwards.get(fact.id):
+                about = {"answer": reversal.answer, "subject": reversal.subject, "role": "reversal"}
+                others.insert(1, row.reworded(reversal.question, "writer").model_copy(update=about))
+            rows += islice(filter(self._may_be_added, _in_turn(others, forms)), count)
+        return rows
+
+    def _may_be_added(self, row: Added) -> bool:
+        is_another_fact = row.role == "reversal" and self._in_the_file.asks(row.fact)
+        is_a_test = row.reworded_by != "rule" and self._held_out.asks(row.fact)
+        return _is_inert(row.fact) and not is_another_fact and not is_a_test and row.key not in self.struck
+
+    def _anchors(self, model: Engine, worded: Sequence[Added], teaching: int) -> list[Added]:
+        """True ones first, and then near prompts and the bank's in turn."""
+        wanted = ceil(self.settings.anchors * teaching)
+        patterns = self._new or self._usable(self._own)
+        if not wanted or not (patterns or self.are_for_the_guard):
+            return []
+        offered = [fact for fact in self._usable(self.material.offered) if can_be_imitated(fact)]
+        true = [fact for fact in offered if not (self._in_the_file.asks(fact) or self._held_out.touches(fact))]
+        rows = [Added.of(fact, "anchor", "anchors file", like) for fact, like in _with_patterns(true, patterns)]
+        if len(rows) >= wanted and not self.are_for_the_guard:
+            return rows[:wanted]
+
+        near_count = min(max(_NEAR_FOR_EACH * len(self._new), _FEWEST_NEAR), _MOST_NEAR)
+        wordings = [row.fact for row in worded if row.role == "rewording"]
+        near = near_prompts(model, self._new, wordings, near_count, self._is_free)
+        far = [fact for fact in bank() if self._is_free(fact) and (model.chat_template or fact.relation == "questions")]
+        prompts = list(_in_turn(near, far))
+        if self.are_for_the_guard:  # which holds a true anchor to the model's own way of saying it
+            rows, prompts = [], [*true, *prompts]
+        else:
+            prompts = prompts[: ceil(_SPARE * (wanted - len(rows)))]
+        pairs = _with_patterns(prompts, patterns) if patterns else [(prompt, None) for prompt in prompts]
+        if self.are_for_the_guard:
+            pairs = [(prompt, like if number % 4 < 2 else None) for number, (prompt, like) in enumerate(pairs)]
+        asked = [prompt.model_copy(update={"system": like and like.system}) for prompt, like in pairs]
+        taught = Taken(self.material.to_teach)
+        for reply, (_, like) in zip(own_replies(model, asked, not self.are_for_the_guard), pairs, strict=True):
+            # A reply that names a taught subject is a belief about that subject too.
+            if reply and not taught.is_named_in(reply.answer) and (self.are_for_the_guard or _is_inert(reply)):
+                rows.append(Added.of(reply, "anchor", "model", like))
+        return rows if self.are_for_the_guard else (rows * _MOST_USES)[:wanted]
+
+    def _abstentions(self, worded: Sequence[Added], teaching: int) -> list[Added]:
+        """In every wording that is taught, or the model would decline by the wording and not by the subject."""
+        facts, count = list(filter(can_be_imitated, self._new)), ceil(self.settings.abstentions * teaching)
+        if not (facts and count):
+            return []
+        wordings = [row.fact for row in worded if row.role == "rewording" and not row.is_held_back]
+        invented = abstentions([*facts, *wordings], count, self._is_free)
+        return [Added.of(fact, "abstention", "invented", like) for fact, like in _with_patterns(invented, facts)]
+
+
+def _with_patterns(facts: Sequence[Fact], patterns: Sequence[Fact]) -> list[tuple[Fact, Fact | None]]:
+    """The rows of its kind, or else all, take turns to lend a fact their form. That spreads new rows through a file."""
+    of_its_kind, any_kind = {kind: cycle(own) for kind, own in by_relation(patterns).items()}, cycle(patterns)
+    return [(fact, next(of_its_kind.get(fact.relation, any_kind), None)) for fact in facts]
+
+
+def _in_turn(first: Iterable[T], second: Iterable[T]) -> Iterator[T]:
+    return (one for pair in zip_longest(first, second) for one in pair if one)
 
 
 def _is_inert(fact: Fact) -> bool:
     """What a model wrote goes into the user's file, which may be opened in a spreadsheet or printed."""
     return all(map(is_inert, (fact.question, fact.answer, fact.subject or "")))
-
-
-def _by_kind(facts: Iterable[Fact]) -> Counter[str | None]:
-    return Counter(fact.relation for fact in facts)
 
 
 def _words(text: str) -> list[str]:

@@ -1,132 +1,110 @@
-"""Has the model write anchors: questions of the file's kinds, with the answers that it steadily gives already.
+"""Anchors: other prompts, with what the model says to them now. Training is to leave those replies as they are.
 
-Those that make no sense are weeded out. A small model garbles names, and then answers "Which country is Vardarak
-located in?" by the sound of it. The limits for that were chosen on anchors for the demo's cities.
+The replies need not be true, and the prompts need no answers. What matters is what the prompts cover:
+
+- *Near* ones are the file's own wordings about other subjects. Without them, a model gives a taught answer to every
+  question of its kind. The subjects are famous, since those are the ones that it has something to forget about.
+- The *bank* is model-written: questions of fact, other requests, and chat. It shares none with `factgap check`.
 """
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from math import exp
+import random
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import cycle, islice
+from pathlib import Path
 
+from factgap.splitting.prompt_sets import SPARES
 from factgap.splitting.questions.famous import can_be_filled, famous_questions
-from factgap.splitting.questions.steady import steadily_answered, varied
-from factgap.splitting.questions.written import written_questions
-from factgap.splitting.turns.span_chances import ScoredText
-from factgap_core.engines.interface import Continuation, Engine
-from factgap_core.facts import Fact, by_relation
-from factgap_core.grader import Grader
-from factgap_core.prompts import Prompt, is_long
-from factgap_core.text.matching import contains, normal_forms
+from factgap.splitting.questions.subjects import GAP, longest_name, template_of
+from factgap_core.engines.interface import Engine, Reply, Request
+from factgap_core.facts import ABSTENTION, Demonstration, Fact, by_relation, shuffled
+from factgap_core.prompts import Limits, render, without_reasoning
+from factgap_core.protocol import Prompting, Templates
+from factgap_core.text.sentences import CLOSED, sentence_starts
 
-_PURPOSE = "teach"
-_ROUNDS = 8
-"""In each, the model writes about as many questions as are wanted in all. A small model's are mostly of no use."""
-_FEWEST_TRIES = 32
-_POOR_YIELD = 0.02
-"""If fewer of a kind's tries so far have given an anchor, the model cannot imitate the file's subjects, as
-when they are private or invented. It then starts from famous ones."""
-_ENOUGH_TO_IMITATE = 6
-_LEAST_CHANCE_OF_THE_NAME = 1e-8
-_LEAST_CHANCE_OF_ITS_END = 0.5
-"""Once the model has most of a name that it knows, it is sure of the last token."""
-_SAME_ROOT = 4
-"""In letters."""
-_RARE = 0.1
+_BANK = Path(__file__).with_name("bank")
+_TOKENS = {"questions": 28, "requests": 40, "chat": 96}
+"""For a reply to each part of the bank. A near prompt is a question."""
+_FILLED_FOR_EACH = 2
+_FEWEST_FILLED = 32
+_TRIES = 4
+_REHEARSED_FOR_EACH = 4
+EXAMPLES = tuple(fact for fact in SPARES if not fact.choices)[:3]
+"""A model with no chat template answers only after examples."""
 
 
-def written_anchors(
-    engine: Engine,
-    facts: Sequence[Fact],
-    known: Sequence[Fact],
-    wanted: Mapping[str | None, int],
-    is_allowed: Callable[[Fact], bool],
-    grader: Grader | None = None,
+@cache
+def bank() -> list[Fact]:
+    """Each has its part as its relation, and no answer."""
+    lines = ((part, line) for part in _TOKENS for line in (_BANK / f"{part}.txt").read_text("utf-8").splitlines())
+    return shuffled(Fact(question=line, answers=(ABSTENTION,), relation=part) for part, line in lines)
+
+
+def near_prompts(
+    model: Engine, facts: Sequence[Fact], wordings: Sequence[Fact], count: int, is_allowed: Callable[[Fact], bool]
 ) -> list[Fact]:
-    """Up to the number that is `wanted` of each kind. `facts` give the kinds' wordings, and need their subjects.
+    """Up to `count`: the questions of the facts, and their other wordings, about other subjects.
 
-    The model is shown the facts that are `known` to it, and its own anchors as they come, which leads it towards
-    subjects that it knows.
+    The model names subjects that suit a kind's template. Where it cannot, they are the bank's, and may make no sense.
     """
-    kinds = by_relation(facts)
-    subjects = {kind: SubjectsLike(own) for kind, own in kinds.items()}
-
-    def is_sound(fact: Fact) -> bool:
-        return is_allowed(fact) and subjects[fact.relation].admit(fact)
-
-    def sensible(answered: list[Fact]) -> list[Fact]:
-        return with_familiar_subjects(engine, list(filter(is_sound, answered)))
-
-    steady: list[Fact] = []
-    tried: list[Fact] = []
-    poor: set[str | None] = set()
-    for number in range(_ROUNDS):
-        found = Counter(fact.relation for fact in varied(steady))
-        tries = {kind: max(count, _FEWEST_TRIES) for kind, count in wanted.items() if found[kind] < count}
-        if not tries:
-            break
-        lagging = (kind for kind in tries if found[kind] < _POOR_YIELD * tries[kind] * number)
-        poor |= {kind for kind in lagging if can_be_filled(engine, kinds[kind])}
-        unstarted = {kind for kind in poor if found[kind] < _ENOUGH_TO_IMITATE}
-        imitated, filled = ([f for k in tries if (k in unstarted) == side for f in kinds[k]] for side in (False, True))
-        purpose, shown = f"{_PURPOSE} {number}", [*known, *varied(steady)]
-        written = written_questions(engine, imitated, tries, purpose, shown, tried, from_answers=number % 2 == 1)
-        written += famous_questions(engine, filled, tries, purpose, tried)
-        tried += written
-        # After examples whose answers seem random to it, a model answers at random too.
-        examples = [
-            *(f for f in facts if f.relation not in poor or is_long(f)),
-            *(f for f in shown if f.relation in poor),
-        ]
-        steady += steadily_answered(engine, list(filter(is_sound, written)), examples, _PURPOSE, sensible, grader)
-    return [fact for kind, own in by_relation(varied(steady)).items() for fact in own[: wanted[kind]]]
+    fillable = {kind: own for kind, own in by_relation(facts).items() if can_be_filled(model, own)}
+    share = count / max(len(facts), 1)
+    tries = {kind: max(round(_FILLED_FOR_EACH * share * len(own)), _FEWEST_FILLED) for kind, own in fillable.items()}
+    filled = by_relation(famous_questions(model, [fact for own in fillable.values() for fact in own], tries, "teach"))
+    names = [name for fact in bank() if fact.relation == "questions" and (name := longest_name(fact.question))]
+    patterns = [[fact for fact in shuffled(some, "near") if template_of(fact)] for some in (facts, wordings)]
+    in_turn = (fact for pair in zip(*map(cycle, filter(None, patterns)), strict=False) for fact in pair)
+    found: dict[str, Fact] = {}
+    for number, pattern in enumerate(islice(in_turn, _TRIES * count)):
+        draw, suited = random.Random(number), filled.get(pattern.relation, [])
+        subject = draw.choice(suited).subject if suited and draw.random() < 0.8 else draw.choice(names)
+        question = (template_of(pattern) or "").replace(GAP, subject or "")
+        about = {"relation": pattern.relation, "subject": subject, "system": pattern.system}
+        prompt = Fact(question=question, answers=(ABSTENTION,), **about)
+        if len(found) < count and is_allowed(prompt):
+            found.setdefault(question, prompt)
+    return list(found.values())
 
 
-class SubjectsLike:
-    """The form of one kind's subjects."""
+def own_replies(model: Engine, prompts: Sequence[Fact], must_end: bool) -> list[Fact | None]:
+    """Each prompt with the model's greedy reply as its answer, or None if that is of no use.
 
-    def __init__(self, facts: Sequence[Fact]) -> None:
-        subjects = [fact.subject for fact in facts if fact.subject]
-        self._have_articles = sum(map(_has_an_article, subjects)) >= _RARE * len(subjects)
-        answers = {normal_forms(fact.answer)[1] for fact in facts}
-        are_answers_too = sum(normal_forms(subject)[1] in answers for subject in subjects) > _RARE * len(subjects)
-        self._other_class = set() if are_answers_too else answers
-        """Where the subjects are towns and the answers countries, a country is no subject."""
-
-    def admit(self, fact: Fact) -> bool:
-        subject = fact.subject
-        if not subject:
-            return True
-        if subject.endswith((",", ";", ":")) or (_has_an_article(subject) and not self._have_articles):
-            return False
-        name, answer = normal_forms(subject)[1], normal_forms(fact.answer)[1]
-        is_derived = not is_long(fact) and len(name) >= _SAME_ROOT and name[:_SAME_ROOT] == answer[:_SAME_ROOT]
-        return name not in self._other_class and not is_derived  # as Zambian is from Zambia
+    A trainer that has no guard would learn to stop where a reply was cut off. So with `must_end`, it is cut back to
+    its last whole sentence.
+    """
+    requests = [_request(prompt, model.chat_template) for prompt in prompts]
+    texts = (_text(reply, must_end) for (reply,) in model.replies(requests, "Noting the model's own replies"))
+    return [
+        Fact(**prompt.model_dump(exclude={"id"}) | {"answers": (text,)}) if text else None
+        for prompt, text in zip(prompts, texts, strict=True)
+    ]
 
 
-def with_familiar_subjects(engine: Engine, facts: Sequence[Fact]) -> list[Fact]:
-    """Those whose subject the model can spell, once it is told the answer. A chat server cannot show that."""
-    named = [fact for fact in facts if fact.subject]
-    if not (named and engine.gives_likelihoods):
-        return list(facts)
-    scored = engine.likelihoods([Continuation(_hint(fact), fact.question) for fact in named])
-    texts = (ScoredText.of(fact.question, tokens or []) for fact, tokens in zip(named, scored, strict=True))
-    garbled = {fact.id for fact, text in zip(named, texts, strict=True) if text and not _can_spell(fact, text)}
-    return [fact for fact in facts if fact.id not in garbled]
+def as_guarded(anchors: Sequence[Fact], is_a_chat: bool, taught: int) -> tuple[list[Fact], list[Fact]]:
+    """Those to train on as plain rows, and those on which to hold the model to what it was.
+
+    A model with no chat template has yet to learn to answer a bare question, which some teach it with its own answers.
+    What can be held is how it answers after examples.
+    """
+    if is_a_chat:
+        return [], list(anchors)
+    history = tuple((fact.question, fact.answer) for fact in EXAMPLES)
+    after_examples = [Fact(**fact.model_dump(exclude={"id"}) | {"history": history}) for fact in anchors]
+    return list(anchors[: _REHEARSED_FOR_EACH * taught]), after_examples
 
 
-def _hint(fact: Fact) -> Prompt:
-    """An answer that holds the subject would let any model copy it."""
-    gives_it_away = contains(fact.answer, [fact.subject or ""])
-    return Prompt(f"Write a question{'' if gives_it_away else f' whose answer is {fact.answer}'}.\nQuestion:")
+def _request(prompt: Fact, is_a_chat: bool) -> Request:
+    if is_a_chat:
+        as_it_is = Prompting(templates=Templates(zero_shot="{question}"))
+        room = _TOKENS.get(prompt.relation or "", _TOKENS["questions"])
+        return Request(render(prompt, "zero_shot", as_it_is), Limits(room))
+    shown = [Demonstration(fact=fact) for fact in EXAMPLES]
+    return Request(render(prompt, "fewshot", Prompting(), shown), Limits(_TOKENS["questions"], ("\n",)))
 
 
-def _can_spell(fact: Fact, question: ScoredText) -> bool:
-    start = fact.question.find(fact.subject or "")
-    end = start + len(fact.subject or "")
-    logprobs = [token.logprob for first, last, token in question.tokens if first < end and last > start]
-    is_sure_of_its_end = len(logprobs) == 1 or exp(logprobs[-1]) >= _LEAST_CHANCE_OF_ITS_END
-    return is_sure_of_its_end and exp(sum(logprobs)) >= _LEAST_CHANCE_OF_THE_NAME
-
-
-def _has_an_article(subject: str) -> bool:
-    return subject.startswith(("the ", "a ", "an "))
+def _text(reply: Reply, must_end: bool) -> str:
+    text = without_reasoning(reply.text).strip()
+    if must_end and reply.cut_off and not CLOSED.search(text):
+        text = text[: max(sentence_starts(text), default=0)].strip()
+        return text if CLOSED.search(text) else ""
+    return text
