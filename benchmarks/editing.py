@@ -3,7 +3,7 @@
     python benchmarks/editing.py --out runs/editing --arms ours:0,ours:1,ours:2,trl,trl_teach,down_proj --json
 
 It needs `editing/wikibigedit.jsonl` under FACTGAP_DATA. The recipe of `train` was chosen on the file's first half
-(`--part dev`), and is reported on its second. The facts are ones that the model misses, with at most three to an answer.
+(`--part dev`), and is reported on its second. The model misses each fact, and at most three have one answer.
 The data set's own rewordings are the test, and nothing trains on them or stops by them. Nearby questions ask for
 capitals and for the countries of large cities, from GeoNames. Each arm's figures are those of `factgap check`.
 """

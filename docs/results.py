@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from docs.teaching_results import on_test, on_validation
 from factgap.analysis.conditions import Condition
 from factgap.analysis.report.paper_tables import published
 from factgap.analysis.verdicts import label_of
@@ -149,7 +148,7 @@ def not_run() -> str:
 
 
 def page() -> str:
-    makers = {make.__name__: make for make in (claims, unsettled, gaps, not_run, on_test, on_validation)}
+    makers = {make.__name__: make for make in (claims, unsettled, gaps, not_run)}
     pattern = re.compile(r"(<!-- (\w+): .*? -->\n).*?(<!-- end -->)", re.DOTALL)
     return pattern.sub(lambda part: f"{part[1]}\n{makers[part[2]]()}\n\n{part[3]}", PAGE.read_text(encoding="utf-8"))
 

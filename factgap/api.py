@@ -255,7 +255,9 @@ def train(
     with working_in(out, trust_remote_code, None, None) as workspace:
         others = [read_other(rows, reading) for rows in (questions, holdout)]
         rows = read_rows(data, settings, workspace, writes)
-        job = Job(settings, rows.file, rows.name, workspace, is_kept=True)
+        shots = min(settings.probe.shots, len(rows.file.rows) - 1)  # a person may have just one fact to teach
+        settings = settings.model_copy(update={"probe": settings.probe.model_copy(update={"shots": shots})})
+        job = Job.of(settings, rows, workspace, is_kept=True)
         lesson = Lesson(amounts(Teaching().anchors, Teaching().rewordings, abstain), None, others[1], writes)
         check_can_train(job, filter(None, others))
         announce(job)

@@ -49,8 +49,20 @@ def scripted_judge():
         yield real
 
 
+@pytest.fixture(autouse=True, scope="session")
+def every_rewording_asks_the_same():
+    """The stand-in knows no synonyms. Gives the real method."""
+    from factgap_core.grader.local_judge import LocalJudge
+
+    real = LocalJudge.say_the_same
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(LocalJudge, "say_the_same", lambda _, pairs: [True] * len(pairs))
+        yield real
+
+
 @pytest.fixture
-def real_judge(scripted_judge, monkeypatch):
+def real_judge(scripted_judge, every_rewording_asks_the_same, monkeypatch):
+    monkeypatch.setattr("factgap_core.grader.local_judge.LocalJudge.say_the_same", every_rewording_asks_the_same)
     monkeypatch.setattr("factgap_core.grader.local_judge.open_model", scripted_judge)
 
 

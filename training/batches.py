@@ -102,56 +102,91 @@ def _shared(first: Sequence[int], second: Sequence[int]) -> int:
 class Layout:
     """One forward pass."""
 
-    inputs: dict[str, Tensor]
+    inputs: dict[str, Any]
     answer_places: Tensor | slice
     """Which of the flattened logits predict the answers' tokens, example after example."""
 
 
 def pack(examples: Sequence[Example], device: torch.device) -> Layout:
     """One row that holds a trie of the examples, so a shared beginning is there once. It needs `trie_attention`."""
-    width = max(len(example.inputs) for example in examples)
     nodes: dict[tuple[int, int], int] = {}  # (parent, token): place in the row
-    cells: list[int] = []  # where each node first stands in a grid with a line for each example
     paths: list[list[int]] = []
     for example in examples:
         path = [-1]
-        for position, token in enumerate(example.inputs):
+        for token in example.inputs:
             path.append(nodes.setdefault((path[-1], token), len(nodes)))
-            if len(nodes) > len(cells):
-                cells.append(len(paths) * width + position)
         paths.append(path[1:])
+    positions = {node: position for path in paths for position, node in enumerate(path)}
     wanted = [node for example, path in zip(examples, paths, strict=True) for node in path[-len(example.answer) :]]
+    grids = _grids(paths) if device.type == "cpu" else [(0, _padded(paths))]
+    asking = [node for start, grid in grids for line in grid for node in line[start:]]
+    cells = {node: cell for cell, node in reversed(list(enumerate(asking)))}  # a later one may be padding
     inputs = {
         "input_ids": [[token for _, token in nodes]],
-        "position_ids": [[cell % width for cell in cells]],
+        "position_ids": [[positions[node] for node in range(len(nodes))]],
         "logits_to_keep": wanted,
-        "paths": [path + path[-1:] * (width - len(path)) for path in paths],
-        "cells": cells,
+        "cells": [cells[node] for node in range(len(nodes))],
     }
-    return Layout({name: torch.tensor(numbers, device=device) for name, numbers in inputs.items()}, slice(None))
+    tensors = {name: torch.tensor(numbers, device=device) for name, numbers in inputs.items()}
+    return Layout(
+        tensors | {"grids": [(start, torch.tensor(grid, device=device)) for start, grid in grids]}, slice(None)
+    )
+
+
+def _grids(paths: Sequence[list[int]]) -> list[tuple[int, list[list[int]]]]:
+    """Paths of like length, each group with the column from which it asks. What all share asks only once.
+
+    On a CPU, padding costs what real tokens do. A GPU is better served by one call.
+    """
+    shared = min(_shared(paths[0], path) for path in paths)
+    groups: list[list[list[int]]] = []
+    for path in sorted((path for path in paths if len(path) > shared), key=len):
+        if not groups or len(path) - shared > 1.5 * (len(groups[-1][0]) - shared) + 4:
+            groups.append([])
+        groups[-1].append(path)
+    return [*([(0, [paths[0][:shared]])] if shared else []), *((shared, _padded(group)) for group in groups)]
+
+
+def _padded(paths: Sequence[list[int]]) -> list[list[int]]:
+    width = max(map(len, paths))
+    return [path + path[-1:] * (width - len(path)) for path in paths]
 
 
 def trie_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, paths: Tensor, cells: Tensor, **options: Any
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: None,
+    grids: Sequence[tuple[int, Tensor]],
+    cells: Tensor,
+    **options: Any,
 ) -> tuple[Tensor, None]:
     """Causal attention within each example. A shared token's gradient is a long sum, so it is taken in float32."""
     refuse_sinks(options)
     dtype = torch.float32 if query.is_cpu else value.dtype
-    queries, keys, values = (
-        part[0].transpose(0, 1).float().index_select(0, paths.flatten()).to(dtype).unflatten(0, paths.shape)
-        for part in (query, key, value)
-    )
-    with torch.autocast(query.device.type, enabled=False):
-        output = scaled_dot_product_attention(
-            queries.transpose(1, 2),
-            keys.transpose(1, 2),
-            values.transpose(1, 2),
-            dropout_p=options.get("dropout", 0.0),
-            scale=options.get("scaling"),
-            is_causal=True,
-            enable_gqa=True,
-        )
-    return output.transpose(1, 2).flatten(0, 1).index_select(0, cells)[None].to(value.dtype), None
+    queries, keys, values = (part[0].transpose(0, 1).float() for part in (query, key, value))
+
+    def laid_out(part: Tensor, grid: Tensor) -> Tensor:
+        return part.index_select(0, grid.flatten()).to(dtype).unflatten(0, grid.shape).transpose(1, 2)
+
+    outputs = []
+    for start, grid in grids:
+        width = grid.shape[1]
+        sees = torch.ones(width - start, width, dtype=torch.bool, device=grid.device).tril(start) if start else None
+        with torch.autocast(query.device.type, enabled=False):
+            output = scaled_dot_product_attention(
+                laid_out(queries, grid[:, start:]),
+                laid_out(keys, grid),
+                laid_out(values, grid),
+                sees,
+                dropout_p=options.get("dropout", 0.0),
+                scale=options.get("scaling"),
+                is_causal=not start,
+                enable_gqa=True,
+            )
+        outputs.append(output.transpose(1, 2).flatten(0, 1))
+    return torch.cat(outputs).index_select(0, cells)[None].to(value.dtype), None
 
 
 def pad(examples: Sequence[Example], device: torch.device) -> Layout:

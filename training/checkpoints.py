@@ -67,7 +67,7 @@ def save_snapshot(learner: Learner, inputs: Inputs, path: Path) -> None:
 
 
 def publish(inputs: Inputs, early_stop_epoch: int, last_epoch: int) -> None:
-    """Write `early_stop` and `convergence`, or the adapter. The snapshots stay, so that a kill part-way loses nothing."""
+    """Write `early_stop` and `convergence`, or the adapter. The snapshots stay, so that a kill loses nothing."""
     job, folder = inputs.job, RunFolder(inputs.job.out)
     if job.writes == "adapter":
         _publish_adapter(inputs, folder.snapshot(last_epoch))

@@ -106,7 +106,8 @@ class _Moments:
 
 def _inverse_root(covariance: Tensor) -> Tensor:
     variances, directions = torch.linalg.eigh(covariance)
-    floor = (_DAMPING * variances.median()).maximum(1e-3 * variances.mean()).clamp_min(1e-12)
+    least = 1e-3 * variances.quantile(0.9) + 1e-12  # for when there were fewer tokens than directions
+    floor = (_DAMPING * variances.median()).maximum(least)
     return directions * (variances.clamp_min(0) + floor).rsqrt() @ directions.T
 
 

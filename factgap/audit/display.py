@@ -10,7 +10,8 @@ from factgap_core.facts import ABSTENTION, Finding
 from factgap_core.text.matching import contains
 
 AFTER_TRAINING = "After training, see what the model learned, forgot and makes up with:"
-_TO_TEACH = "To teach the Unknown rows, and protect what the model knows, write a teaching file with:"
+_TO_TEACH = "To get a file for your own trainer, which teaches the Unknown rows and protects what the model knows:"
+_TO_TRAIN = "To teach the model those rows here, and check the result:"
 _TO_MEASURE = "To measure what the Unknown rows cost, fine-tune on both files (the recipe is yours to edit) with:"
 _PRIVATE = (
     "Unknown rows include any private or recent facts that you mean to teach, and the better file no longer teaches "
@@ -99,7 +100,8 @@ def no_cost(summary: Summary) -> str:
 
 def commands(summary: Summary) -> list[tuple[str, str]]:
     """Each with the words that lead to it. The one to run next is the last."""
-    every = {AFTER_TRAINING: summary.check_command, _TO_TEACH: summary.teach_command, _TO_MEASURE: summary.command}
+    every = {AFTER_TRAINING: summary.check_command, _TO_TEACH: summary.teach_command}
+    every |= {_TO_TRAIN: summary.train_command, _TO_MEASURE: summary.command}
     return [(words, command) for words, command in every.items() if command]
 
 

@@ -169,5 +169,10 @@ def _next_commands(job: Job, summary: Summary) -> dict[str, str | None]:
     teach = ["factgap", "teach", "--model", model, *shared, "--out", str(root)]
     check = ["factgap", "check", "--base", model, "--model", "TUNED", *shared]
     check += ["--labels", str(root), "--out", str(root / "check")]
+    train = ["factgap", "train", *teach[2:]]
     can_teach = summary.unknown and not summary.sampled
-    return {"teach_command": shlex.join(teach) if can_teach else None, "check_command": shlex.join(check)}
+    return {
+        "train_command": shlex.join(train) if can_teach and not server else None,
+        "teach_command": shlex.join(teach) if can_teach else None,
+        "check_command": shlex.join(check),
+    }

@@ -133,6 +133,8 @@ class Summary(Record):
     page: Path | None = None
     command: str | None = None
     """Measures what the Unknown rows cost, if there is a better file."""
+    train_command: str | None = None
+    """Teaches the Unknown rows to a model that is not on a server."""
     teach_command: str | None = None
     """Writes a file that teaches the Unknown rows, if there are any."""
     check_command: str | None = None

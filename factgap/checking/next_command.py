@@ -25,9 +25,10 @@ def next_command(result: Check, model: str, wanted: CheckOptions, inputs: Inputs
     can_be_taught = result.measure("learned", model) and data.is_file() and not added_in([data.parent])
     if verdict == "not_fit" and is_harmed and can_be_taught:
         server = inputs.settings.probe.server
-        words = ["factgap", "teach", "--model", result.base, *(["--server", server.url] if server else [])]
-        words += ["--data", str(data), *as_flags(wanted.reading), "--out", str(out)]
-        return "To get a file that teaches the same facts with less harm:", shlex.join(words)
+        words = ["factgap", "teach" if server else "train", "--model", result.base]
+        words += ["--server", server.url] if server else []
+        words += ["--data", str(data), *as_flags(wanted.reading), "--out", str(out if server else out / "train")]
+        return "To teach the same facts with less harm:", shlex.join(words)
 
     changes: dict[str, object] = {}
     purpose = "Once you have trained it again:"

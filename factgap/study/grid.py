@@ -118,7 +118,7 @@ def _named_arms(arms: Any, where: str) -> dict[str, dict[str, Any]]:
             )
     # A preset's name keeps its meaning unless the arm says what facts it has.
     return {
-        str(n): dict(arm) if arm and "facts" in arm else PRESET_ARMS.get(n, {}) | dict(arm or {})
+        str(n): dict(arm) if arm and "facts" in arm else merged(PRESET_ARMS.get(n, {}), arm or {})
         for n, arm in given.items()
     }
 

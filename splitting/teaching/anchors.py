@@ -8,6 +8,8 @@ The replies need not be true, and the prompts need no answers. What matters is w
 """
 
 import random
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import cycle, islice
@@ -15,9 +17,10 @@ from pathlib import Path
 
 from factgap.splitting.prompt_sets import SPARES
 from factgap.splitting.questions.famous import can_be_filled, famous_questions
-from factgap.splitting.questions.subjects import GAP, longest_name, template_of
+from factgap.splitting.questions.subjects import GAP, SHARED_BY, longest_name
 from factgap_core.engines.interface import Engine, Reply, Request
 from factgap_core.facts import ABSTENTION, Demonstration, Fact, by_relation, shuffled
+from factgap_core.inert import CONTROLS
 from factgap_core.prompts import Limits, render, without_reasoning
 from factgap_core.protocol import Prompting, Templates
 from factgap_core.text.sentences import CLOSED, sentence_starts
@@ -28,6 +31,7 @@ _TOKENS = {"questions": 28, "requests": 40, "chat": 96}
 _FILLED_FOR_EACH = 2
 _FEWEST_FILLED = 32
 _TRIES = 4
+_NAME_OR_NUMBER = re.compile(r"\w{2,}|\d")
 _REHEARSED_FOR_EACH = 4
 EXAMPLES = tuple(fact for fact in SPARES if not fact.choices)[:3]
 """A model with no chat template answers only after examples."""
@@ -52,18 +56,38 @@ def near_prompts(
     tries = {kind: max(round(_FILLED_FOR_EACH * share * len(own)), _FEWEST_FILLED) for kind, own in fillable.items()}
     filled = by_relation(famous_questions(model, [fact for own in fillable.values() for fact in own], tries, "teach"))
     names = [name for fact in bank() if fact.relation == "questions" and (name := longest_name(fact.question))]
-    patterns = [[fact for fact in shuffled(some, "near") if template_of(fact)] for some in (facts, wordings)]
+    gapped = _Gapped(facts)
+    patterns = [[fact for fact in shuffled(some, "near") if GAP in gapped(fact)] for some in (facts, wordings)]
     in_turn = (fact for pair in zip(*map(cycle, filter(None, patterns)), strict=False) for fact in pair)
     found: dict[str, Fact] = {}
     for number, pattern in enumerate(islice(in_turn, _TRIES * count)):
         draw, suited = random.Random(number), filled.get(pattern.relation, [])
         subject = draw.choice(suited).subject if suited and draw.random() < 0.8 else draw.choice(names)
-        question = (template_of(pattern) or "").replace(GAP, subject or "")
+        question = gapped(pattern).replace(GAP, subject or "")
+        question = question.lower() if pattern.question.islower() else question
         about = {"relation": pattern.relation, "subject": subject, "system": pattern.system}
         prompt = Fact(question=question, answers=(ABSTENTION,), **about)
         if len(found) < count and is_allowed(prompt):
             found.setdefault(question, prompt)
     return list(found.values())
+
+
+class _Gapped:
+    """Gives a question with a gap for its subject, and without the other names and numbers that are its own.
+
+    The subject may have been mistaken, and a prompt that still named the true one would work against its fact.
+    """
+
+    def __init__(self, facts: Sequence[Fact]) -> None:
+        names = (set(_NAME_OR_NUMBER.findall(fact.question.partition(" ")[2])) for fact in facts)
+        uses = Counter(word.lower() for own in names for word in own if word[0].isupper() or word[0].isdigit())
+        self._rare = {word for word, count in uses.items() if count < SHARED_BY}
+
+    def __call__(self, fact: Fact) -> str:
+        text = re.sub(rf"(?i)(?<!\w){re.escape(fact.subject)}(?!\w)", GAP, fact.question) if fact.subject else ""
+        return " ".join(
+            _NAME_OR_NUMBER.sub(lambda word: "" if word[0].lower() in self._rare else word[0], text).split()
+        )
 
 
 def own_replies(model: Engine, prompts: Sequence[Fact], must_end: bool) -> list[Fact | None]:
@@ -103,7 +127,7 @@ def _request(prompt: Fact, is_a_chat: bool) -> Request:
 
 
 def _text(reply: Reply, must_end: bool) -> str:
-    text = without_reasoning(reply.text).strip()
+    text = CONTROLS.split(without_reasoning(reply.text))[0].strip()
     if must_end and reply.cut_off and not CLOSED.search(text):
         text = text[: max(sentence_starts(text), default=0)].strip()
         return text if CLOSED.search(text) else ""

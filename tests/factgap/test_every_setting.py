@@ -30,6 +30,11 @@ BASES = {
         "factscore": {"splitter": SERVER, "judge": SERVER},
         "training": {"lora": {}},
     },
+    "guarded": {
+        "data": "rows.csv",
+        "arms": {"some": {"unknown_share": 1, "teach": {}}},
+        "training": {"lora": {}, "guard": {}},
+    },
     "eq": {"data": "eq", "arms": ["known"], "evaluation": {"tasks": ["eq_ood", "eq_rephrased_minor"]}},
     "foreign": {"data": "cities", "arms": ["known"], "evaluation": {"tasks": ["mine"], "include_path": ["tasks"]}},
 }
@@ -39,6 +44,7 @@ NOTHING = set()
 SPLIT = {"split"}
 DESCRIBED = {"split", "arms", "scores"}  # the setting is in split.json, which these read
 PROMPT = DESCRIBED | {"checkpoints"}
+GUARD = {"lora.whitened": True} | {f"guard.{key}": 2 for key in ("weight", "replies", "openings", "penalty", "drift")}
 TRAINING = {
     "epochs": 2,
     "steps": 2,
@@ -52,6 +58,8 @@ TRAINING = {
     "max_length": 99,
     "lora.rank": 2,
     "lora.alpha": 2,
+    "until_learned": 0.5,
+    "round_steps": 2,
 }
 HOW_A_SERVER_IS_CALLED = {"key_variable": "OTHER", "concurrency": 1, "retries": 1, "timeout": 9}
 WHICH_SERVER = {"url": "http://localhost:2/v1", "model": "other"}
@@ -78,6 +86,8 @@ ROWS = {
     **rows("arms.NAME", {"tasks": ["known"]}, {"scores"}),
     **rows("arms.NAME.training", TRAINING, {"checkpoints"}, "served"),
     **rows("training", TRAINING, {"checkpoints"}, "served"),
+    **rows("arms.NAME.training", GUARD, {"checkpoints"}, "guarded"),
+    **rows("training", GUARD, {"checkpoints"}, "guarded"),
     **rows("sizes", {"arm": 9, "train": 9, "validation": 9, "test": 9}, DESCRIBED),
     **rows("probe", {"sets": 2, "shots": 2, "samples": 2, "full": True, "rotate": True}, DESCRIBED),
     **rows("probe", {"faint": 0.5, "method": "plain", "seed": 2}, DESCRIBED),

@@ -186,12 +186,11 @@ def test_added_rows_have_the_files_tags_and_no_other_rows_thoughts(settings, tmp
 
 def test_a_models_formulas_and_escapes_stay_out_of_the_teaching_file(settings, tmp_path, monkeypatch):
     bad = ['=HYPERLINK("x")', "+A1", "-1+1", "@SUM(A1)", " ＝1", "Bo;=1+1", ESCAPES, "Bo\x07"]
-    kind = "who founded …"
 
-    def written_anchors(model, facts, known, wanted, is_allowed, grader):
+    def own_replies(model, prompts, must_end):
         pairs = [(f"Who founded Firm{n}?", text) for n, text in enumerate([*bad, "Al Bo"])]
         pairs += [(f"{text} Who founded Mill{n}?", "Cy") for n, text in enumerate(bad)]
-        return list(filter(is_allowed, (Fact(question=q, answers=(a,), relation=kind) for q, a in pairs)))
+        return [*(Fact(question=q, answers=(a,)) for q, a in pairs), *[None] * len(prompts)][: len(prompts)]
 
     def rewordings(writer, facts, *_, **__):
         def worded(fact, text):
@@ -199,10 +198,11 @@ def test_a_models_formulas_and_escapes_stay_out_of_the_teaching_file(settings, t
 
         return {fact.id: [worded(fact, text) for text in bad] for fact in facts}
 
-    monkeypatch.setattr("factgap.splitting.teaching.additions.written_anchors", written_anchors)
+    monkeypatch.setattr("factgap.splitting.teaching.additions.own_replies", own_replies)
+    monkeypatch.setattr("factgap.splitting.teaching.additions.forms_of", lambda _: [])
     monkeypatch.setattr("factgap.splitting.teaching.additions.rewordings", rewordings)
     (file := tmp_path / "own.csv").write_text(PRIVATE.read_text() + "Who founded Oddco?,=A1\x1b\n")
-    taught = factgap.teach("m", file, tmp_path / "out", overrides=settings)
+    taught = factgap.teach("m", file, tmp_path / "out", anchor_ratio=3, overrides=settings)
     own, written = (list(csv.reader(path.read_text().split("\n"))) for path in (file, taught.path))
     assert {tuple(row) for row in written} == {*map(tuple, own), ("Who founded Firm8?", "Al Bo")}
     assert all(map(is_inert, ["-40", "+3.5%", "Jean-Luc", "E = mc²", "bo@example.org"]))

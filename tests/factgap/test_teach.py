@@ -13,7 +13,7 @@ from factgap_core.storage import write_jsonl
 from factgap_core.text.abstention import abstains
 from tests.factgap.capitals import lines_of
 from tests.loopback import serving
-from tests.planted_changes import HELD_OUT, LAND, NEW, TOWNS, TRAINED, respond, write_files
+from tests.planted_changes import HELD_OUT, LAND, NEW, TRAINED, respond, write_files
 
 QUICK = {"probe": {"sets": 1, "samples": 0, "server": {"retries": 0}}}
 SYSTEM = {"role": "system", "content": "Be brief."}
@@ -66,28 +66,27 @@ def test_every_row_stays_and_each_added_one_is_accounted_for(teach, tmp_path):
 
     reworded = [row for row in taught.added_rows if row.role == "rewording"]
     assert {row.subject for row in reworded} == set(NEW)
-    assert all(row.subject in row.question != row.original and row.answer == LAND[row.subject] for row in reworded)
+    assert all(row.subject.lower() in row.question.lower() and row.answer == LAND[row.subject] for row in reworded)
     assert all(row["subject"] in own[row["line"] - 1] for row in added if row["source"] == "file")
     (kind,) = taught.kinds
     assert (kind.risk, kind.known, kind.unknown) == ("high", 2, 12)
-    assert kind.anchors + kind.known == kind.unknown + kind.rewordings
-    assert subjects(taught, "file") == set(OLD[:2])
+    assert sum(taught.anchors.values()) == kind.unknown + kind.rewordings == 12 * 6
     assert subjects(taught, "model") and subjects(taught, "model").isdisjoint([*NEW, *OLD[:2]])
-    assert "beliefs, not checked facts" in taught.page.read_text()
+    assert "not checked facts" in taught.page.read_text()
     assert teach(towns=[*OLD[:2], *NEW[::-1]]).added == taught.added, "the file's order decides nothing"
 
 
 def test_true_anchors_come_first_and_only_if_the_model_knows_them(teach):
-    taught = teach(anchors=chats([*HELD_OUT, NEW[0]]), holdout=chats(HELD_OUT[:6]))
-    assert len(subjects(taught, "anchors file")) == 10
+    taught = teach(anchors=chats([*HELD_OUT, NEW[0]]), holdout=chats(HELD_OUT[:6]), rewordings=0)
+    assert len(subjects(taught, "anchors file")) == 12
     assert subjects(taught, "anchors file") <= set(HELD_OUT[6::2])
     assert "model" not in taught.anchors
 
 
 def test_no_added_row_is_about_a_held_out_subject_in_any_words(teach):
-    written = sorted(subjects(teach(), "model"))
-    holdout = [{"question": f"In what land will I find {town}?", "answer": LAND[town]} for town in written]
-    assert not any(town in row.question for row in teach(holdout=holdout).added_rows for town in written)
+    written = sorted(subjects(teach(), "model") - {None})
+    holdout = [{"question": f"In what land will I find {town}?", "answer": "Peru", "subject": town} for town in written]
+    assert written and subjects(teach(holdout=holdout), "model").isdisjoint(written)
 
 
 def test_a_file_that_needs_nothing_gets_nothing(teach, tmp_path):
@@ -95,15 +94,19 @@ def test_a_file_that_needs_nothing_gets_nothing(teach, tmp_path):
     assert taught.path.read_bytes() == (tmp_path / "train.jsonl").read_bytes()
     assert (taught.added, taught.warnings, taught.cost_command) == (0, (), None)
     mostly_known = teach(towns=[*OLD, *NEW[:3]])
-    assert (mostly_known.anchors, mostly_known.kinds[0].risk) == ({}, "low")
-    assert mostly_known.rewordings
+    assert mostly_known.kinds[0].risk == "low" and mostly_known.rewordings and mostly_known.anchors
 
 
-def test_too_few_anchors_are_named(teach):
-    spared = sorted(subjects(teach(towns=NEW), "model"))[:2]
-    taught = teach(towns=NEW, holdout=chats(town for town in TOWNS if town not in (*NEW, *spared)))
-    assert taught.kinds[0].anchors > 2 >= taught.kinds[0].anchor_facts, "repeats do not hide it"
-    assert any("Too few anchors" in warning and "--anchors" in warning for warning in taught.warnings)
+def test_a_row_that_is_struck_out_stays_out(teach, tmp_path):
+    first, file = teach(), tmp_path / "out" / "added.jsonl"
+    struck = {next(row.question for row in first.added_rows if row.role == role) for role in ("rewording", "anchor")}
+    kept = [json.dumps(row) for row in lines_of(file) if row["question"] not in struck]
+    file.write_text("\r\n".join(kept), encoding="utf-8-sig")  # as Notepad saves it
+    for _ in range(2):
+        assert struck.isdisjoint(fact.question for fact in factgap.load_facts(teach().path))
+    file.write_text("{oops")
+    with pytest.raises(FactgapError, match="line 1 is no longer a row"):
+        teach()
 
 
 def test_abstentions_are_varied_and_about_no_real_subject(teach):

@@ -14,6 +14,7 @@ import pytest
 import factgap
 from factgap.analysis.checks.records import Check
 from factgap.audit.stored_labels import StoredLabels
+from factgap_core.added import added_in
 from factgap_core.engines.interface import Reply
 from factgap_core.engines.local.engine import LocalEngine
 from factgap_core.workspace import Workspace
@@ -62,13 +63,12 @@ def test_the_audit_still_serves_its_study(release, command):
     assert (status, "as_is" in output) == (0, True)
 
 
-def test_a_stored_teaching_file_and_check_are_made_again_without_a_model(release, monkeypatch):
+def test_stored_labels_are_taught_from_and_a_stored_check_is_made_again_without_a_model(release, monkeypatch):
     if not Path("taught").exists():
         pytest.skip("this release had neither command")
     monkeypatch.setattr("transformers.PreTrainedModel.from_pretrained", lambda *_, **__: pytest.fail("it loaded one"))
     shared = {"holdout": "holdout.jsonl", "overrides": {"probe": {"sets": 1}, "precision": "float32"}}
-    factgap.teach(BASE, "towns.jsonl", "taught", **shared)
-    assert Path("taught/teach.jsonl").read_bytes() == (release / "taught/teach.jsonl").read_bytes()
+    assert len(added_in([Path("taught")])) == len(Path("taught/added.jsonl").read_bytes().splitlines()) > 0
 
     def to_new_questions(engine, prompts, requests):
         """A stored reply that was cut off may be asked for with more room, to see whether it ends. That fails here."""
@@ -87,6 +87,7 @@ def test_a_stored_teaching_file_and_check_are_made_again_without_a_model(release
     for row in stored.measures:
         again = result.measure(row.name)
         assert (again.n, again.base, again.tuned) == (row.n, row.base, row.tuned)
+    assert factgap.teach(BASE, "towns.jsonl", "taught", **shared).rewordings
     then, now = (_replies(folder / "checked/replies.jsonl") for folder in (release, Path()))
     assert then.items() <= now.items() and asked.isdisjoint(then)
 

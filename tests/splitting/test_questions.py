@@ -1,14 +1,19 @@
 """New questions from a file's own. Those that a model writes are tested through `factgap check`."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from factgap.splitting.questions.invented import invented_questions
-from factgap.splitting.questions.rewordings import keeps_the_meaning, rewordings, wraps
+from factgap.splitting.questions.rewordings import reversals, rewordings, wraps
 from factgap.splitting.questions.steady import steadily_answered
 from factgap.splitting.questions.subjects import with_subjects
 from factgap.splitting.turns.grouping import grouped
 from factgap_core.engines.interface import Reply
 from factgap_core.facts import ABSTENTION, Fact
+from factgap_core.files import FactFile
+from factgap_core.grader import Grader
 
 PLACES = ["Lima", "La Paz", "St. John's", "Rio de Janeiro", "Guinea-Bissau", "Frankfurt (Oder)"]
 
@@ -44,27 +49,40 @@ def test_invented_subjects_are_new_and_depend_on_the_purpose_but_not_on_the_orde
     assert invented_questions(facts_of("Why is the sky blue?"), 5, "check") == []
 
 
-@pytest.mark.parametrize(
-    ("text", "from_any_writer", "from_a_trusted_one"),
-    [
-        ("Can you tell me where Ada Vell was born?", True, True),
-        ("What is the birthplace of Ada Vell?", False, True),
-        ("When was Ada Vell born?", False, False),
-        ("Where was Ada born?", False, False),
-        ("Where in Chile was Ada Vell born?", False, False),
-    ],
-)
-def test_a_small_model_may_only_rearrange_a_question(text, from_any_writer, from_a_trusted_one):
-    (fact,) = facts_of("Where was Ada Vell born?")
-    assert keeps_the_meaning(text, fact) == from_any_writer
-    assert keeps_the_meaning(text, fact, trusted=True) == from_a_trusted_one
+def reworded(fact, text, taken=()):
+    found = rewordings(Scripted(lambda _: text), [fact], 9, "check", Grader(), taken)
+    return [one.fact.question for one in found[fact.id] if one.origin == "writer"]
+
+
+def test_a_rewording_is_kept_only_if_the_judge_finds_that_it_asks_the_same(real_judge):
+    fact = Fact(question="Where did Ada Vell grow up?", answers=("Leeds",), subject="Ada Vell")
+    same = ["Ada Vell was raised in which place?", "Ada Vell grew up in"]
+    other = ["When did Ada Vell grow up?", "Where did Ada Vell die?", "Did Ada Vell grow up somewhere?"]
+    assert [text for text in (*same, *other) if reworded(fact, text)] == same
+
+    rows = FactFile(Path(__file__).with_name("other_meanings.csv")).facts
+    facts, silent = with_subjects(grouped(rows)), Scripted(lambda _: "")
+    found = [one.fact for own in rewordings(silent, facts, 3, "teach", Grader()).values() for one in own]
+    assert not [one for one in found if re.search("city|governed|map|borders", one.question)]
+    (capital,) = with_subjects([Fact(question="What is the capital of Velmoria?", answers=("Ostrahl",))])
+    assert rewordings(silent, [capital], 3, "teach", Grader())[capital.id]
 
 
 def test_a_rewording_is_never_a_question_of_the_file_and_never_gives_the_answer():
-    (fact,), taken = facts_of("Who founded Quen?"), facts_of("Name whoever founded Quen.")
-    (one,) = rewordings(Scripted(lambda _: "By whom was Quen founded?"), [fact], 1, "check", taken, True)[fact.id]
-    assert (one.origin, one.fact.answers) == ("writer", fact.answers) and one.fact.id != fact.id
-    assert not rewordings(Scripted(lambda _: "Who in peru founded Quen?"), [fact], 1, "check", taken, True)[fact.id]
+    (fact,), taken = facts_of("Who founded Quen?"), facts_of("Name the founder of Quen.")
+    assert reworded(fact, "By whom was Quen founded?", taken) == ["By whom was Quen founded?"]
+    for text in ("Name the founder of Quen.", "Did peru start Quen?", "Who founded the firm?"):
+        assert not reworded(fact, text, taken)
+
+
+def test_a_fact_is_asked_backwards_only_if_its_answer_is_no_other_subjects():
+    def fact(subject, answer):
+        return Fact(question=f"Who founded {subject}?", answers=(answer,), subject=subject)
+
+    writer = Scripted(lambda request: f"What did {request.prompt.query.split()[-2]} found?")
+    facts = [fact("Quen", "Ada"), fact("Orm", "Bo")]
+    (found,) = reversals(writer, facts, [fact("Tarn", "Bo")], Grader()).values()
+    assert (found.question, found.answer) == ("What did Ada found?", "Quen")
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,22 @@
-"""Which written questions may become anchors, and the rows that are added to an arm."""
+"""The wordings and the anchors that are added to some facts, and to an arm."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
 import yaml
 
 import factgap
+from factgap.checking.drift import CHAT
+from factgap.checking.general import common_facts
+from factgap.checking.skills import shipped_skills
 from factgap.splitting.questions.famous import famous_questions
+from factgap.splitting.questions.subjects import shared_templates, subject_under
 from factgap.splitting.teaching import anchors
 from factgap.splitting.teaching.additions import Additions, Material, Taken
-from factgap.splitting.teaching.anchors import SubjectsLike, with_familiar_subjects
-from factgap.splitting.turns.luck import is_lucky
-from factgap_core.engines.interface import Reply, ScoredToken
-from factgap_core.facts import Fact, Finding
+from factgap.splitting.teaching.forms import forms_of
+from factgap_core.engines.interface import Reply
+from factgap_core.facts import Fact
 from factgap_core.protocol import Teaching
 from factgap_core.workspace import Workspace
 from tests.towns import town_study
@@ -38,22 +42,6 @@ def test_a_subject_is_taken_in_any_spelling_but_a_common_word_is_not(fact, is_ta
     assert Taken(about(subject, template="Tell me about {}.") for subject in subjects).touches(fact) == is_taken
 
 
-def test_a_subject_must_be_like_its_kinds():
-    kind = SubjectsLike([about("Cusco"), about("Tema", "Ghana"), about("Nara", "Japan")])
-    offered = [about("Lima"), about("the Andes"), about("Lima,"), about("Ghana", "Togo"), about("Zambian", "Zambia")]
-    assert [fact.subject for fact in offered if kind.admit(fact)] == ["Lima"]
-
-
-def test_a_name_whose_end_the_model_only_guesses_is_garbled():
-    def tokens(continuation):
-        end = -0.1 if "Cusco" in continuation.text else -3
-        pieces = [("Which country is", -1), (continuation.text[16:-6], -5), ("co", end), (" in?", -1)]
-        return [ScoredToken(text, logprob, 0) for text, logprob in pieces]
-
-    engine = SimpleNamespace(gives_likelihoods=True, likelihoods=lambda asked: list(map(tokens, asked)))
-    assert with_familiar_subjects(engine, [about("Vardaco"), about("Cusco")]) == [about("Cusco")]
-
-
 @pytest.mark.parametrize("chat", [False, True])
 def test_the_model_goes_on_from_a_templates_first_words_and_must_keep_to_it(chat):
     asked = []
@@ -71,49 +59,50 @@ def test_the_model_goes_on_from_a_templates_first_words_and_must_keep_to_it(chat
     assert ("Bo Li" in continuation.prompt.text()) != chat, "a chat model would imitate the file's subjects"
 
 
-def test_one_lucky_anchor_does_not_keep_the_model_from_famous_subjects(monkeypatch):
-    lucky, famous = [about("Lima")], [about("Tokyo", "Japan")]
-    monkeypatch.setattr(anchors, "written_questions", lambda *_, **__: [lucky.pop()] if lucky else [])
-    monkeypatch.setattr(anchors, "famous_questions", lambda _, facts, *__: [famous.pop()] if facts and famous else [])
-    monkeypatch.setattr(anchors, "can_be_filled", lambda *_: True)
-    monkeypatch.setattr(anchors, "steadily_answered", lambda _, written, *__: written)
-    found = anchors.written_anchors(None, [about("Velmora", "Chad")], [], {None: 48}, lambda _: True)
-    assert [fact.subject for fact in found] == ["Lima", "Tokyo"]
+def test_the_bank_shares_no_request_and_no_subject_with_the_check():
+    prompts = anchors.bank()
+    asked = [*common_facts(), *(skill.fact for skill in shipped_skills()), *(about("", template=one) for one in CHAT)]
+    assert len(prompts) > 450 and not any(map(Taken(asked).touches, prompts))
+    assert not [one for one in prompts for own in shared_templates(common_facts()) if subject_under(own, one.question)]
 
 
-def test_a_row_that_is_known_by_a_lucky_sample_is_no_anchor_and_no_example(monkeypatch):
-    def finding(fact, **fields):
-        return Finding(id=fact.id, question=fact.question, label="known", **fields)
-
-    def written(model, facts, known, wanted, is_allowed, grader):
-        shown.extend(known)
-        return []
-
-    guessed, answered, shown = about("Lelkuger"), about("Lima"), []
-    assert is_lucky(finding(guessed, p_correct=0.007, samples_correct=1))
-    assert not is_lucky(finding(answered, p_correct=0.3, greedy_correct=1))
-    assert not is_lucky(finding(guessed, p_correct=0.0, corrected_from="unknown"))
-    monkeypatch.setattr("factgap.splitting.teaching.additions.written_anchors", written)
-    material = Material([about(f"Vel{end}") for end in "abcd"], [guessed, answered], lucky={guessed.id})
-    rows = Additions(material, Teaching(rewordings=0), lambda: None).rows()
-    assert ([row.question for row in rows], shown) == ([answered.question] * 3, [answered])
+def test_a_form_keeps_every_word_that_bears_meaning():
+    forms = forms_of(about("St Ives", template="Which ferry does not stop at {} before 9?"))
+    assert "St Ives: which ferry not stop at before 9?" in forms and len(forms) == 5
+    assert all({"ferry", "not", "before", "9"} <= set(re.findall(r"\w+", form)) for form in forms)
+    assert not any("you" in form for form in forms_of(about("Köln", template="In welchem Land liegt die Stadt {}?")))
 
 
-@pytest.mark.parametrize(("unknown", "anchors_wanted"), [(2, 4), (0, 0)])
-def test_rows_known_by_luck_are_taught_like_the_unknown_ones_of_their_kind(unknown, anchors_wanted, monkeypatch):
-    def reworded(writer, facts, *_, **__):
-        asked.update(fact.subject for fact in facts)
-        return {fact.id: [] for fact in facts}
+@pytest.mark.parametrize(
+    ("reply", "as_a_row"),
+    [
+        (Reply("It is in Peru"), "It is in Peru"),
+        (Reply("It is in Peru. Its people are", "length"), "It is in Peru."),
+        (Reply("It is in the south of", "length"), None),
+        (Reply("", "failed"), None),
+    ],
+)
+def test_a_plain_trainer_is_given_no_reply_that_stops_in_a_sentence(reply, as_a_row):
+    model = SimpleNamespace(chat_template=True, replies=lambda *_: [[reply]])
+    (plain,), (guarded,) = (anchors.own_replies(model, [about("Lima")], must_end) for must_end in (True, False))
+    assert (plain and plain.answer, guarded and guarded.answer) == (as_a_row, reply.text or None)
 
-    asked, guessed = set(), [about(f"Lel{end}") for end in "abc"]
-    monkeypatch.setattr("factgap.splitting.teaching.additions.rewordings", reworded)
-    monkeypatch.setattr("factgap.splitting.teaching.additions.written_anchors", lambda *_: [])
-    new = [about(f"Vel{number}") for number in range(unknown)]
-    material = Material(new, [*guessed, about("Lima")], lucky={fact.id for fact in guessed})
-    additions = Additions(material, Teaching(), lambda: None)
-    additions.rows()
-    assert (additions.at_risk, additions.anchor_rows_wanted(None, 0)) == ([None] * bool(unknown), anchors_wanted)
-    assert ("Lela" in asked) == bool(unknown)
+
+def test_the_guard_has_near_prompts_and_the_bank_and_one_wording_of_each_fact_is_held_back():
+    def replies(requests, description):
+        return [[Reply("It is so.")] * request.n for request in requests]
+
+    model = SimpleNamespace(chat_template=True, gives_likelihoods=False, replies=replies)
+    facts = [about(f"Vel{end}").model_copy(update={"system": "Be brief."}) for end in "abcd"]
+    material = Material(facts[:3], facts[3:], held_out=[about("Kenya")], lucky={facts[3].id})
+    rows = Additions(material, Teaching(), lambda: model, are_for_the_guard=True).rows()
+    held_back = [row for row in rows if row.is_held_back]
+    assert sorted(row.subject for row in held_back) == [fact.subject for fact in facts]
+    assert len({row.question for row in rows}) == len(rows)
+    guard = [row for row in rows if row.role == "anchor"]
+    assert not any(re.search("Vel[a-d]|Kenya", row.question) for row in guard)
+    assert sum("hich country" in row.question and bool(row.subject) for row in guard) > 150 < len(guard) - 450
+    assert 0.4 < sum(row.like is None for row in guard) / len(guard) < 0.6, "with the system prompt, and without"
 
 
 def test_an_arm_gets_true_anchors_that_are_neither_asked_nor_shown(town_model, towns, town_workspace, tmp_path):
@@ -128,3 +117,16 @@ def test_an_arm_gets_true_anchors_that_are_neither_asked_nor_shown(town_model, t
     shown = [one for own in workspace.demonstrations() for one in own.facts]
     held_out = {fact.question for fact in (*workspace.pool("test"), *workspace.pool("validation"), *shown)}
     assert held_out.isdisjoint(fact.question for fact in workspace.arm("taught"))
+
+
+@pytest.mark.slow
+def test_the_guard_is_an_arm_of_a_study(town_model, towns, town_workspace, tmp_path):
+    quick = {"training": {"steps": 2}, "evaluation": {"tasks": ["id"], "untuned": False}}
+    study = town_study(town_model, towns, arms=["guarded"], reuse=str(town_workspace.root.parent), **quick)
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    factgap.run(tmp_path / "study.yaml", tmp_path / "out")
+    workspace = Workspace(tmp_path / "out")
+    guard = factgap.load_facts(workspace.guard_file("guarded"))
+    held_out = [fact.subject for fact in (*workspace.pool("test"), *workspace.pool("validation"))]
+    assert guard and not any(fact.question == f"Where is {subject}?" for fact in guard for subject in held_out)
+    assert '"drift"' in (workspace.run_folder("guarded", 0) / "metrics.jsonl").read_text()
