@@ -253,13 +253,13 @@ def train(
     refuse_a_data_set(data)
 
     with working_in(out, trust_remote_code, None, None) as workspace:
-        others = [read_other(rows, reading) for rows in (questions, holdout)]
+        test, nearby = read_other(questions, reading), read_other(holdout, reading)
         rows = read_rows(data, settings, workspace, writes)
         shots = min(settings.probe.shots, len(rows.file.rows) - 1)  # a person may have just one fact to teach
         settings = settings.model_copy(update={"probe": settings.probe.model_copy(update={"shots": shots})})
         job = Job.of(settings, rows, workspace, is_kept=True)
-        lesson = Lesson(amounts(Teaching().anchors, Teaching().rewordings, abstain), None, others[1], writes)
-        check_can_train(job, filter(None, others))
+        lesson = Lesson(amounts(Teaching().anchors, Teaching().rewordings, abstain), None, nearby, writes, test)
+        check_can_train(job, filter(None, (test, nearby)))
         announce(job)
         found = _labels(job, labels)
         trained = train_adapter(job, found, lesson, recipe, seed)

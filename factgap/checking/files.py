@@ -13,7 +13,6 @@ from factgap.splitting.turns.grouping import grouped
 from factgap.splitting.turns.skipping import askable
 from factgap_core.added import Added
 from factgap_core.data import SOURCES, load_facts, source
-from factgap_core.data.source import without_questions
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, shuffled
 from factgap_core.file_options import FileOptions
@@ -50,7 +49,7 @@ class QuestionFile:
     @property
     def description(self) -> str:
         not_facts = f", of which at least {self.not_facts:,} are not about facts" if self.not_facts else ""
-        added = f" No question is one of the {self.added:,} that `factgap teach` added." if self.added else ""
+        added = f" No question is one of the {self.added:,} that factgap added." if self.added else ""
         return f"{self.name} has {len(self.everything) - self.added:,} turns{not_facts}.{added}"
 
 
@@ -81,7 +80,8 @@ def read_questions(
         origins = _origins(file)
         name = file.name if isinstance(data, list) and isinstance(data[0], str | os.PathLike) else name
     new = [row.fact for row in added if not row.is_a_repeat]
-    own = without_questions(everything, new)
+    wordings = {fact.question for fact in new}  # word for word, since one may only be the question in lower case
+    own = [fact for fact in everything if fact.question not in wordings]
     drawn = shuffled(own, "check")[:_MOST_READ]
     undecided = [fact for fact in drawn if fact.id not in earlier]
     ids = {fact.id for fact in (undecided if all_are_facts else askable(undecided, settings))}

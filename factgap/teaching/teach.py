@@ -50,6 +50,7 @@ class Lesson:
     anchors: FactFile | None
     holdout: FactFile | None
     writer: Endpoint | str | None
+    questions: FactFile | None = None
 
     @property
     def held_out(self) -> list[Fact]:
@@ -161,7 +162,8 @@ def additions_for(job: Job, labels: Labels, lesson: Lesson, are_for_the_guard: b
     """With warnings. The rows keep clear of the holdout, and of what `factgap check` will ask."""
     asking, store = job.settings, job.store
     material = material_of(job.file, labels.findings, lesson.held_out, must_be_copied=not are_for_the_guard)
-    warnings = []
+    tests = lesson.questions or (FactFile(job.questions) if job.questions else None)
+    material, warnings = replace(material, tests=tests.facts if tests else ()), []
     if lesson.anchors:
         offered = in_the_kinds_of([*material.unknown, *material.known], lesson.anchors.facts)
         material = replace(material, offered=known_among(offered, material, asking, store))

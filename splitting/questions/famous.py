@@ -42,7 +42,7 @@ def can_be_filled(engine: Engine, facts: Sequence[Fact]) -> bool:
 def famous_questions(
     engine: Engine, facts: Sequence[Fact], tries: Mapping[str | None, int], purpose: str, taken: Sequence[Fact] = ()
 ) -> list[Fact]:
-    """As `written_questions`, for kinds that `can_be_filled`."""
+    """As `written_questions`, with so many tries for each kind. The kinds must be ones that `can_be_filled`."""
     asked, requests = [], []
     for relation, own in by_relation(filter(can_be_imitated, facts)).items():
         kind = Kind.of(own)

@@ -50,7 +50,6 @@ def steadily_answered(
     questions: Sequence[Fact],
     examples: Sequence[Fact],
     purpose: str,
-    worth_asking_again: Callable[[list[Fact]], list[Fact]] = list,
     grader: Grader | None = None,
 ) -> list[Fact]:
     """Those of the questions that have a steady answer, each with that as its own. What answer it had is not read.
@@ -66,7 +65,6 @@ def steadily_answered(
         answer = read(without_reasoning(reply.text).strip(), question) if is_readable else None
         if answer:
             answered.append(Fact(**question.model_dump(exclude={"id"}) | {"answers": (answer,)}))
-    answered = worth_asking_again(answered)
     for turn in (1, 2):
         again = engine.replies([asker.request(fact, turn) for fact in answered], "Asking them again")
         said = {fact: one.text for fact, (one,) in zip(answered, again, strict=True) if _comes_back(fact, one.text)}

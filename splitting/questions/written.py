@@ -5,9 +5,8 @@ the model has an answer to them is for `steady.py` to find.
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice
 from math import ceil
 
 from factgap.splitting.prompt_sets import stands_alone
@@ -15,20 +14,15 @@ from factgap.splitting.questions.subjects import longest_name, shared_templates,
 from factgap_core.data.source import without_questions
 from factgap_core.engines.interface import Engine, Request, Sampling, seed_of
 from factgap_core.facts import ABSTENTION, Fact, by_relation, shuffled
-from factgap_core.prompts import Limits, Prompt, is_long, without_reasoning
-from factgap_core.storage import digest
+from factgap_core.prompts import Limits, Prompt, without_reasoning
 from factgap_core.text.leaks import is_closed
 from factgap_core.text.matching import normal_forms, question_key
 
 _REQUEST = "Write a question of the same kind, about something else that is well known."
 _CUE = "Question:"
-_REQUEST_FOR = "Write a question of the same kind, whose answer is: {}"
-_CUE_FOR = "Answer: {}\nQuestion:"
 _SHOWN = 6
 _A_PROMPT = 16
 """Samples of one prompt, which is read only once for all of them."""
-_AN_ANSWER = 2
-"""Samples for one given answer."""
 _LIMITS = Limits(48, ("\n",))
 _WORDS = range(3, 31)
 _MOST_SUBJECT_WORDS = 6
@@ -43,20 +37,18 @@ def can_be_imitated(fact: Fact) -> bool:
 def written_questions(
     engine: Engine,
     facts: Sequence[Fact],
-    tries: int | Mapping[str | None, int],
+    tries: int,
     purpose: str,
     shown: Sequence[Fact] = (),
     taken: Sequence[Fact] = (),
-    from_answers: bool = False,
 ) -> list[Fact]:
-    """The sound and distinct questions among about `tries` that the model writes: so many of each kind, or of all.
+    """The sound and distinct questions among about `tries` that the model writes.
 
     The facts need their subjects (`with_subjects`). No new question repeats one of them or one that is `taken`, or has
     a subject that its kind already has. Each has its kind's relation and system prompt, and the answer "I don't know".
 
     The model imitates what it sees, so after obscure subjects it writes more of them. `shown` are questions to show it
-    in their stead, in each kind that has enough of them. Left to itself it also keeps to a few answers. With
-    `from_answers`, it is given the kind's short answers in turn, and writes questions to fit them.
+    in their stead, in each kind that has enough of them.
     """
     usable = [fact for fact in facts if can_be_imitated(fact)]
     preferred = by_relation(filter(can_be_imitated, shown))
@@ -65,17 +57,9 @@ def written_questions(
     for relation, own in by_relation(usable).items():
         kind = Kind.of(own)
         offered = preferred[relation] if len(preferred.get(relation, ())) >= _SHOWN else own
-        share = ceil(tries * len(own) / len(usable)) if isinstance(tries, int) else tries[relation]
-        answers = cycle(_short_answers([*own, *offered], purpose) if from_answers else ())
+        share = ceil(tries * len(own) / len(usable))
         for start in range(0, share, _A_PROMPT):
             examples = shuffled(offered, "written", purpose, start)[:_SHOWN]
-            hints = list(islice(answers, _A_PROMPT // _AN_ANSWER))
-            for answer in hints:
-                sampling = Sampling(_AN_ANSWER, 1.0, 40, seed_of(purpose, relation, start, answer))
-                requests.append(Request(_prompt_for(answer, examples, engine.chat_template), _LIMITS, sampling))
-                asked.append((kind, examples[0]))
-            if hints:
-                continue
             sampling = Sampling(min(_A_PROMPT, share - start), 1.0, 40, seed_of(purpose, relation, start))
             requests.append(Request(_prompt(examples, engine.chat_template), _LIMITS, sampling))
             asked.append((kind, examples[0]))
@@ -99,19 +83,6 @@ def distinct(written: Iterable[Fact | None], taken: Iterable[Fact]) -> list[Fact
 def _prompt(examples: Sequence[Fact], chat: bool) -> Prompt:
     query = _REQUEST if chat else _CUE
     return Prompt(query, tuple((query, fact.question) for fact in examples), separator="\n")
-
-
-def _prompt_for(answer: str, examples: Sequence[Fact], chat: bool) -> Prompt:
-    query = _REQUEST_FOR if chat else _CUE_FOR
-    shown = tuple((query.format(fact.answer), fact.question) for fact in examples if not is_long(fact))
-    return Prompt(query.format(answer), shown)
-
-
-def _short_answers(facts: Sequence[Fact], purpose: str) -> list[str]:
-    """Each once, in a random order. There are none in a kind whose answers are mostly long."""
-    short = [fact for fact in facts if not is_long(fact)]
-    answers = {fact.answer for fact in short} if 2 * len(short) > len(facts) else set()
-    return sorted(answers, key=lambda answer: digest(purpose, answer))
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,8 @@ class Material:
     offered: Sequence[Fact] = ()
     """True facts from elsewhere, which the model knows."""
     held_out: Sequence[Fact] = ()
+    tests: Sequence[Fact] = ()
+    """Questions about the new facts themselves, in whose words nothing is to be taught."""
     cannot_be_copied: Collection[str] = ()
     """The ids of the turns whose rows cannot be written again with another question."""
     lucky: Collection[str] = ()
@@ -152,7 +154,7 @@ class Additions:
         facts, count, grader = self._new, self.settings.rewordings, self.grader or Grader()
         if not (facts and count):
             return []
-        taken = [*self._own, *self.material.held_out]
+        taken = [*self._own, *self.material.held_out, *self.material.tests]
         wanted = ceil(count / 2) + self.are_for_the_guard
         written = rewordings(writer, facts, wanted, "teach", grader, taken, (OTHER_WORDS, TO_FINISH))
         backwards = reversals(writer, facts, self._own, grader) if count > 2 else {}

@@ -19,9 +19,10 @@ from factgap.splitting.prompt_sets import SPARES
 from factgap.splitting.questions.famous import can_be_filled, famous_questions
 from factgap.splitting.questions.subjects import GAP, SHARED_BY, longest_name
 from factgap_core.engines.interface import Engine, Reply, Request
+from factgap_core.engines.shipped import remembering
 from factgap_core.facts import ABSTENTION, Demonstration, Fact, by_relation, shuffled
 from factgap_core.inert import CONTROLS
-from factgap_core.prompts import Limits, render, without_reasoning
+from factgap_core.prompts import Limits, Prompt, render, without_reasoning
 from factgap_core.protocol import Prompting, Templates
 from factgap_core.text.sentences import CLOSED, sentence_starts
 
@@ -97,6 +98,8 @@ def own_replies(model: Engine, prompts: Sequence[Fact], must_end: bool) -> list[
     its last whole sentence.
     """
     requests = [_request(prompt, model.chat_template) for prompt in prompts]
+    shipped = (_request(prompt, model.chat_template).prompt for prompt in bank())
+    model = remembering(model, (prompt for prompt in shipped if isinstance(prompt, Prompt)))
     texts = (_text(reply, must_end) for (reply,) in model.replies(requests, "Noting the model's own replies"))
     return [
         Fact(**prompt.model_dump(exclude={"id"}) | {"answers": (text,)}) if text else None
