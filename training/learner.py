@@ -28,7 +28,7 @@ from factgap.training.batches import Example, Layout, divide, pack, pad, trie_at
 from factgap.training.disk import no_room_code
 from factgap.training.estimate import PACKED_TOKENS
 from factgap.training.folder import MicroBatch, RunFolder
-from factgap.training.guard import Guarding, references_of
+from factgap.training.guard import Guarding, Reference, references_of
 from factgap.training.settings import Job, Lora
 from factgap.training.whitening import Whitening, narrowing_layers
 from factgap_core.engines.local.attention import attending, has_plain_attention
@@ -95,7 +95,8 @@ class Learner:
         rows, main = [*guarding.rows, *guarding.held_back], self.accelerator.is_main_process
         summed = partial(self.accelerator.reduce, reduction="sum")
         fitting = self.whitening.fitting(summed, self.dtype) if self.whitening else nullcontext()
-        parts, own = self._share(rows), {}
+        parts = self._share(rows)
+        own: dict[int, Reference] = {}
         bar = progress_bar("Noting the model as it is", len(parts), "batch", hidden=not main)
         with fitting, bar, self.evaluating(), self._quickly():
             for part in parts:
@@ -273,7 +274,8 @@ class Learner:
         window = getattr(config, "sliding_window", None) or longest
         if not has_plain_attention(self.model) or longest > window:
             return False
-        trial = [Example(*(tuple(trial_tokens(self.model, *part)) for part in example)) for example in _TRIAL]
+        ids = partial(trial_tokens, self.model)
+        trial = [Example(tuple(ids(*prompt)), tuple(ids(*answer))) for prompt, answer in _TRIAL]
         with self.evaluating():
             padded = _answer_logits(self.model, pad(trial, device))
             try:

@@ -25,7 +25,7 @@ class Lora(Record):
 class Guard(Record):
     """A second loss: the KL divergence from the model as it was, on its own replies to other prompts."""
 
-    weight: PositiveFloat = 4.0
+    weight: PositiveFloat = 5.0
     """Of that loss, or with `until_learned` its least."""
     replies: PositiveInt = 4
     """Whole replies in a step."""

@@ -114,7 +114,7 @@ def _inverse_root(covariance: Tensor) -> Tensor:
 def narrowing_layers(model: Any) -> list[str]:
     """The names of the linear layers that write the widest input back into the model: in Llama, each `down_proj`."""
     hidden, text = model.config.get_text_config().hidden_size, set(model.get_decoder().modules())
-    widths = {}
+    widths: dict[str, int] = {}
     for name, layer in model.named_modules():
         if layer in text and (isinstance(layer, nn.Linear) or type(layer).__name__ == "Conv1D"):
             outputs, inputs = layer.weight.shape[:: 1 if isinstance(layer, nn.Linear) else -1]

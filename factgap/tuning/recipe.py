@@ -24,7 +24,7 @@ RECIPE: dict[str, Any] = {
     "warmup_steps": 3,
     "lora": {"rank": 32, "alpha": 32, "whitened": True},
     "guard": {},
-    "until_learned": 0.9,
+    "until_learned": 0.8,
 }
 """Chosen on facts of WikiBigEdit that the reported figures do not use."""
 _MOST_SHOWINGS = 30

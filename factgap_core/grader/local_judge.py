@@ -39,8 +39,8 @@ class LocalJudge:
     def say_the_same(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
         """The second direction is read only where the first holds."""
         holding = list(pairs)
-        for direction in (-1, 1):
-            queries = [Query(*pair[::direction], is_english=language_of(pair[0]) == "en") for pair in holding]
+        for passage, claim in ((1, 0), (0, 1)):
+            queries = [Query(pair[passage], pair[claim], language_of(pair[0]) == "en") for pair in holding]
             chances = self._read({}, True, None, queries)
             holding = [pair for pair, query in zip(holding, queries, strict=True) if chances.get(query, 0) >= _SAME]
         agreed = set(holding)

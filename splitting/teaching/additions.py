@@ -163,9 +163,11 @@ class Additions:
             row = Added.of(fact, "rewording", "file", fact)
             others = [row.reworded(one.fact.question, one.origin) for one in written[fact.id]]
             forms = [row.reworded(form, "rule") for form in forms_of(fact) if form not in asked]
-            if self.are_for_the_guard and (others or forms):
-                held_back = others.pop() if len(others) > 1 or not forms else forms.pop()
-                rows.append(held_back.model_copy(update={"is_held_back": True}))
+            # In lower case a name is other tokens, which only that form can teach.
+            tests = others if len(others) > 1 else [form for form in forms if not form.question.islower()]
+            if self.are_for_the_guard and tests:
+                rows.append(tests[-1].model_copy(update={"is_held_back": True}))
+                others, forms = ([one for one in own if one != tests[-1]] for own in (others, forms))
             if reversal := backwards.get(fact.id):
                 about = {"answer": reversal.answer, "subject": reversal.subject, "role": "reversal"}
                 others.insert(1, row.reworded(reversal.question, "writer").model_copy(update=about))

@@ -50,6 +50,7 @@ def test_a_pack_holds_each_beginning_once_and_a_token_sees_only_its_own(examples
     inputs = pack(examples, CPU).inputs
     asking = [line[: last + 1] for start, grid in inputs["grids"] for line in grid for last in range(start, len(line))]
     seen = [tuple(inputs["input_ids"][0][asking[cell]].tolist()) for cell in inputs["cells"].tolist()]
+    texts = [example.prompt + example.answer for example in examples]
     assert sorted(seen) == sorted({text[:end] for text in texts for end in range(1, len(text))})
     assert inputs["position_ids"][0].tolist() == [len(text) - 1 for text in seen]
 
