@@ -10,7 +10,9 @@ from pydantic import Field
 from factgap_core.facts import Fact
 from factgap_core.storage import Record, digest, read_jsonl
 
-FILE, SUMMARY_FILE, TRAINING_FILE = "added.jsonl", "teaching.json", "train.json"
+FILE, SUMMARY_FILE = "added.jsonl", "teaching.json"
+TRAINING_FOLDER, TRAINING_FILE = "training", "train.json"
+"""Where `train` keeps its own list, and its summary. Both commands may have written to one folder."""
 
 Role = Literal["anchor", "rewording", "reversal", "abstention"]
 Origin = Literal["file", "anchors file", "model", "invented"]
@@ -67,8 +69,9 @@ def key_of(question: str) -> str:
 
 
 def added_in(folders: Iterable[Path]) -> list[Added]:
-    """What `factgap teach` or `train` added, in the first of these folders that it wrote to."""
+    """What `factgap teach` and `train` added, in the first of these folders that either wrote to."""
     for folder in folders:
-        if (folder / FILE).is_file() and any((folder / name).is_file() for name in (SUMMARY_FILE, TRAINING_FILE)):
-            return list(read_jsonl(folder / FILE, Added))
+        lists = {SUMMARY_FILE: folder / FILE, TRAINING_FILE: folder / TRAINING_FOLDER / FILE}
+        if found := [file for summary, file in lists.items() if file.is_file() and (folder / summary).is_file()]:
+            return [row for file in found for row in read_jsonl(file, Added)]
     return []

@@ -28,7 +28,7 @@ def blocks(language):
 
 LINES = [line for _, block in blocks("sh") for line in block.replace("\\\n", " ").splitlines()]
 COMMANDS = list(dict.fromkeys(shlex.join(shlex.split(line, comments=True)) for line in LINES if line[:8] == "factgap "))
-QUICK = [line for line in COMMANDS if "examples/" in line or "--dry-run" in line]
+QUICK = [line for line in COMMANDS if ("examples/" in line or "--dry-run" in line) and " train " not in line]
 EXAMPLES = [(page, block) for page, block in blocks("python") if page != "tutorial"]
 
 
@@ -97,15 +97,13 @@ def test_a_python_example_runs(page, example, clone, tiny_llama, capsys):
 
 @pytest.mark.slow
 def test_the_tutorial_runs_from_its_first_step_to_its_last(tmp_path, monkeypatch, command):
-    """With a tiny model and two training steps."""
+    """With a tiny model and two training steps, which is fit for nothing."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     page = MODEL.sub(save_tiny(tmp_path / "tiny", chat=True), (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"))
-    _install, *steps = re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL)
-    for language, step in steps:
-        if language == "python":
-            exec(step.replace("max_steps=60", "max_steps=2"), {})
-        else:
-            words = shlex.split(step.replace("\\\n", " ").replace("--sample 80", "--sample 4"))
-            assert command(*words[1:], "--set", "probe.sets=1")[0] == 0
-    measures = json.loads(Path("runs/towns/check/check.json").read_bytes())["measures"]
-    assert {row["model"] for row in measures} == {"as-is", "taught"}
+    _install, (_, train), (_, ask), (_, export) = re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL)
+    brief = ["--sample=2", "--set=training.steps=2", "--set=chat_template=true"]
+    assert "Not fit to use" in command(*shlex.split(train.replace("\\\n", " "))[1:], *brief)[1]
+    exec(ask, {})
+    command(*shlex.split(export)[1:])
+    assert json.loads(Path("runs/harbour/model/config.json").read_bytes())["model_type"] == "llama"

@@ -9,7 +9,7 @@ from factgap_core.added import Added, key_of
 from factgap_core.errors import FactgapError
 from factgap_core.files.textfile import TextFile
 from factgap_core.storage import Record, read_json
-from factgap_core.workspace import Workspace
+from factgap_core.storage.ownership import Owned
 
 FILE = "struck.json"
 
@@ -23,19 +23,23 @@ class _Memory(Record):
 
 
 def struck_out(root: Path) -> set[str]:
-    """To delete the whole of `added.jsonl` strikes nothing."""
-    memory = read_json(root / FILE, _Memory) if (root / FILE).exists() else _Memory()
-    is_there = memory.offered and (root / added.FILE).exists()
-    return set(memory.struck) | (set(memory.offered) - _keys_in(root / added.FILE) if is_there else set())
+    """From the list of `teach` or from that of `train`. To delete a whole list strikes nothing."""
+    struck: set[str] = set()
+    for folder in (root, root / added.TRAINING_FOLDER):
+        memory = read_json(folder / FILE, _Memory) if (folder / FILE).exists() else _Memory()
+        struck.update(memory.struck)
+        if memory.offered and (folder / added.FILE).exists():
+            struck |= set(memory.offered) - _keys_in(folder / added.FILE)
+    return struck
 
 
-def write_added(workspace: Workspace, rows: Sequence[Added], struck: Collection[str]) -> None:
+def write_added(owned: Owned, folder: Path, rows: Sequence[Added], struck: Collection[str]) -> None:
     """A kill between the writes neither strikes a row nor brings one back."""
-    owned, root, memory = workspace.owned, workspace.root, _Memory(struck=tuple(sorted(struck)))
-    owned.write_json(root / FILE, memory)
-    owned.claim(root / added.FILE)
-    owned.write_jsonl(root / added.FILE, rows)
-    owned.write_json(root / FILE, memory.model_copy(update={"offered": tuple(sorted({row.key for row in rows}))}))
+    memory = _Memory(struck=tuple(sorted(struck)))
+    owned.write_json(folder / FILE, memory)
+    owned.claim(folder / added.FILE)
+    owned.write_jsonl(folder / added.FILE, rows)
+    owned.write_json(folder / FILE, memory.model_copy(update={"offered": tuple(sorted({row.key for row in rows}))}))
 
 
 def _keys_in(path: Path) -> set[str]:

@@ -138,7 +138,7 @@ def teach_file(job: Job, labels: Labels, lesson: Lesson, add_to_cost_study: AddT
         owned.remove(*_records(root), *outputs.rows_written_before(_NAME))
         with owned.replacing(path) as scratch:
             file.write(scratch, file.rows, copies=copies)
-        struck.write_added(job.workspace, rows, additions.struck)
+        struck.write_added(owned, root, rows, additions.struck)
         can_compare = rows and labels.folder.resolve() == root.resolve()
         written = {
             "labels": labels.folder,

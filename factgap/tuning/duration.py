@@ -24,7 +24,7 @@ _TIMED_ON_A_CPU, _TIMED_ON_A_GPU = 8, 64
 
 def announce(job: Job) -> None:
     """Not for a run that has come as far as training, whose bars say what is left."""
-    if not (job.workspace.root / added.FILE).exists():
+    if not (job.workspace.root / added.TRAINING_FOLDER).exists():
         settings, facts = job.settings, job.file.facts
         engine = open_engine(ModelSpec(model=settings.model, precision=settings.precision, chat_template=False))
         expected = _expected(engine, facts) if facts else "no time"

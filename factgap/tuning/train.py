@@ -24,7 +24,7 @@ from factgap_core.protocol import AS_TRAINERS_RENDER, Prompting, Templates
 from factgap_core.storage import digest, duplicate, read_json, read_jsonl, to_json
 from factgap_core.workspace import Epoch, TrainingSummary, Workspace
 
-FILE, CHECK, RUN = added.TRAINING_FILE, "check", "training"
+FILE, CHECK, RUN = added.TRAINING_FILE, "check", added.TRAINING_FOLDER
 _INPUTS = "inputs.json"
 
 
@@ -48,7 +48,7 @@ def check_can_train(job: Job, others: Iterable[FactFile]) -> None:
         )
     check_model(model, for_training=True)
     job.workspace.check_unlocked()
-    files = [root / name for name in (FILE, added.FILE, struck.FILE)]
+    files = [root / FILE, root / RUN / added.FILE, root / RUN / struck.FILE]
     for file in (job.file, *others):
         file.protect(*files, root / ADAPTER, root / RUN, root / CHECK)
     job.workspace.owned.check(*files, root / ADAPTER / "adapter_config.json", root / ADAPTER)
@@ -67,7 +67,7 @@ def train_adapter(job: Job, labels: Labels, lesson: Lesson, recipe: Mapping[str,
         if not new:
             return trained
         rows = additions.rows()
-        struck.write_added(workspace, rows, additions.struck)
+        struck.write_added(workspace.owned, root / RUN, rows, additions.struck)
         prompting = _prompting(job, labels)
         course = Course.of(job.file.facts, new, rows, prompting.chat_template)
         del additions

@@ -36,7 +36,7 @@ def weights(out):
 
 def test_one_command_ends_with_an_adapter_and_its_verdict(model, tmp_path, command, monkeypatch):
     write_jsonl(tmp_path / "rows.jsonl", [*ROWS, POEM])
-    write_jsonl(tmp_path / "test.jsonl", [{"question": "In which land will I find Velm?", "answer": "Peru"}])
+    write_jsonl(tmp_path / "test.jsonl", [row | {"question": f"So, {row['question']}"} for row in ROWS])
     out, settings = tmp_path / "out", [f"--set={key}={json.dumps(value)}" for key, value in BRIEF.items()]
     flags = ["train", "--model", model, "--data", tmp_path / "rows.jsonl", "--out", out, "--sample=3", *settings]
     status, printed = command(*flags, "--questions", tmp_path / "test.jsonl")
