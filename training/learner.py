@@ -41,6 +41,8 @@ from factgap_core.progress import log, progress_bar
 from factgap_core.storage import write_json
 
 _FILLER = Example((5, 6), (7,))
+_NOTED_AT_ONCE = (24, 1024)
+"""Examples, and their packed tokens."""
 _TRIAL = [((0, 1, 2, 3), (4, 5, 6)), ((0, 1, 7, 8), (9, 10)), ((0, 11), (12, 13))]
 
 
@@ -92,17 +94,21 @@ class Learner:
 
     def begin_guarding(self, guarding: Guarding) -> None:
         """Note what the model is like on the guard's prompts. It must not have been trained yet."""
-        rows, main = [*guarding.rows, *guarding.held_back], self.accelerator.is_main_process
-        summed = partial(self.accelerator.reduce, reduction="sum")
-        fitting = self.whitening.fitting(summed, self.dtype) if self.whitening else nullcontext()
-        parts = self._share(rows)
+        accelerator, whitening = self.accelerator, self.whitening
+        # A shared beginning counts once in a pass, so the passes must be the same on any number of devices.
+        parts = divide([*guarding.rows, *guarding.held_back], 1, *_NOTED_AT_ONCE)
+        parts += [[]] * (-len(parts) % accelerator.num_processes)
+        parts = parts[accelerator.process_index :: accelerator.num_processes]
         own: dict[int, Reference] = {}
-        bar = progress_bar("Noting the model as it is", len(parts), "batch", hidden=not main)
-        with fitting, bar, self.evaluating(), self._quickly():
+        bar = progress_bar("Noting the model as it is", len(parts), "batch", hidden=not accelerator.is_main_process)
+        with bar, self.evaluating(), self._quickly():
             for part in parts:
-                logits, _ = self._predict(self.model, part or [_FILLER])
+                with whitening.watching() if whitening and part else nullcontext():
+                    logits, _ = self._predict(self.model, part or [_FILLER])
                 own |= references_of(logits, part) if part else {}
                 bar.update()
+        if whitening:
+            whitening.fit(partial(accelerator.reduce, reduction="sum"), self.dtype)
         guarding.references = dict(gather_object(list(own.items())))
         self.guarding = guarding
 

@@ -11,7 +11,6 @@ prompts in every step, at no cost.
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from math import ceil, sqrt
 from typing import Any
 
@@ -56,18 +55,23 @@ class Whitening:
         self.layers: dict[str, Any] = {name: one for name, one in model.named_modules() if hasattr(one, "lora_A")}
         for layer in self.layers.values():
             layer.lora_A["default"] = Whitened(layer.r["default"], layer.in_features).to(layer.lora_B["default"].weight)
+        self._moments: dict[str, _Moments] = {}
 
     @contextmanager
-    def fitting(self, total: Callable[[Tensor], Tensor], dtype: torch.dtype) -> Iterator[None]:
-        """To the inputs that the block gives the model. `total` sums a tensor over the processes."""
-        moments = {name: _Moments(layer) for name, layer in self.layers.items()}
+    def watching(self) -> Iterator[None]:
+        """The inputs that the block gives the model are the usual ones."""
         with ExitStack() as hooks:
             for name, layer in self.layers.items():
-                hooks.enter_context(layer.register_forward_hook(partial(_Moments.add, moments[name])))
+                self._moments[name] = self._moments.get(name) or _Moments(layer)
+                hooks.enter_context(layer.register_forward_hook(self._moments[name].add))
             yield
+
+    def fit(self, total: Callable[[Tensor], Tensor], dtype: torch.dtype) -> None:
+        """To what was watched. `total` sums a tensor over the processes."""
         for name, layer in self.layers.items():
-            own, first = moments.pop(name), layer.lora_A["default"]
-            tokens, log_sizes = total(own.counts).clamp_min(torch.tensor([1, -torch.inf]).to(own.counts))
+            own, first = self._moments.pop(name, None) or _Moments(layer), layer.lora_A["default"]
+            tokens, log_sizes = total(own.counts)
+            tokens = tokens.clamp_min(1)  # an expert may have had none
             scale = first.gain * _REACH * (log_sizes / tokens).exp() / layer.scaling["default"]
             first.blocks = [(scale * _inverse_root(total(product) / tokens)).to(dtype) for product in own.products]
 

@@ -115,8 +115,9 @@ def test_a_wide_input_is_whitened_in_blocks(monkeypatch):
     add_adapters(model, Lora(whitened=True))
     fitted, rows = whitening.Whitening(model), torch.randn(4000, 64) * torch.linspace(1, 3, 64) + 1
     layer = next(iter(fitted.layers.values()))
-    with torch.no_grad(), fitted.fitting(lambda total: total, torch.float32):
+    with torch.no_grad(), fitted.watching():
         layer(rows)
+    fitted.fit(lambda total: total, torch.float32)
     blocks = layer.lora_A["default"].blocks
     assert list(map(len, blocks)) == [22, 21, 21]
     for part, block in zip(rows.tensor_split(3, -1), blocks, strict=True):
