@@ -31,6 +31,7 @@ _MOST_SHOWINGS = 30
 """Of each fact, in any of its wordings."""
 _FEWEST_STEPS, _SHORTEST_ROUND = 150, 16
 _VALIDATED = 64
+_COPIES = 4
 
 
 def check_recipe(given: Mapping[str, Any], seed: int, sample: int) -> None:
@@ -62,8 +63,11 @@ class Course:
         validation = [*facts(held_back), *(fact for fact in new if fact.id not in tested)]
         rehearsed, guard = as_guarded(facts([row for row in rows if row.role == "anchor"]), is_a_chat, len(own))
         added = [row for row in rows if row.role != "anchor" and not row.is_held_back]
-        # The user's own wording is the one that must be learned, so it is there twice.
-        taught = number_repeats([*own, *(fact for fact in new if fact.id in tested), *facts(added), *rehearsed])
+        # Beside all the wordings, a row that stood only once would be shown too seldom to be learned or kept.
+        unworded = [fact for fact in own if fact.id not in tested]
+        copies = min(max(round(_COPIES * len(tested) / max(len(unworded), 1)), 1), _COPIES)
+        worded = [fact for fact in own if fact.id in tested]
+        taught = number_repeats([*worded * 2, *unworded * copies, *facts(added), *rehearsed])
         others = len(rehearsed) + sum(row.role == "abstention" for row in added)
         return cls(taught, sampled(validation, _VALIDATED, "validation"), guard, len(own) + others // 4)
 

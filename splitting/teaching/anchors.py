@@ -5,6 +5,7 @@ The replies need not be true, and the prompts need no answers. What matters is w
 - *Near* ones are the file's own wordings about other subjects. Without them, a model gives a taught answer to every
   question of its kind. The subjects are famous, since those are the ones that it has something to forget about.
 - The *bank* is model-written: questions of fact, other requests, and chat. It shares none with `factgap check`.
+  Some ask for lists, whose replies are dense with the famous names that learning other names would garble.
 """
 
 import random
@@ -27,7 +28,7 @@ from factgap_core.protocol import Prompting, Templates
 from factgap_core.text.sentences import CLOSED, sentence_starts
 
 _BANK = Path(__file__).with_name("bank")
-_TOKENS = {"questions": 28, "requests": 40, "chat": 96}
+_TOKENS = {"questions": 28, "lists": 80, "requests": 40, "chat": 96}
 """For a reply to each part of the bank. A near prompt is a question."""
 _FILLED_FOR_EACH = 2
 _FEWEST_FILLED = 32
