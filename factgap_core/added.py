@@ -14,7 +14,9 @@ FILE, SUMMARY_FILE = "added.jsonl", "teaching.json"
 TRAINING_FOLDER, TRAINING_FILE = "training", "train.json"
 """Where `train` keeps its own list, and its summary. Both commands may have written to one folder."""
 
-Role = Literal["anchor", "rewording", "reversal", "abstention"]
+Role = Literal["anchor", "rewording", "reversal", "detail", "abstention"]
+TEACHING: tuple[Role, ...] = ("rewording", "reversal", "detail")
+"""The roles that teach one of the user's own facts."""
 Origin = Literal["file", "anchors file", "model", "invented"]
 Wording = Literal["shipped", "writer", "rule"]
 

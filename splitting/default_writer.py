@@ -12,14 +12,17 @@ SMALLEST_WRITER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _ENOUGH_PARAMETERS = 1e9
 
 
-def default_writer(asking: Asking) -> Endpoint | str:
-    """The model itself, if it is served, or a chat model that is large enough. It loads no weights."""
+def is_able_to_write(asking: Asking) -> bool:
+    """Whether the model is served, or is a chat model that is large enough. It loads no weights."""
     if asking.probe.server:
-        return asking.probe.server
+        return True
     from factgap_core.engines.models.loading import count_parameters, load_tokenizer
 
-    is_able = load_tokenizer(asking.model).chat_template and count_parameters(asking.model) >= _ENOUGH_PARAMETERS
-    return asking.model if is_able else SMALLEST_WRITER
+    return bool(load_tokenizer(asking.model).chat_template) and count_parameters(asking.model) >= _ENOUGH_PARAMETERS
+
+
+def default_writer(asking: Asking) -> Endpoint | str:
+    return (asking.probe.server or asking.model) if is_able_to_write(asking) else SMALLEST_WRITER
 
 
 def open_writer(writer: Endpoint | str | None, asking: Asking, store: Store) -> Engine:

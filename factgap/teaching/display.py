@@ -83,6 +83,7 @@ def page(taught: Taught) -> str:
         "anchor": "Anchors",
         "rewording": "Rewordings",
         "reversal": "Asked backwards",
+        "detail": "Details of long answers",
         "abstention": "Questions to decline",
     }
     listed = [_listed(title, [row for row in taught.added_rows if row.role == role]) for role, title in roles.items()]

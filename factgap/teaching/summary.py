@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from factgap.splitting.teaching.additions import Additions
-from factgap_core.added import SUMMARY_FILE, Added
+from factgap_core.added import SUMMARY_FILE, TEACHING, Added
 from factgap_core.facts import by_relation
 from factgap_core.protocol import Teaching
 from factgap_core.storage import Record
@@ -79,7 +79,7 @@ def kinds_of(additions: Additions, rows: Sequence[Added]) -> tuple[Kind, ...]:
             unknown=unknown[kind],
             risk="high" if is_at_risk else "low" if unknown[kind] + lucky[kind] else "none",
             anchors=added[kind, "anchor"],
-            rewordings=added[kind, "rewording"] + added[kind, "reversal"],
+            rewordings=sum(added[kind, role] for role in TEACHING),
             abstentions=added[kind, "abstention"],
         )
 

@@ -16,6 +16,8 @@ from factgap.audit.split import Labels
 from factgap.audit.stored_labels import StoredLabels
 from factgap.job import Job
 from factgap.settings import validated
+from factgap.splitting.default_writer import is_able_to_write
+from factgap.splitting.documents.prose import ProseWriter
 from factgap.splitting.teaching.additions import Additions
 from factgap.teaching import display, struck, summary
 from factgap.teaching.material import check_rows_can_be_added, in_the_kinds_of, known_among, material_of
@@ -23,6 +25,7 @@ from factgap.teaching.summary import Taught
 from factgap_core import added
 from factgap_core.added import Added
 from factgap_core.data import SOURCES, source
+from factgap_core.engines.interface import Engine
 from factgap_core.engines.opening import open_engine
 from factgap_core.engines.specs import spec_of_choice, spec_of_probe
 from factgap_core.errors import FactgapError
@@ -32,6 +35,7 @@ from factgap_core.files import Copies, Data, FactFile, NewTurn, Row
 from factgap_core.grader import Grader
 from factgap_core.protocol import Endpoint, Teaching
 from factgap_core.workspace import Workspace
+from factscore_ext.cache import Cache
 
 ABSTENTIONS = 0.25
 """What `abstain` makes of `Teaching.abstentions`."""
@@ -179,9 +183,15 @@ def additions_for(job: Job, labels: Labels, lesson: Lesson, are_for_the_guard: b
         else None,
         grader=Grader(asking.factscore.judge, store),
         are_for_the_guard=are_for_the_guard,
+        prose_writer=partial(_prose_writer, job) if lesson.writer or is_able_to_write(asking) else None,
         struck=struck.struck_out(job.workspace.root),
     )
     return additions, warnings
+
+
+def _prose_writer(job: Job, writer: Engine) -> ProseWriter:
+    judge = job.settings.factscore.judge
+    return ProseWriter(lambda: writer, True, judge, Cache(job.workspace.journal_folder))
 
 
 def _placed(file: FactFile, added_rows: Sequence[Added]) -> tuple[list[Added], Copies]:
@@ -214,7 +224,7 @@ def _summarised(
         settings=lesson.amounts,
         added=len(rows),
         anchors=dict(Counter(row.source for row in rows if row.role == "anchor").most_common()),
-        rewordings=roles["rewording"] + roles["reversal"],
+        rewordings=sum(roles[role] for role in added.TEACHING),
         abstentions=roles["abstention"],
         kinds=kinds,
         warnings=(*warnings, *malformed, *summary.shortfalls(additions, rows)),

@@ -68,7 +68,7 @@ class Course:
         copies = min(max(round(_COPIES * len(tested) / max(len(unworded), 1)), 1), _COPIES)
         worded = [fact for fact in own if fact.id in tested]
         taught = number_repeats([*worded * 2, *unworded * copies, *facts(added), *rehearsed])
-        others = len(rehearsed) + sum(row.role == "abstention" for row in added)
+        others = len(rehearsed) + sum(row.role in ("detail", "abstention") for row in added)
         return cls(taught, sampled(validation, _VALIDATED, "validation"), guard, len(own) + others // 4)
 
     def training(self, given: Mapping[str, Any]) -> Training:

@@ -81,7 +81,7 @@ def train_adapter(job: Job, labels: Labels, lesson: Lesson, recipe: Mapping[str,
         figures = {
             "adapter": root / ADAPTER,
             "prompt": None if prompting.chat_template else prompting.templates.zero_shot,
-            "wordings": sum(row.role in ("rewording", "reversal") and not row.is_held_back for row in rows),
+            "wordings": sum(row.role in added.TEACHING and not row.is_held_back for row in rows),
             "guard_prompts": len(course.guard),
             "abstentions": sum(row.role == "abstention" for row in rows),
             "steps": read_json(folder.summary_file, TrainingSummary).steps,

@@ -12,6 +12,8 @@ from itertools import cycle, islice, zip_longest
 from math import ceil
 from typing import TypeVar
 
+from factgap.splitting.documents.prose import ProseWriter
+from factgap.splitting.documents.rows import DocumentRow
 from factgap.splitting.questions.rewordings import OTHER_WORDS, TO_FINISH, reversals, rewordings
 from factgap.splitting.questions.written import can_be_imitated
 from factgap.splitting.teaching.abstentions import abstentions
@@ -21,8 +23,10 @@ from factgap_core.added import Added
 from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.interface import Engine
 from factgap_core.facts import Fact, by_relation, shuffled
+from factgap_core.files.documents import Passage
 from factgap_core.grader import Grader
 from factgap_core.inert import is_inert
+from factgap_core.prompts import is_long
 from factgap_core.protocol import Teaching
 from factgap_core.text.matching import ARTICLES, question_key
 from factgap_core.text.words import plain_words
@@ -107,13 +111,15 @@ class Additions:
     """If so, there is an anchor for every prompt, some with no system prompt, and a wording is held back."""
     struck: Collection[str] = ()
     """The keys of the rows that the user has struck out."""
+    prose_writer: Callable[[Engine], ProseWriter] | None = None
+    """If the writer is able to ask about the details of a long answer."""
 
     def rows(self) -> list[Added]:
         """The same for the same facts, whatever their order."""
         if not self.material.to_teach:
             return []
         engine = (self.open_writer or self.open_model)()
-        worded = self._wordings(engine)
+        worded = [*self._wordings(engine), *self._details(engine)]
         if self.open_writer:
             del engine
             release_memory()  # both models may not fit
@@ -174,6 +180,23 @@ class Additions:
             rows += islice(filter(self._may_be_added, _in_turn(others, forms)), count)
         return rows
 
+    def _details(self, writer: Engine) -> list[Added]:
+        """People ask for one thing that a long answer says. A model that only recites it cannot give them that."""
+        facts = [fact for fact in self._new if is_long(fact) and self.settings.rewordings]
+        if not (facts and self.prose_writer):
+            return []
+        passages = [Passage("", (fact.question,), fact.answer, subject=fact.subject or "") for fact in facts]
+        taken, rows = Taken([*self._own, *self.material.tests]), dict[str, list[Added]]()
+        for fact, passage, pairs in zip(facts, passages, self.prose_writer(writer).pairs(passages), strict=True):
+            for pair in pairs:
+                question = DocumentRow.of(passage, pair.question, pair.answer).question
+                row = Added.of(fact, "detail", "file", fact).reworded(question, "writer")
+                row = row.model_copy(update={"answer": pair.answer})
+                if not taken.asks(row.fact) and question not in rows and self._may_be_added(row):
+                    forms = forms_of(row.fact)[: self.settings.rewordings - 1]
+                    rows[question] = [row, *(row.model_copy(update={"question": form}) for form in forms)]
+        return [row for own in rows.values() for row in own if _is_inert(row.fact)]
+
     def _may_be_added(self, row: Added) -> bool:
         is_another_fact = row.role == "reversal" and self._in_the_file.asks(row.fact)
         is_a_test = row.reworded_by != "rule" and self._held_out.asks(row.fact)
@@ -192,7 +215,7 @@ class Additions:
             return rows[:wanted]
 
         near_count = min(max(_NEAR_FOR_EACH * len(self._new), _FEWEST_NEAR), _MOST_NEAR)
-        wordings = [row.fact for row in worded if row.role == "rewording"]
+        wordings = [row.fact for row in worded if row.role != "reversal"]
         near = near_prompts(model, self._new, wordings, near_count, self._is_free)
         far = [fact for fact in bank() if self._is_free(fact) and (model.chat_template or fact.relation == "questions")]
         prompts = list(_in_turn(near, far))

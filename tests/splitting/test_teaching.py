@@ -10,6 +10,7 @@ import factgap
 from factgap.checking.drift import CHAT
 from factgap.checking.general import common_facts
 from factgap.checking.skills import shipped_skills
+from factgap.splitting.documents.prose import Pair
 from factgap.splitting.questions.famous import famous_questions
 from factgap.splitting.questions.subjects import shared_templates, subject_under
 from factgap.splitting.teaching import anchors
@@ -103,6 +104,21 @@ def test_the_guard_has_near_prompts_and_the_bank_and_one_wording_of_each_fact_is
     assert not any(re.search("Vel[a-d]|Kenya", row.question) for row in guard)
     assert sum("hich country" in row.question and bool(row.subject) for row in guard) > 150 < len(guard) - 450
     assert 0.4 < sum(row.like is None for row in guard) / len(guard) < 0.6, "with the system prompt, and without"
+
+
+def test_a_long_answer_is_also_taught_by_its_details_but_not_in_the_words_of_the_test():
+    fact = about("Quill", "Quill listens on port 7400. It keeps its logs for a week.", "How does {} run?")
+    pairs = [
+        Pair(question="Which port is used?", answer="7400", claim=0),
+        Pair(question="How long does Quill keep logs?", answer="a week", claim=1),
+    ]
+    model = SimpleNamespace(replies=lambda requests, _: [[Reply("")] * one.n for one in requests])
+    material = Material([fact], [], tests=[about("Quill", "a week", "how long does {} keep logs")])
+    prose = SimpleNamespace(pairs=lambda _: [pairs])
+    rows = Additions(material, Teaching(anchors=0), lambda: model, prose_writer=lambda _: prose).rows()
+    details = [row for row in rows if row.role == "detail"]
+    assert details[0].question == "Quill: Which port is used?" and len(details) > 2
+    assert {(row.answer, row.original) for row in details} == {("7400", fact.question)}
 
 
 def test_an_arm_gets_true_anchors_that_are_neither_asked_nor_shown(town_model, towns, town_workspace, tmp_path):
