@@ -29,6 +29,8 @@ def open_writer(writer: Endpoint | str | None, asking: Asking, store: Store) -> 
     """What it writes is checked and stored, so it may run in the fastest precision."""
     choice = writer or default_writer(asking)
     engine = open_engine(spec_of_choice(choice, "fastest" if asking.precision == "auto" else asking.precision), store)
-    if not writer:
+    if choice == SMALLEST_WRITER:
+        log.warning("%s writes the rows, and errs in about one of five. Read them, or name a larger --writer.", choice)
+    elif not writer:
         log.info("%s writes the rows. --writer names another model.", engine.name)
     return engine

@@ -80,7 +80,7 @@ _EXAMPLES_AGAIN = (
 _PAIR = re.compile(r"(?m)^\W*Q\w*\W*?: *\**(.+?)\**\s*\n\W*A\w*\W*?:\** *(.+)$")
 _NEEDS_THE_PAGE = re.compile(
     r"""(?x) \b(?: this | these | those | latter | above | below | mentioned | following
-                 | the\ (?:passage|sentence|text|page|example) )\b
+                 | the\ (?:given\ )?(?:passage|sentence|text|page|example) )\b
       | ^\w+ [^A-Z]* \b(?: he | she | his | her | they | them | their | its )\b"""
 )
 _ASKS_FOR_A_NUMBER = re.compile(r"How many\b|(?:In |During |By )?[Ww]h(?:at|ich) (?:year|century|decade|percentage)\b")
@@ -180,7 +180,7 @@ class ProseWriter:
         for one, replies in zip(offers, self._writer.replies(requests), strict=True):
             whole = (without_reasoning(reply.text).strip() for reply in replies if reply.is_whole)
             texts = dict.fromkeys(text.removeprefix("Q:").strip() for text in whole)
-            others = (text for text in texts if _content(text) != _content(one.pair.question))
+            others = (text for text in texts if _asks_the_same_anew(text, one))
             tests.append([test for text in others if (test := _offer(one.passage, text, one.pair.answer))])
         return tests
 
@@ -225,7 +225,7 @@ def _prompt(instruction: str, examples: Sequence[tuple[Sequence[str], str]], ask
 
 def _offer(passage: Passage, question: str, answer: str) -> _Offer | None:
     """None unless it has the form of a row: one question that can stand alone, and a short answer from the text."""
-    question, answer = question.strip(), answer.strip().removesuffix(".")
+    question, answer = question.strip(), re.sub(r"(?<!\.[^\W\d])\.$", "", answer.strip())  # but "p.m." keeps its stop
     said, new = _content(answer), _content(answer) - _content(question)
     if not question.endswith(("?", "？", "؟")) or "?" in question[:-1] or _NEEDS_THE_PAGE.search(question):
         return None
@@ -241,6 +241,13 @@ def _offer(passage: Passage, question: str, answer: str) -> _Offer | None:
         return None
     place = max(having, key=lambda place: len(claims[place] & _content(question)))
     return _Offer(passage, Pair(question=question, answer=answer, claim=place))
+
+
+def _asks_the_same_anew(question: str, first: _Offer) -> bool:
+    """It has other words than the first question, but at least half of those that are not the page's own."""
+    heading = _content(f"{_heading(first.passage)} what when how why many name called do does did")
+    new, old = _content(question), _content(first.pair.question)
+    return new != old and 2 * len((old - heading) & new) >= len(old - heading) > 0
 
 
 def _claim(offer: _Offer) -> Claim:

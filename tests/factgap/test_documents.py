@@ -39,7 +39,8 @@ def respond(path, request):
         return chat_reply(*["Nothing."] * request.get("n", 1))
     town, land = fact.groups()
     if "Answer:" in asked:
-        return chat_reply(*[f"To what country belongs {town}?"] * request.get("n", 1))
+        questions = [f"What is on the far side of the river at {town}?", f"To what land belongs {town}?"]
+        return chat_reply(*questions[: request.get("n", 1)])
     pairs = [
         (f"Which land holds {town}?", land),
         (f"Which land is at war with {land}?", town),  # the judge's to refuse
@@ -117,7 +118,7 @@ def test_prose_gives_the_rows_that_are_true_and_clear(world):
     held_back = lines_of(world.out / "held_back.jsonl")
     assert 0 < len(held_back) < len(TOWNS)
     for row in held_back:
-        assert row["question"] == f"Atlas: To what country belongs {row['place']}?"
+        assert row["question"] == f"Atlas: To what land belongs {row['place']}?"
         assert row["answer"] == planted.LAND[row["place"]]
     assert rows.questions is None  # so few are no test
 
