@@ -102,8 +102,7 @@ def main() -> None:
                 print(name, round(seconds[name][-1], 1), file=sys.stderr)
 
     own = seconds.pop("factgap")
-    ours.seconds = sum(own)
-    result = {"factgap": {"prompts": same["factgap"], "seconds": round(ours.seconds, 1), "tokens": ours.tokens}}
+    result = {"factgap": {"prompts": same["factgap"], "seconds": round(sum(own), 1), "tokens": ours.tokens}}
     for name, theirs in seconds.items():
         result[name] = speed_up([peer / mine for peer, mine in zip(theirs, own, strict=True)])
         result[name] |= {"seconds": round(sum(theirs), 1), "same_replies": same[name]}

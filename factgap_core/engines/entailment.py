@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from factgap_core.engines.local.encoders import Classifier
 
 DEFAULT_JUDGE = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
-ROUGHNESS = 1.25
+ROUGHNESS = 1.5
+"""In 217 readings by the two default judges, bfloat16 changed the odds by a factor of 1.16 at most."""
 _WINDOW = 512
 """In tokens. Entailment models are trained on nothing longer, whatever their position embeddings allow."""
 _BATCH_LIMITS = {"cpu": (1024, 64), "mps": (4096, 512), "cuda": (16384, 4096)}
