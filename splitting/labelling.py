@@ -116,7 +116,7 @@ class Labeller:
 
 def describe_split(asking: Asking, data: Source, store: Store, trains: bool = True) -> Split:
     """Decides whatever is left as `auto`. `trains` says whether the model is also loaded here, whatever answers."""
-    precision = asking.precision
+    precision: str = asking.precision
     if trains or not asking.probe.server:
         from factgap_core.engines.models.loading import settled_precision  # brings torch
 
