@@ -18,6 +18,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from factgap_core.errors import FactgapError
+
 _BLOCK = 2560
 """A wider input is whitened in blocks, so that memory grows with its width and not with the square."""
 _DAMPING = 0.3
@@ -109,6 +111,8 @@ class _Moments:
 
 
 def _inverse_root(covariance: Tensor) -> Tensor:
+    if covariance.is_mps:  # torch has no `eigh` for Apple's GPUs
+        return _inverse_root(covariance.cpu()).to(covariance.device)
     variances, directions = torch.linalg.eigh(covariance)
     least = 1e-3 * variances.quantile(0.9) + 1e-12  # for when there were fewer tokens than directions
     floor = (_DAMPING * variances.median()).maximum(least)
@@ -116,12 +120,22 @@ def _inverse_root(covariance: Tensor) -> Tensor:
 
 
 def narrowing_layers(model: Any) -> list[str]:
-    """The names of the linear layers that write the widest input back into the model: in Llama, each `down_proj`."""
+    """The names of the linear layers that write the widest input back into the model: in Llama, each `down_proj`.
+
+    Experts are no such layers, so a mixture with no shared one has only its attention's output.
+    """
     hidden, text = model.config.get_text_config().hidden_size, set(model.get_decoder().modules())
+    # A Mamba block's kernels read its weights directly, and would pass an adapter by.
+    text -= {layer for block in text if hasattr(block, "A_log") for layer in block.children()}
     widths: dict[str, int] = {}
     for name, layer in model.named_modules():
         if layer in text and (isinstance(layer, nn.Linear) or type(layer).__name__ == "Conv1D"):
             outputs, inputs = layer.weight.shape[:: 1 if isinstance(layer, nn.Linear) else -1]
             widths |= {name: inputs} if outputs == hidden else {}
-    widest = max(widths, key=widths.__getitem__).rpartition(".")[2]
+    if not widths:
+        raise FactgapError(
+            f"A {model.config.model_type} model has no feed-forward or attention layer to put an adapter on.",
+            "Write a file with `factgap teach`, and tune every weight on it with `training.finetune`.",
+        )
+    widest = max(reversed(widths), key=widths.__getitem__).rpartition(".")[2]  # of equals, `o_proj` and not `q_proj`
     return [name for name in widths if name.rpartition(".")[2] == widest]

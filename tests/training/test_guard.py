@@ -16,7 +16,7 @@ from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Epoch
-from tests.tiny import tiny_model, tiny_tokenizer
+from tests.tiny import ARCHITECTURES, tiny_model, tiny_tokenizer
 from tests.training.processes import run_ranks
 from tests.training.runs import FACTS, PROMPT, before_step, column, greedy_answers, run_script, small_job, summary
 
@@ -123,6 +123,21 @@ def test_a_wide_input_is_whitened_in_blocks(monkeypatch):
     for part, block in zip(rows.tensor_split(3, -1), blocks, strict=True):
         product = (part @ block).T @ (part @ block)
         torch.testing.assert_close(product / product[0, 0], torch.eye(len(block)), rtol=0, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings", "layers"),
+    [
+        ("gemma3_text", {}, {"down_proj"}),
+        ("lfm2", {}, {"w2"}),
+        ("mixtral", {"num_local_experts": 2}, {"o_proj"}),
+        ("nemotron_h", {"hybrid_override_pattern": "M-", "mamba_num_heads": 8, "mamba_head_dim": 16}, {"down_proj"}),
+    ],
+)
+def test_the_adapter_is_on_the_layers_that_write_into_the_model(monkeypatch, architecture, settings, layers):
+    monkeypatch.setitem(ARCHITECTURES, architecture, ARCHITECTURES.get(architecture, settings))
+    names = whitening.narrowing_layers(tiny_model(tiny_tokenizer(), architecture))
+    assert {name.rpartition(".")[2] for name in names} == layers
 
 
 def rounds_of(*figures):
