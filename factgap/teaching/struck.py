@@ -1,6 +1,7 @@
 """`added.jsonl`, which is the user's to prune: a row whose line they delete stays out for good."""
 
 import json
+from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -19,7 +20,7 @@ class _Memory(Record):
 
     struck: tuple[str, ...] = ()
     offered: tuple[str, ...] = ()
-    """Those that `added.jsonl` was last written with."""
+    """Those that `added.jsonl` was last written with, once for each line. To delete any line of a row strikes it."""
 
 
 def struck_out(root: Path) -> set[str]:
@@ -29,7 +30,7 @@ def struck_out(root: Path) -> set[str]:
         memory = read_json(folder / FILE, _Memory) if (folder / FILE).exists() else _Memory()
         struck.update(memory.struck)
         if memory.offered and (folder / added.FILE).exists():
-            struck |= set(memory.offered) - _keys_in(folder / added.FILE)
+            struck.update(Counter(memory.offered) - _keys_in(folder / added.FILE))
     return struck
 
 
@@ -39,14 +40,14 @@ def write_added(owned: Owned, folder: Path, rows: Sequence[Added], struck: Colle
     owned.write_json(folder / FILE, memory)
     owned.claim(folder / added.FILE)
     owned.write_jsonl(folder / added.FILE, rows)
-    owned.write_json(folder / FILE, memory.model_copy(update={"offered": tuple(sorted({row.key for row in rows}))}))
+    owned.write_json(folder / FILE, memory.model_copy(update={"offered": tuple(sorted(row.key for row in rows))}))
 
 
-def _keys_in(path: Path) -> set[str]:
-    keys = set()
+def _keys_in(path: Path) -> Counter[str]:
+    keys = Counter[str]()
     for number, line in enumerate(TextFile(path, str(path), has_option=False).lines(), 1):
         try:
-            keys |= {key_of(json.loads(line)["question"])} if line.strip() else set()
+            keys.update([key_of(json.loads(line)["question"])] if line.strip() else [])
         except (ValueError, KeyError, TypeError):
             raise FactgapError(
                 f"{path}, line {number} is no longer a row.", "To strike a row out, delete the whole of its line."

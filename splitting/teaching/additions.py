@@ -136,6 +136,10 @@ class Additions:
         return Taken(self.material.held_out)
 
     @cached_property
+    def _tests(self) -> set[tuple[str, ...]]:
+        return set(map(question_key, self.material.tests))
+
+    @cached_property
     def _own(self) -> list[Fact]:
         return [*self.material.unknown, *self.material.known, *self.material.others]
 
@@ -153,7 +157,8 @@ class Additions:
         return list({(question_key(fact), fact.system): fact for fact in usable}.values())
 
     def _is_free(self, fact: Fact) -> bool:
-        return not (self._in_the_file.touches(fact) or self._held_out.touches(fact))
+        is_a_test = question_key(fact) in self._tests
+        return not (is_a_test or self._in_the_file.touches(fact) or self._held_out.touches(fact))
 
     def _wordings(self, writer: Engine) -> list[Added]:
         """A writer's and the forms that people type take turns. One of the writer's is the harder to hold back."""
@@ -199,7 +204,8 @@ class Additions:
 
     def _may_be_added(self, row: Added) -> bool:
         is_another_fact = row.role == "reversal" and self._in_the_file.asks(row.fact)
-        is_a_test = row.reworded_by != "rule" and self._held_out.asks(row.fact)
+        is_asked = self._held_out.asks(row.fact) or question_key(row.fact) in self._tests
+        is_a_test = row.reworded_by != "rule" and is_asked
         return _is_inert(row.fact) and not is_another_fact and not is_a_test and row.key not in self.struck
 
     def _anchors(self, model: Engine, worded: Sequence[Added], teaching: int) -> list[Added]:

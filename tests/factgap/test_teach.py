@@ -8,8 +8,11 @@ import pytest
 import factgap
 from factgap.splitting.teaching.abstentions import WAYS
 from factgap.study.grid import read_grid
+from factgap.teaching.struck import struck_out, write_added
+from factgap_core.added import Added
 from factgap_core.errors import FactgapError
 from factgap_core.storage import write_jsonl
+from factgap_core.storage.ownership import Owned
 from factgap_core.text.abstention import abstains
 from tests.factgap.capitals import lines_of
 from tests.loopback import serving
@@ -107,6 +110,14 @@ def test_a_row_that_is_struck_out_stays_out(teach, tmp_path):
     file.write_text("{oops")
     with pytest.raises(FactgapError, match="line 1 is no longer a row"):
         teach()
+
+
+def test_one_line_of_a_repeated_row_strikes_it(tmp_path):
+    once, twice = (Added(role="anchor", source="model", question=text, answer="Lima", like=None) for text in "ab")
+    write_added(Owned(tmp_path), tmp_path, [once, twice, twice], ())
+    assert not struck_out(tmp_path)
+    write_jsonl(tmp_path / "added.jsonl", [once, twice])
+    assert struck_out(tmp_path) == {twice.key}
 
 
 def test_abstentions_are_varied_and_about_no_real_subject(teach):

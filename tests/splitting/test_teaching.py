@@ -121,6 +121,17 @@ def test_a_long_answer_is_also_taught_by_its_details_but_not_in_the_words_of_the
     assert {(row.answer, row.original) for row in details} == {("7400", fact.question)}
 
 
+def test_a_reversal_or_an_anchor_is_never_a_question_of_the_test(monkeypatch):
+    fact, backwards = about("Velm"), about("Peru", "Velm", "Which town is in {}?")
+    monkeypatch.setattr("factgap.splitting.teaching.additions.reversals", lambda *_: {fact.id: backwards})
+    monkeypatch.setattr("factgap.splitting.teaching.additions.near_prompts", lambda *_: [])
+    model = SimpleNamespace(chat_template=True, replies=lambda asked, _: [[Reply("So.")] * one.n for one in asked])
+    tests = [backwards, anchors.bank()[0]]
+    for given in ([], tests):
+        rows = Additions(Material([fact], [], tests=given), Teaching(), lambda: model, are_for_the_guard=True).rows()
+        assert [one.question in {row.question for row in rows} for one in tests] == [not given] * 2
+
+
 def test_an_arm_gets_true_anchors_that_are_neither_asked_nor_shown(town_model, towns, town_workspace, tmp_path):
     arms = {"taught": {"unknown_share": 1, "teach": {"true_anchors": True, "rewordings": 0}}}
     quick = {"training": {"steps": 1}, "evaluation": {"tasks": ["id"], "untuned": False}}
