@@ -37,13 +37,13 @@ from factgap.teaching.teach import (
 from factgap.tuning.duration import announce
 from factgap.tuning.recipe import DEFAULTS, check_recipe
 from factgap.tuning.summary import Trained
-from factgap.tuning.train import CHECK, check_can_train, concluded, train_adapter
+from factgap.tuning.train import CHECK, check_can_train, check_files, concluded, train_adapter
 from factgap_core.data import SOURCES, file_options, source
 from factgap_core.engines.ray.workers import check_workers
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
 from factgap_core.families import CUSTOM
-from factgap_core.files import Data
+from factgap_core.files import Data, FactFile
 from factgap_core.protocol import Teaching
 from factgap_core.workspace import Workspace
 
@@ -253,13 +253,14 @@ def train(
     refuse_a_data_set(data)
 
     with working_in(out, trust_remote_code, None, None) as workspace:
+        check_can_train(settings, workspace)
         test, nearby = read_other(questions, reading), read_other(holdout, reading)
         rows = read_rows(data, settings, workspace, writes)
         shots = min(settings.probe.shots, len(rows.file.rows) - 1)  # a person may have just one fact to teach
         settings = settings.model_copy(update={"probe": settings.probe.model_copy(update={"shots": shots})})
         job = Job.of(settings, rows, workspace, is_kept=True)
         lesson = Lesson(amounts(Teaching().anchors, Teaching().rewordings, abstain), None, nearby, writes, test)
-        check_can_train(job, filter(None, (test, nearby)))
+        check_files(workspace, filter(None, (job.file, test, nearby)))
         announce(job)
         found = _labels(job, labels)
         trained = train_adapter(job, found, lesson, recipe, seed)
@@ -267,10 +268,10 @@ def train(
         return trained
     checked = check(
         trained.adapter,
-        data if job.name and not rows.made else job.data,
+        job.file,
         workspace.root / CHECK,
-        questions=rows.questions if questions is None else questions,
-        holdout=holdout,
+        questions=test or (rows.questions and FactFile(rows.questions)),
+        holdout=nearby,
         labels=found.folder,
         prompt=trained.prompt,
         sample=sample,
@@ -279,7 +280,7 @@ def train(
         judge=chosen_judge(judge),
         trust_remote_code=trust_remote_code,
         overrides={key: value for key, value in given.items() if key != "data_options"},
-        **({} if rows.made else options),
+        **({} if rows.made else options),  # for the command that it prints
     )
     return concluded(workspace, trained, checked)
 

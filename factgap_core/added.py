@@ -70,6 +70,11 @@ def key_of(question: str) -> str:
     return digest(question)
 
 
+def is_by_train(model: str) -> bool:
+    """Whether it is the adapter in a folder of `factgap train`."""
+    return Path(model).name == "adapter" and Path(model).with_name(TRAINING_FILE).is_file()
+
+
 def added_in(folders: Iterable[Path]) -> list[Added]:
     """What `factgap teach` and `train` added, in the first of these folders that either wrote to."""
     for folder in folders:

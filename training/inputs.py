@@ -149,10 +149,11 @@ def _encoded(facts: list[Fact], file: Path, tokens: Tokens, job: Job, limit: int
         )
     if examples.too_long and not (job.training.max_length or job.workspace):  # a study reports what it left out
         first = next(fact for fact in facts if fact.id not in examples.by_id)
+        flag = "--set training.max_length=" if job.writes == "adapter" else "--max-length "
         raise FactgapError(
             f"{examples.too_long} of the {len(facts)} facts in {file} are longer than the model's context of {limit} "
             f"tokens. The first asks {first.question[:60]!r}.",
-            f"Shorten them, or drop them with --max-length {limit}.",
+            f"Shorten them, or drop them with {flag}{limit}.",
         )
     return examples
 

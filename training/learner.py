@@ -351,6 +351,14 @@ def unused_by_text(model: PreTrainedModel) -> list[Tensor]:
     return [weight for weight in model.parameters() if id(weight) not in used]
 
 
+def check_has_narrowing_layers(name: str) -> None:
+    """For whitened adapters. No weight is loaded."""
+    config = load_config(name)
+    vars(config).pop("quantization_config", None)
+    with torch.device("meta"):
+        narrowing_layers(model_of_config(config, torch.float32))
+
+
 def add_adapters(model: PreTrainedModel, lora: Lora) -> Any:
     """Freeze the model and put float32 adapters inside it, so it is still an ordinary one. Returns peft's wrapper."""
     from peft import LoraConfig, get_peft_model  # slow to import, and most runs do without it

@@ -110,9 +110,9 @@ def doubts(base: str, model: str, pairs: Sequence[Pair]) -> Iterator[str]:
         yield f"{model} gave the same reply as {base} to every question. Check that it has the tuned weights."
 
 
-def next_steps(check: Check, model: str, least_learned: float) -> list[str]:
+def next_steps(check: Check, model: str, least_learned: float, is_by_train: bool) -> list[str]:
     """The most pressing first."""
-    steps = _remedies(check, model, least_learned)
+    steps = (_remedies_with_train if is_by_train else _remedies)(check, model, least_learned)
     if check.verdict[model] == "fit" and not steps:
         steps.append("Read some of the replies before you rely on the verdict.")
     if check.verdict[model] == "not_fit" and not steps:
@@ -166,6 +166,23 @@ def _remedies(check: Check, model: str, least_learned: float) -> list[str]:
     tasks = [row.name for row in check.measures if row.model == model and row.is_task and row.is_worse]
     if tasks:
         steps.append(f"It has become worse on {', '.join(tasks)}. Mix in rows like those, or stop training sooner.")
+    return steps
+
+
+def _remedies_with_train(check: Check, model: str, least_learned: float) -> list[str]:
+    """`factgap train` has no epochs to raise, and has already mixed in what the others advise."""
+    steps = []
+    own, learned, reworded = (check.measure(name, model) for name in LEARNED)
+    reworded = own or reworded
+    if learned and learned.tuned < least_learned:
+        steps.append("Facts were missed. Mend rows that contradict each other, and split a long answer into several.")
+    elif learned and reworded and learned.tuned - reworded.tuned > _REWORDED_GAP:
+        steps.append("The facts are tied to their wording. Train again with a larger model as --writer.")
+    rises = {row.name for row in check.measures if row.model == model and row.is_worse}
+    if rises - {"made_up", *LEARNED}:
+        steps.append("It does worse on other questions. Train again with --set training.guard.weight=10.")
+    if "made_up" in rises:
+        steps.append("It has become less willing to say that it does not know. Train again with --abstain.")
     return steps
 
 

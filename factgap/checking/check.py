@@ -26,6 +26,7 @@ from factgap.checking.models import Checked
 from factgap.checking.next_command import next_command
 from factgap.checking.questions import Item, Questions, rows_for
 from factgap.job import working_in
+from factgap_core.added import is_by_train
 from factgap_core.data import file_options
 from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.models.commits import content_identity
@@ -323,7 +324,8 @@ class _Run:
         )
         summary = {name: sentences.three_sentences(result, name) for name in tuned}
         best = sentences.best_model(result)
-        steps = sentences.next_steps(result, best, LEAST_LEARNED if wanted.min_learned is None else wanted.min_learned)
+        least_learned = LEAST_LEARNED if wanted.min_learned is None else wanted.min_learned
+        steps = sentences.next_steps(result, best, least_learned, is_by_train(best))
         command = None
         if self.is_kept and (found := next_command(result, best, wanted, inputs, self.workspace.root)):
             purpose, command = found

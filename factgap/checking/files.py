@@ -54,7 +54,7 @@ class QuestionFile:
 
 
 def read_questions(
-    data: Data,
+    data: Data | FactFile,
     options: FileOptions,
     settings: Labelling,
     outputs: Sequence[Path],
@@ -74,11 +74,11 @@ def read_questions(
     else:
         if isinstance(data, str | os.PathLike):
             source(name)  # which says what there is, if there is no such file
-        file = FactFile(data, options)
+        file = data if isinstance(data, FactFile) else FactFile(data, options)
         file.protect(*outputs)
         everything, malformed = file.facts, len(file.malformed)
         origins = _origins(file)
-        name = file.name if isinstance(data, list) and isinstance(data[0], str | os.PathLike) else name
+        name = file.name if file.names else name
     new = [row.fact for row in added if not row.is_a_repeat]
     wordings = {fact.question for fact in new}  # word for word, since one may only be the question in lower case
     own = [fact for fact in everything if fact.question not in wordings]

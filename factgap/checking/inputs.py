@@ -12,13 +12,14 @@ from factgap.checking.models import LOCAL, Checked, base_of, differences, locate
 from factgap.checking.tasks import Tasks
 from factgap.job import JobSettings, read_rows, rows_made_before
 from factgap.settings import anchored, merged
-from factgap_core.added import added_in
+from factgap_core.added import added_in, is_by_train
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding
 from factgap_core.file_options import FileOptions
-from factgap_core.files import Data
+from factgap_core.files import Data, FactFile
 from factgap_core.files.documents import documents_in
 from factgap_core.protocol import Endpoint
+from factgap_core.storage import digest
 from factgap_core.workspace import Workspace
 
 FILE, PAGE, REPLIES = "check.json", "check.html", "replies.jsonl"
@@ -136,11 +137,14 @@ def read_inputs(wanted: CheckOptions, out: Workspace) -> Inputs:
     writer = wanted.writer and (wanted.endpoint_of(wanted.writer, wanted.writer_server) or located(wanted.writer))
     if documents_in(wanted.data, wanted.reading):
         wanted = _with_their_rows(wanted, settings, writer, labels, out)
-    beside_data = [Path(wanted.data).parent] if isinstance(wanted.data, str | os.PathLike) else []
+    path = wanted.data.path if isinstance(wanted.data, FactFile) else wanted.data
+    beside_data = [Path(path).parent] if isinstance(path, str | os.PathLike) else []
     earlier = earlier_findings(settings, labels, [] if wanted.data is None else [out.root, *beside_data])
     file = test = holdout = None
     if wanted.data is not None:
+        trained_in = [Path(model).parent for model in map(located, wanted.models) if is_by_train(model)]
         added = added_in([*beside_data, *filter(None, [labels]), out.root])
+        added += sorted({row for folder in trained_in for row in added_in([folder])} - set(added), key=digest)
         file = read_questions(wanted.data, wanted.reading, settings.labelling, outputs, earlier, added)
     if wanted.questions is not None:
         reading = wanted.reading.model_copy(update={"split": None})

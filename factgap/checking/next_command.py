@@ -6,9 +6,10 @@ from pathlib import Path
 
 from factgap.analysis.checks.records import Check
 from factgap.checking.inputs import CheckOptions, Inputs
-from factgap_core.added import added_in
+from factgap_core.added import added_in, is_by_train
 from factgap_core.engines.models.model_source import adapter_base
 from factgap_core.file_options import as_flags
+from factgap_core.files import FactFile
 from factgap_core.protocol import Endpoint
 from factgap_core.storage import to_json
 
@@ -23,7 +24,7 @@ def next_command(result: Check, model: str, wanted: CheckOptions, inputs: Inputs
         return "To write it out with its model card:", shlex.join(words)
     is_harmed = any(row.is_worse for row in result.measures if row.model == model)
     can_be_taught = result.measure("learned", model) and data.is_file() and not added_in([data.parent])
-    if verdict == "not_fit" and is_harmed and can_be_taught:
+    if verdict == "not_fit" and is_harmed and can_be_taught and not is_by_train(model):
         server = inputs.settings.probe.server
         words = ["factgap", "teach" if server else "train", "--model", result.base]
         words += ["--server", server.url] if server else []
@@ -76,6 +77,7 @@ def _this_command(model: str, wanted: CheckOptions, inputs: Inputs, changes: dic
     }
     words = ["factgap", "check"]
     for flag, given in (flags | changes).items():
+        given = (given.names or given) if isinstance(given, FactFile) else given
         for value in given if isinstance(given, list) else [] if given is None else [given]:
             if not isinstance(value, str | os.PathLike | int | float):
                 return None

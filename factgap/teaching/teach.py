@@ -77,7 +77,7 @@ def writer_of(name: str | None, url: str | None) -> Endpoint | str | None:
 
 def refuse_a_data_set(rows: Data) -> None:
     if isinstance(rows, str | os.PathLike) and str(rows) in SOURCES:
-        raise FactgapError(f"{rows} is a data set, and `teach` is for files.", "In a study, give an arm `teach`.")
+        raise FactgapError(f"{rows} is a data set, and this command is for files.", "In a study, give an arm `teach`.")
 
 
 def read_other(rows: Data | None, reading: FileOptions) -> FactFile | None:

@@ -11,6 +11,7 @@ from factgap.training.settings import Training
 from factgap_core.added import Added
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, number_repeats, sampled
+from factgap_core.text.matching import question_key
 
 DEFAULTS: dict[str, Any] = {
     "precision": "fastest",
@@ -42,6 +43,14 @@ def check_recipe(given: Mapping[str, Any], seed: int, sample: int) -> None:
         raise FactgapError("--seed cannot be under 0, nor --sample under 1.", "Give a larger number.")
 
 
+def one_of_each(facts: Sequence[Fact]) -> list[Fact]:
+    """The first of those that ask one question in one context."""
+    first: dict[object, Fact] = {}
+    for fact in facts:
+        first.setdefault((question_key(fact), fact.system, fact.history, fact.passage), fact)
+    return list(first.values())
+
+
 @dataclass(frozen=True)
 class Course:
     taught: list[Fact]
@@ -60,7 +69,9 @@ class Course:
 
         held_back = [row for row in rows if row.is_held_back]
         tested = {row.like for row in held_back}
-        validation = [*facts(held_back), *(fact for fact in new if fact.id not in tested)]
+        # A repeat of a tested row is trained on word for word, and would pass for a wording that was learned.
+        questions = one_of_each([*(fact for fact in own if fact.id in tested), *new])
+        validation = [*facts(held_back), *(fact for fact in questions if fact.id not in tested)]
         rehearsed, guard = as_guarded(facts([row for row in rows if row.role == "anchor"]), is_a_chat, len(own))
         added = [row for row in rows if row.role != "anchor" and not row.is_held_back]
         # Beside all the wordings, a row that stood only once would be shown too seldom to be learned or kept.

@@ -14,7 +14,9 @@ class Trained(Record):
     data: str
     rows: int
     new: int
-    """The turns that the model did not answer."""
+    """The distinct questions that the model did not answer."""
+    skipped: int = 0
+    """The turns that are no facts, or could not be judged."""
     adapter: Path | None = None
     """None if nothing was new."""
     prompt: str | None = None
@@ -37,8 +39,12 @@ class Trained(Record):
 def for_terminal(trained: Trained) -> Iterator[Shown]:
     yield from map(Remark, trained.warnings)
     if trained.check is None:
-        yield Line(f"{trained.data} has nothing new: {trained.model} answers all of its questions of fact.", "bold")
-        yield Line("Nothing was trained.")
+        yield Line(f"Nothing was trained: no fact of {trained.data} was found to be new to {trained.model}.", "bold")
+        if trained.skipped:
+            yield Line(
+                f"Turns that are no facts, or could not be judged: {trained.skipped:,}. summary.html says why. "
+                "To train on them all the same, use `training.finetune`."
+            )
         return
     yield Line(
         f"{trained.adapter} was taught {trained.new:,} new facts in {trained.steps:,} steps, with "

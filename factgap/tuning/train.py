@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from factgap.analysis.checks.records import Check
+from factgap.audit.review_page import PAGE
 from factgap.audit.split import Labels
 from factgap.job import Job
+from factgap.splitting.settings import Asking
 from factgap.teaching import struck
 from factgap.teaching.teach import Lesson, additions_for
 from factgap.training import settings
 from factgap.training.folder import ADAPTER, RunFolder
-from factgap.tuning.recipe import Course
+from factgap.tuning.recipe import Course, one_of_each
 from factgap.tuning.summary import Trained
 from factgap_core import added
 from factgap_core.engines.allocator import release_memory
@@ -20,24 +22,27 @@ from factgap_core.engines.models.model_source import adapter_base
 from factgap_core.engines.ray.workers import stop_workers
 from factgap_core.errors import FactgapError
 from factgap_core.files import FactFile
+from factgap_core.prompts import without_reasoning
 from factgap_core.protocol import AS_TRAINERS_RENDER, Prompting, Templates
 from factgap_core.storage import digest, duplicate, read_json, read_jsonl, to_json
 from factgap_core.workspace import Epoch, TrainingSummary, Workspace
 
 FILE, CHECK, RUN = added.TRAINING_FILE, "check", added.TRAINING_FOLDER
 _INPUTS = "inputs.json"
+_FILES = {name: f"{name}.jsonl" for name in ("train", "validation", "guard")}
 
 
-def check_can_train(job: Job, others: Iterable[FactFile]) -> None:
-    """Before any slow work. It writes nothing."""
+def check_can_train(asking: Asking, workspace: Workspace) -> None:
+    """Before any slow work, such as writing the rows of documents. It writes nothing."""
+    from factgap.training.learner import check_has_narrowing_layers
     from factgap_core.engines.models.loading import check_model
 
-    root, model = job.workspace.root, job.settings.model
+    root, model = workspace.root, asking.model
     if root.is_file():
         raise FactgapError(f"{root} is a file.", "Name a folder for --out.")
-    if job.workspace.design_file.exists():
+    if workspace.design_file.exists():
         raise FactgapError(f"{root} holds a study.", "Choose another --out.")
-    if job.settings.probe.server:
+    if asking.probe.server:
         raise FactgapError("A model on a server cannot be trained.", "Name its folder, or its name on the Hub.")
     if Path(model).is_dir() and Path(model).resolve().is_relative_to(root.resolve() / ADAPTER):
         raise FactgapError(f"The results would overwrite {model}.", "Choose another --out.")
@@ -47,11 +52,17 @@ def check_can_train(job: Job, others: Iterable[FactFile]) -> None:
             "Train its base model on the old facts and the new together, or `factgap export` it and train that.",
         )
     check_model(model, for_training=True)
-    job.workspace.check_unlocked()
-    files = [root / FILE, root / RUN / added.FILE, root / RUN / struck.FILE]
-    for file in (job.file, *others):
-        file.protect(*files, root / ADAPTER, root / RUN, root / CHECK)
-    job.workspace.owned.check(*files, root / ADAPTER / "adapter_config.json", root / ADAPTER)
+    check_has_narrowing_layers(model)
+    workspace.check_unlocked()
+
+
+def check_files(workspace: Workspace, given: Iterable[FactFile]) -> None:
+    """None of the user's may be in the way of the results."""
+    root = workspace.root
+    for file in given:
+        file.protect(root / FILE, root / ADAPTER, root / RUN, root / CHECK)
+    in_the_run = (root / RUN / name for name in (added.FILE, struck.FILE, _INPUTS, *_FILES.values()))
+    workspace.owned.check(root / FILE, *in_the_run, root / ADAPTER / "adapter_config.json", root / ADAPTER)
 
 
 def train_adapter(job: Job, labels: Labels, lesson: Lesson, recipe: Mapping[str, Any], seed: int) -> Trained:
@@ -63,9 +74,13 @@ def train_adapter(job: Job, labels: Labels, lesson: Lesson, recipe: Mapping[str,
         additions, warnings = additions_for(job, labels, lesson, are_for_the_guard=True)
         new = additions.material.to_teach
         about = labels.summary.model_dump(include={"model", "data", "rows"})
-        trained = Trained(**about, new=len(new), warnings=(*labels.summary.warnings, *warnings, *_left_out(job)))
+        warnings = [*labels.summary.warnings, *warnings, *_contradictions(labels), *_left_out(job)]
+        skipped = len(additions.material.others)
+        trained = Trained(**about, new=len(one_of_each(new)), skipped=skipped, warnings=tuple(warnings))
         if not new:
-            return trained
+            is_left = (root / ADAPTER).exists()
+            left = [f"{root / ADAPTER} and {FILE} are an earlier run's, and stay as they were."] if is_left else []
+            return trained.model_copy(update={"warnings": (*warnings, *left)})
         rows = additions.rows()
         struck.write_added(workspace.owned, root / RUN, rows, additions.struck)
         prompting = _prompting(job, labels)
@@ -78,13 +93,16 @@ def train_adapter(job: Job, labels: Labels, lesson: Lesson, recipe: Mapping[str,
         train(run)
         folder = RunFolder(run.out)
         rounds = read_jsonl(folder.metrics_file, Epoch)
+        summary = read_json(folder.summary_file, TrainingSummary)
+        too_long = f"Examples longer than `training.max_length`, which are not trained on: {summary.too_long:,}."
         figures = {
+            "warnings": (*warnings, too_long) if summary.too_long else trained.warnings,
             "adapter": root / ADAPTER,
             "prompt": None if prompting.chat_template else prompting.templates.zero_shot,
             "wordings": sum(row.role in added.TEACHING and not row.is_held_back for row in rows),
-            "guard_prompts": len(course.guard),
+            "guard_prompts": len(course.guard) if run.training.guard else 0,
             "abstentions": sum(row.role == "abstention" for row in rows),
-            "steps": read_json(folder.summary_file, TrainingSummary).steps,
+            "steps": summary.steps,
             "held_back_learned": rounds[-1].validation_learned,
             "drift": rounds[-1].drift,
             "seconds": round(sum(one.seconds for one in rounds), 1),
@@ -102,11 +120,26 @@ def concluded(workspace: Workspace, trained: Trained, check: Check) -> Trained:
     return trained
 
 
+def _contradictions(labels: Labels) -> list[str]:
+    """The check takes any of such a question's answers for right, so its verdict does not show them."""
+    summary = labels.summary
+    return [
+        f"Questions with answers that contradict each other, of which a model can learn only one: "
+        f"{summary.contradicted:,}. The first is {first.question!r}, and {labels.folder / PAGE} lists them."
+        for first in summary.contradictions[:1]
+    ]
+
+
 def _left_out(job: Job) -> list[str]:
+    """What of the file is not trained on as it stands."""
     file = job.file
+    texts = (str(fields) for _, fields in file.fields(lambda column: True))
     counts = {
         "Malformed rows, which are not trained on": len(file.malformed),
         "Turns with no text to learn, such as tool calls, which are not trained on": len(file.turns) - len(file.facts),
+        "Rows with thoughts, of which only the answer is trained on": sum(without_reasoning(t) != t for t in texts),
+        "Turns with choices, whose answers are taught as in `B:Lima`": sum(bool(fact.choices) for fact in file.facts),
+        "Preferences, of which only the chosen reply is trained on": len(file.rows) * file.is_of_preferences,
     }
     return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
@@ -129,7 +162,7 @@ def _prepared(job: Job, course: Course, prompting: Prompting, training: settings
     files = {"train": course.taught, "validation": course.validation, "guard": course.guard}
     run = settings.Job(
         model=job.settings.model,
-        **{name: folder / f"{name}.jsonl" for name in files},
+        **{name: folder / _FILES[name] for name in files},
         out=folder / "run",
         writes="adapter",
         seed=seed,
@@ -144,7 +177,7 @@ def _prepared(job: Job, course: Course, prompting: Prompting, training: settings
     if not (folder / _INPUTS).exists() or (folder / _INPUTS).read_text() != inputs:
         RunFolder(run.out).owned.remove_all()
         for name, facts in files.items():
-            owned.write_jsonl(folder / f"{name}.jsonl", facts)
+            owned.write_jsonl(folder / _FILES[name], facts)
         owned.write_text(folder / _INPUTS, inputs)
     return run
 

@@ -36,6 +36,8 @@ class FactFile:
 
     name: str
     """For messages."""
+    names: list[str]
+    """The paths, globs or Hub name that were given. A Python object has none."""
     path: Path | None
     """None for several files, a Hub data set or a Python object."""
     rows: Sequence[Row]
@@ -44,9 +46,9 @@ class FactFile:
     """The rows that were skipped. They are not among `rows`, and are never written."""
 
     def __init__(self, data: Data, options: FileOptions | None = None) -> None:
-        stream, self._names = RowStream(data, options or FileOptions()), names_in(data)
+        stream, self.names = RowStream(data, options or FileOptions()), names_in(data)
         self.name, self.malformed = stream.name, stream.malformed
-        self.path = Path(self.name) if len(self._names) == 1 and Path(self.name).exists() else None
+        self.path = Path(self.name) if len(self.names) == 1 and Path(self.name).exists() else None
         self._table, self._shapes = stream.table, stream.shapes
         self.rows = with_unique_ids(Spool(stream.rows()))
 
@@ -125,8 +127,8 @@ class FactFile:
 
     def protect(self, *outputs: Path) -> None:
         """Refuse outputs that are the input, by any name, or that hold it or lie in it. Call it before long work."""
-        globs = [name for name in self._names if is_glob(name)]
-        inputs = [Path(name) for name in self._names if Path(name).exists()]
+        globs = [name for name in self.names if is_glob(name)]
+        inputs = [Path(name) for name in self.names if Path(name).exists()]
         inputs += [path for pattern in globs for path in matching_files(pattern)]
         for output in map(Path.resolve, outputs):
             for path in inputs:

@@ -7,7 +7,10 @@ import pytest
 import factgap
 from factgap.splitting.teaching import anchors
 from factgap.training.learner import Learner
+from factgap.tuning.recipe import DEFAULTS, Course
+from factgap_core.added import Added
 from factgap_core.errors import FactgapError
+from factgap_core.facts import Fact, number_repeats
 from factgap_core.storage import write_jsonl
 from tests.factgap.capitals import lines_of
 from tests.tiny import save_tiny
@@ -44,6 +47,7 @@ def test_one_command_ends_with_an_adapter_and_its_verdict(model, tmp_path, comma
     stored = json.loads((out / "train.json").read_text())
     assert (stored["new"], stored["steps"], stored["verdict"]) == (3, 4, "not_fit")
     assert "Not fit to use" in printed and (out / "check" / "check.html").is_file()
+    assert "epochs" not in printed and "Facts were missed" in printed
     assert json.loads((out / "adapter" / "adapter_config.json").read_text())["base_model_name_or_path"] == model
 
     trained, validation, guard = (
@@ -58,9 +62,38 @@ def test_one_command_ends_with_an_adapter_and_its_verdict(model, tmp_path, comma
     with monkeypatch.context() as patch:
         patch.setattr(Learner, "step", lambda *_: pytest.fail("it trained again"))
         command(*flags)
-    write_jsonl(tmp_path / "rows.jsonl", ROWS[:1])
+    write_jsonl(tmp_path / "rows.jsonl", [POEM | {"answer": f"<think>Rhyme it.</think>{POEM['answer']}"}])
+    untrained = factgap.train(model, tmp_path / "rows.jsonl", out, overrides=BRIEF)
+    assert untrained.skipped == 1 and "an earlier run's" in untrained.warnings[-1] and weights(out) == first
+    assert "Rows with thoughts, of which only the answer is trained on: 1." in untrained.warnings
+    write_jsonl(tmp_path / "rows.jsonl", [ROWS[0], ROWS[0] | {"answer": "Chile"}])
     command(*flags)
+    assert "contradict each other" in " ".join(json.loads((out / "train.json").read_text())["warnings"])
     assert weights(out) != first and json.loads((out / "train.json").read_text())["new"] == 1
+
+
+def test_the_check_asks_the_files_as_they_were_read_and_nothing_that_was_added(model, tmp_path):
+    towns, options = ("Mâcon", "Orléans", "Nîmes"), {"encoding": "cp1252", "columns": {"question": "Frage"}}
+    files = {"a.csv": "Where is {}?", "b.csv": "Who founded {}?", "test.csv": "So, where is {}?"}
+    for name, question in files.items():
+        lines = ["Frage,answer", *(f'"{question.format(town)}",Peru' for town in towns)]
+        (tmp_path / name).write_text("\n".join(lines), encoding="cp1252")
+    *data, test = (tmp_path / name for name in files)
+    labels = factgap.split(model, data, tmp_path / "labels", overrides=DEFAULTS | {"chat_template": True}, **options)
+    given = {"questions": test, "labels": tmp_path / "labels", "sample": 6, "overrides": BRIEF}
+    trained = factgap.train(model, data, tmp_path / "out", **given, **options)
+    asked = {row["question"] for row in lines_of(tmp_path / "out" / "check" / "replies.jsonl")}
+    assert asked >= {*(finding.question for finding in labels), "So, where is Nîmes?"}
+    added = len(lines_of(tmp_path / "out" / "training" / "added.jsonl"))
+    assert f"No question is one of the {added} that factgap added" in trained.check.notes[0]
+    assert trained.check.command.startswith("factgap check") and str(test) in trained.check.command
+
+
+def test_repeats_do_not_pass_for_held_back_wordings():
+    own = number_repeats(Fact(question="Where is Velm?", answers=(land,)) for land in ("Peru", "Peru", "Chile"))
+    wording = Added.of(own[1], "rewording", "file", own[1]).reworded("Velm is in", "writer")
+    course = Course.of(own, own, [wording.model_copy(update={"is_held_back": True})], is_a_chat=True)
+    assert [fact.question for fact in course.validation] == ["Velm is in"]
 
 
 @pytest.mark.slow
@@ -110,6 +143,13 @@ def test_a_file_with_nothing_new_trains_nothing_and_a_base_model_is_asked_as_it_
 def test_bad_input_is_refused_before_anything_is_written(model, tmp_path, options, said):
     with pytest.raises(FactgapError, match=said):
         factgap.train(model, ROWS, tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_model_that_takes_no_adapter_is_refused_before_documents_are_read(tmp_path):
+    (tmp_path / "faq.md").write_text("## Where is Velm?\n\nIn Peru.\n")
+    with pytest.raises(FactgapError, match="no feed-forward or attention layer"):
+        factgap.train(save_tiny(tmp_path / "mamba", "mamba"), tmp_path / "faq.md", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
