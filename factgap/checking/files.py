@@ -14,7 +14,7 @@ from factgap.splitting.turns.skipping import askable
 from factgap_core.added import Added
 from factgap_core.data import SOURCES, load_facts, source
 from factgap_core.errors import FactgapError
-from factgap_core.facts import Fact, Finding, shuffled
+from factgap_core.facts import Fact, Finding, interleaved, shuffled
 from factgap_core.file_options import FileOptions
 from factgap_core.files import Data, FactFile
 from factgap_core.prompts import is_long
@@ -22,6 +22,7 @@ from factgap_core.protocol import Labelling
 from factgap_core.text.matching import question_key
 
 _ORIGIN = ("document", "place")
+_FEW_NEW = 0.1
 _MOST_READ = 5000
 """Of a larger file, so many turns are drawn to find its kinds of question, as for `factgap split --sample`."""
 
@@ -82,7 +83,7 @@ def read_questions(
     new = [row.fact for row in added if not row.is_a_repeat]
     wordings = {fact.question for fact in new}  # word for word, since one may only be the question in lower case
     own = [fact for fact in everything if fact.question not in wordings]
-    drawn = shuffled(own, "check")[:_MOST_READ]
+    drawn = _with_the_new_early(shuffled(own, "check"), earlier)[:_MOST_READ]
     undecided = [fact for fact in drawn if fact.id not in earlier]
     ids = {fact.id for fact in (undecided if all_are_facts else askable(undecided, settings))}
     ids |= {id_ for id_, finding in earlier.items() if finding.label != "skipped"}
@@ -98,6 +99,14 @@ def _origins(file: FactFile) -> dict[str, dict[str, str]]:
             for turn in row.turns:
                 origins.setdefault(turn.fact.answer, {})[turn.fact.question] = ", ".join(map(str, where))
     return origins
+
+
+def _with_the_new_early(facts: list[Fact], labels: Mapping[str, Finding]) -> list[Fact]:
+    """Where few rows are labelled as new, a sample of the file would hold hardly any of what was to be learned."""
+    new = {id_ for id_, finding in labels.items() if finding.label == "unknown" or finding.lucky}
+    if len(new) >= _FEW_NEW * len(facts):
+        return facts
+    return interleaved([fact for fact in facts if (fact.id in new) == side] for side in (True, False))
 
 
 def earlier_findings(asking: Asking, named: Path | None, nearby: Sequence[Path]) -> dict[str, Finding]:

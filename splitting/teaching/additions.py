@@ -5,6 +5,7 @@ Anchors keep a model as it was, and in doing so tie a new fact to its one wordin
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -170,6 +171,8 @@ class Additions:
         written = rewordings(writer, facts, wanted, "teach", grader, taken, (OTHER_WORDS, TO_FINISH))
         backwards = reversals(writer, facts, self._own, grader) if count > 2 else {}
         asked, rows = {fact.question for fact in taken}, []
+        uses = Counter(form for fact in self._usable(self._own) for form in forms_of(fact))
+        asked |= {form for form, count in uses.items() if count > 1}  # "Who is Bo?" and "Who was Bo?" share some
         for fact in facts:
             row = Added.of(fact, "rewording", "file", fact)
             others = [row.reworded(one.fact.question, one.origin) for one in written[fact.id]]
@@ -206,7 +209,8 @@ class Additions:
         is_another_fact = row.role == "reversal" and self._in_the_file.asks(row.fact)
         is_asked = self._held_out.asks(row.fact) or question_key(row.fact) in self._tests
         is_a_test = row.reworded_by != "rule" and is_asked
-        return _is_inert(row.fact) and not is_another_fact and not is_a_test and row.key not in self.struck
+        is_safe = is_inert(row.question) if row.role == "rewording" else _is_inert(row.fact)  # the answer is the user's
+        return is_safe and not is_another_fact and not is_a_test and row.key not in self.struck
 
     def _anchors(self, model: Engine, worded: Sequence[Added], teaching: int) -> list[Added]:
         """True ones first, and then near prompts and the bank's in turn."""

@@ -5,12 +5,15 @@ import json
 import pytest
 
 import factgap
+from factgap.checking.files import read_questions
 from factgap.splitting.teaching import anchors
 from factgap.training.learner import Learner
 from factgap.tuning.recipe import DEFAULTS, Course
 from factgap_core.added import Added
 from factgap_core.errors import FactgapError
-from factgap_core.facts import Fact, number_repeats
+from factgap_core.facts import Fact, Finding, number_repeats
+from factgap_core.file_options import FileOptions
+from factgap_core.protocol import Labelling
 from factgap_core.storage import write_jsonl
 from tests.factgap.capitals import lines_of
 from tests.tiny import save_tiny
@@ -157,3 +160,12 @@ def test_a_users_own_adapter_in_the_folder_is_not_replaced(model, tmp_path):
     write_jsonl(tmp_path / "adapter" / "adapter_config.json", [{}])
     with pytest.raises(FactgapError, match="was not written by factgap"):
         factgap.train(model, ROWS, tmp_path)
+
+
+def test_the_check_samples_the_few_new_rows_of_a_large_file():
+    facts = [Fact(question=f"Where is town {number}?", answers=("Peru",)) for number in range(60)]
+    labels = {f.id: Finding(id=f.id, question="", label="unknown" if f in facts[:3] else "known") for f in facts}
+    file = read_questions(
+        [fact.model_dump(include={"question", "answers"}) for fact in facts], FileOptions(), Labelling(), [], labels
+    )
+    assert {fact.id for fact in facts[:3]} <= {fact.id for fact in file.facts[:6]}

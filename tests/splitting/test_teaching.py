@@ -106,6 +106,13 @@ def test_the_guard_has_near_prompts_and_the_bank_and_one_wording_of_each_fact_is
     assert 0.4 < sum(row.like is None for row in guard) / len(guard) < 0.6, "with the system prompt, and without"
 
 
+def test_an_answer_like_a_formula_gets_wordings_and_two_facts_share_none():
+    facts = [about("Bo", "+44 20", "Who is {}?"), about("Bo", "@bo", "Who was {}?")]
+    model = SimpleNamespace(replies=lambda requests, _: [[Reply("")] * one.n for one in requests])
+    rows = Additions(Material(facts, []), Teaching(anchors=0), lambda: model).rows()
+    assert {row.answer for row in rows} == {"+44 20", "@bo"} and len({row.question for row in rows}) == len(rows)
+
+
 def test_a_long_answer_is_also_taught_by_its_details_but_not_in_the_words_of_the_test():
     fact = about("Quill", "Quill listens on port 7400. It keeps its logs for a week.", "How does {} run?")
     pairs = [
