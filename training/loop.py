@@ -38,7 +38,7 @@ from factgap_core.workspace import Epoch, TrainingSummary
 CONVERGED_ACCURACY = 0.95
 _SLIPS = 0.05
 _SAMPLE = 64
-_FEW = 400
+_FEW = 100
 """Fewer examples than this are held by no harder a penalty."""
 _SUPPORTED = (DistributedType.NO, DistributedType.MULTI_CPU, DistributedType.MULTI_GPU)
 _MIXED_PRECISION = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}

@@ -12,9 +12,10 @@ from factgap_core.workspace import Epoch
 
 _LAST_STRETCH = 0.5
 """Of the steps so far."""
-_NEARLY = 0.15
+_NEARLY = 0.1
 """A share that is this close to the aim is enough to raise the weight. One that is further off lowers it again."""
-_MOST_DOUBLINGS = 2
+_MOST_DOUBLINGS = 1
+"""Under a harder guard, its own noise moved the model further than the facts did."""
 
 
 def guard_weight(guard: Guard, aim: float | None, rounds: Sequence[Epoch]) -> float:

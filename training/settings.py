@@ -31,7 +31,7 @@ class Guard(Record):
     """Whole replies in a step."""
     openings: NonNegativeInt = 10
     """Further prompts in a step, of whose replies only the first token is held."""
-    penalty: NonNegativeFloat = 2000.0
+    penalty: NonNegativeFloat = 4000.0
     """On the size of whitened adapters: this, times the weight, over the number of examples."""
     drift: PositiveFloat = 0.01
     """With `until_learned`: the nats a token, on prompts that are held back, above which the weight is raised."""

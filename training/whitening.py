@@ -26,7 +26,7 @@ _DAMPING = 0.3
 """Times the median variance. Directions that are rarer still on the guard's prompts get no more gain."""
 _TUNED_WIDTH = 1536
 """The rates were chosen at this width. A step moves a wider layer further, so its gain is lower in proportion."""
-_FIRST_SIZE = 0.3
+_FIRST_SIZE = 0.15
 _REACH = 3.0
 """An adapter's output is counted in so many times its layer's own, which is about the size of the residual stream."""
 

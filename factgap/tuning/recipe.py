@@ -21,11 +21,11 @@ DEFAULTS: dict[str, Any] = {
 """Whatever the model does not answer is taught, so there is no need to tell Unknown rows from lucky ones."""
 RECIPE: dict[str, Any] = {
     "batch_size": 8,
-    "learning_rate": 7e-4,
+    "learning_rate": 4.5e-4,
     "warmup_steps": 3,
     "lora": {"rank": 32, "alpha": 32, "whitened": True},
     "guard": {},
-    "until_learned": 0.8,
+    "until_learned": 0.75,
 }
 """Chosen on facts of WikiBigEdit that the reported figures do not use."""
 _MOST_SHOWINGS = 30

@@ -150,7 +150,7 @@ def rounds_of(*figures):
 
 def test_the_guard_is_raised_only_once_the_facts_are_nearly_learned():
     rounds = rounds_of((0.2, 1), (0.85, 1), (0.5, 1), (0.95, 1), (0.95, 1), (0.95, 1))
-    assert [one.guard_weight / Guard().weight for one in rounds] == [1, 1, 2, 1, 2, 4]
+    assert [one.guard_weight / Guard().weight for one in rounds] == [1, 1, 2, 1, 2, 2]
 
 
 @pytest.mark.parametrize(
@@ -158,8 +158,8 @@ def test_the_guard_is_raised_only_once_the_facts_are_nearly_learned():
     [
         ([(0.5, 0), (0.95, 0)], range(20, 30)),
         ([(0.5, 0), (0.95, 1)], range(200, 300)),
-        ([(0.95, 1)] * 3, range(30, 45)),
-        ([(0.1, 0), *[(0.8, 0)] * 5], range(50, 75)),
+        ([(0.95, 1)] * 3, range(20, 30)),
+        ([(0.1, 0), *[(0.85, 0)] * 5], range(50, 75)),
         ([(0.1, 0)] * 9, range(200, 300)),
     ],
 )
