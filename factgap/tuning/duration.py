@@ -15,10 +15,9 @@ from factgap_core.facts import Fact, sampled
 from factgap_core.progress import time_in_words
 from factgap_core.prompts import Prompt
 
-_FIXED = 110_000
-"""Tokens that no file changes: the guard's bank, the fewest steps, and the check's shipped questions."""
-_FOR_EACH_TOKEN, _FOR_EACH_FACT = 40, 1800
-"""A row is read in labelling, rewording and checking, and both ways in some 15 steps, beside the guard's."""
+_FIXED, _FOR_EACH_FACT, _FOR_EACH_TOKEN = 540_000, 5000, 150
+"""A whole run, in tokens that are only read: what no file changes, and what each fact and each of its tokens adds.
+They are fitted to runs of SmolLM2-135M-Instruct on 16 and 200 facts, on a CPU."""
 _TIMED_ON_A_CPU, _TIMED_ON_A_GPU = 8, 64
 
 
