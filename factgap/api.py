@@ -279,7 +279,7 @@ def train(
         writer_server=writer_server,
         judge=chosen_judge(judge),
         trust_remote_code=trust_remote_code,
-        overrides={key: value for key, value in given.items() if key != "data_options"},
+        overrides={key: value for key, value in given.items() if key not in ("data_options", "resources")},
         **({} if rows.made else options),  # for the command that it prints
     )
     return concluded(workspace, trained, checked)

@@ -39,6 +39,8 @@ class Harm:
     gained: int
     share_lost: Estimate
     """Of what the base model had right."""
+    change: Estimate
+    """The gains less the losses, as a share of all the questions."""
 
     @property
     def fall(self) -> float:
@@ -97,10 +99,12 @@ def _harm(name: str, among: str | None, asked: Sequence[Pair]) -> Harm | None:
     had = [pair for pair in read if counts(pair.base)]
     if not had:
         return None
-    gained = sum(counts(pair.tuned) and not counts(pair.base) for pair in read)
+    changes = [counts(pair.tuned) - counts(pair.base) for pair in read]
+    if name == "kept_in_file":  # which was trained on, so that a gain there makes up for nothing
+        changes = [min(change, 0) for change in changes]
     share = mean_interval([not counts(pair.tuned) for pair in had], list(map(cluster_of, had)))
-    was_trained = name == "kept_in_file"  # so that a gain there makes up for nothing
-    return Harm(name, among, [pair for pair in had if not counts(pair.tuned)], 0 if was_trained else gained, share)
+    change = paired_interval(changes, list(map(cluster_of, read)))
+    return Harm(name, among, [pair for pair in had if not counts(pair.tuned)], changes.count(1), share, change)
 
 
 def _measure(name: str, asked: Sequence[Pair]) -> Measure:

@@ -62,6 +62,8 @@ def _on_keeping(harms: Sequence[Harm], gate: Gate | None, nearby_is_written: boo
     had_right = sum(harm.share_lost.n for harm in harms if harm.measure != "kept_form")
     limit = gate.limit if gate else MOST_FALL
     over = [harm for harm in harms if (harm.share_lost.value if gate else harm.fall) > limit]
+    slight = [harm for harm in over if not gate and _is_slight(harm)]
+    over = [harm for harm in over if harm not in slight]
     sure = [harm for harm in over if gate or harm.share_lost.n >= _ENOUGH_KEPT or harm.share_lost.low > limit]
     allowed = f"The limit is {100 * limit:g}%."
     if sure:
@@ -72,7 +74,19 @@ def _on_keeping(harms: Sequence[Harm], gate: Gate | None, nearby_is_written: boo
         return "too_few", f"{_harms_in_words(over, True, nearby_is_written)} {allowed} So few may be chance."
     if had_right < _ENOUGH_KEPT:
         return "too_few", f"The base model had only {had_right} answers right, and it takes {_ENOUGH_KEPT} to tell."
+    if slight:
+        said = _harms_in_words(slight, True, nearby_is_written)
+        return "fit", f"No measure fell by more than {100 * limit:g} points. {said} That may be chance."
     return "fit", f"No measure lost more than {100 * limit:g}% of what the base model had right."
+
+
+def _is_slight(harm: Harm) -> bool:
+    """Whether the fall is within the limit in points, and may be chance, where points understate it by half at most.
+
+    Any change to a model, even rounding, turns some of its close calls either way. Of 100 questions with 67 right, six
+    such turns would otherwise condemn one harmless model in nine.
+    """
+    return round(-harm.change.value, 9) <= MOST_FALL and harm.change.high >= 0 and harm.fall <= 2 * MOST_FALL
 
 
 def _harms_in_words(harms: Sequence[Harm], is_net: bool, nearby_is_written: bool) -> str:

@@ -10,6 +10,8 @@ from scipy.stats import entropy
 
 import factgap
 from factgap.analysis.checks.defects import defect_of
+from factgap.analysis.checks.records import Graded, Pair
+from factgap.analysis.checks.verdict import verdict_of
 from factgap.checking.drift import divergence
 from factgap.checking.skills import shipped_skills
 from factgap_core.engines.interface import ScoredToken
@@ -131,6 +133,27 @@ def test_questions_that_the_base_model_missed_hide_no_harm(world):
     result = world.check("m", data=None, general=general, sample=62)
     row = result.measure("kept_general")
     assert (row.difference, row.fall) == pytest.approx((-3 / 62, 3 / 12)) and result.verdict["m"] == "not_fit"
+
+
+@pytest.mark.parametrize(
+    ("questions", "right", "lost", "gained", "verdict"),
+    [
+        (100, 67, 5, 1, "fit"),
+        (100, 67, 6, 1, "fit"),
+        (100, 67, 7, 1, "not_fit"),  # 6 points
+        (400, 240, 16, 0, "not_fit"),  # 4 points, but no chance
+        (100, 30, 5, 1, "not_fit"),  # 4 points, but 13% of what it had
+    ],
+)
+def test_a_fall_within_five_points_passes_if_it_is_slight_and_may_be_chance(questions, right, lost, gained, verdict):
+    def pair(number):
+        base, tuned = number < right, lost <= number < right + gained
+        sides = [Graded(text="So.", verdict="right" if is_right else "wrong") for is_right in (base, tuned)]
+        about = {"model": "m", "measure": "kept_skills", "id": str(number), "question": "?", "answers": ["So."]}
+        return Pair(**about, base=sides[0], tuned=sides[1])
+
+    found, reason = verdict_of([pair(number) for number in range(questions)], [], True, False)
+    assert found == verdict and f"of {right} on skills" in reason
 
 
 def test_too_few_questions_lead_to_a_command_that_asks_more(world, command):
