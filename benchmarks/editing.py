@@ -3,7 +3,8 @@
     python benchmarks/editing.py --out runs/editing --arms ours:0,ours:1,ours:2,trl,trl_teach,down_proj --json
 
 It needs `editing/wikibigedit.jsonl` under FACTGAP_DATA. The recipe of `train` was chosen on the file's first half
-(`--part dev`), and is reported on its second. The model misses each fact, and at most three have one answer.
+(`--part dev`), and is reported on its second. That is too small for 1,000 facts, so `--part zsre` takes those of ZsRE
+(Levy et al. 2017) instead. The model misses each fact, and at most three have one answer.
 The data set's own rewordings are the test, and nothing trains on them or stops by them. Nearby questions ask for
 capitals and for the countries of large cities, from GeoNames. Each arm's figures are those of `factgap check`.
 """
@@ -40,9 +41,16 @@ def chat(question: str, answer: str) -> dict[str, Any]:
     return {"prompt": [{"role": "user", "content": question}], "completion": [{"role": "assistant", "content": answer}]}
 
 
+def rows_of(part: str) -> list[dict[str, str]]:
+    file = Path(os.environ["FACTGAP_DATA"]) / "editing" / ("zsre.jsonl" if part == "zsre" else "wikibigedit.jsonl")
+    rows = list(map(json.loads, file.read_text("utf-8").splitlines()))
+    if part == "zsre":
+        return [{"prompt": r["src"], "rephrase_prompt": r["rephrase"], "target_new": r["answers"][0]} for r in rows]
+    return rows[:1000] if part == "dev" else rows[1000:]
+
+
 def write_files(model: str, part: str, count: int, out: Path) -> None:
-    lines = (Path(os.environ["FACTGAP_DATA"]) / "editing" / "wikibigedit.jsonl").read_text("utf-8").splitlines()
-    rows = [json.loads(line) for line in (lines[:1000] if part == "dev" else lines[1000:])]
+    rows = rows_of(part)
     uses: Counter[str] = Counter()
     usable = []
     for row in random.Random(1).sample(rows, len(rows)):
@@ -135,7 +143,7 @@ def figures(check: Check) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--part", choices=("dev", "test"), default="test")
+    parser.add_argument("--part", choices=("dev", "test", "zsre"), default="test")
     parser.add_argument("--facts", type=int, default=200)
     parser.add_argument("--arms", default="ours:0", help="ours:SEED, trl, trl_teach and down_proj, joined by commas")
     parser.add_argument("--set", action="append", default=[], help="a setting of `factgap train`")
