@@ -33,6 +33,8 @@ from factgap_core.prompts import Limits, Prompt
 from factgap_core.storage import write_jsonl
 
 FASTEST = {"precision": "fastest"}
+SAMPLE = 200
+"""Of the facts, for the check."""
 SHOWINGS = 8
 """Of each fact, for TRL on the plain file. On the teaching file, it takes twice as many steps."""
 
@@ -116,6 +118,7 @@ def run(arm: str, model: str, out: Path, overrides: dict[str, Any]) -> dict[str,
     """The arms share one folder for the check, so that the base model is asked once."""
     facts, folder = out / "facts.jsonl", out / "train"
     tests: dict[str, Any] = {"questions": out / "reworded.jsonl", "holdout": out / "nearby.jsonl"}
+    tests["sample"] = SAMPLE
     name, _, seed = arm.partition(":")
     if name == "ours":
         trained = factgap.train(model, facts, folder, seed=int(seed or 0), overrides=overrides, **tests)
