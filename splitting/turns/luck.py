@@ -18,15 +18,13 @@ from factgap_core.storage.spilling import Spool, in_batches
 from factgap_core.text.leaks import is_closed
 from factgap_core.text.matching import is_copy, shows_knowledge
 from factgap_core.text.sentences import CLOSED
-from factgap_core.text.specifics import claims_of, other_terms
 from factgap_core.text.turns import opening_statements
 from factgap_core.workspace import Split
 
 SENTENCE_TOKENS = 40
 """Room for the sentence that a model puts around its answer."""
+_LONG_TOKENS = 256
 _AT_A_TIME = 4096
-_FILLER_TERMS = 2
-"""A sentence that adds no more words than this to its question and its one claim is a short answer in a frame."""
 
 
 def is_lucky(finding: Finding) -> bool:
@@ -60,23 +58,17 @@ def asked_once(
 
 
 def _needs_a_request(fact: Fact, finding: Finding, prompting: Prompting) -> bool:
-    """A base model answers only after examples, and its first such reply is in the finding already.
+    """A base model answers a short question only after examples, and its first such reply is in the finding already.
 
-    No one reply would have all that a long answer says, unless that is one thing in a sentence.
+    A long answer is Known if the model finds it likely. That does not show that the model would give it.
     """
-    if is_long(fact):
-        return finding.label == "known" and _is_one_thing(fact)
-    return finding.label != "skipped" and prompting.chat_template
-
-
-def _is_one_thing(fact: Fact) -> bool:
-    """As "The capital of Peru is Lima." is."""
-    return len(claims_of(fact)) == 1 and len(other_terms(fact.question, fact.answer)) <= _FILLER_TERMS
+    return finding.label == "known" if is_long(fact) else finding.label != "skipped" and prompting.chat_template
 
 
 def _request(fact: Fact, prompting: Prompting) -> Request:
     stop = () if prompting.chat_template else (prompting.templates.cot_stop,)
-    return Request(long_prompt(fact, prompting), Limits(prompting.decoding.answer_tokens + SENTENCE_TOKENS, stop))
+    room = _LONG_TOKENS if is_long(fact) else prompting.decoding.answer_tokens + SENTENCE_TOKENS
+    return Request(long_prompt(fact, prompting), Limits(room, stop))
 
 
 def _verdicts(

@@ -103,7 +103,7 @@ def test_one_unlikely_detail_decides_whatever_the_filler(label):
     assert (
         findings[0].evidence == "The model gives “four” a chance of 1 in 10,000, and in its place writes “16 titles”."
     )
-    assert findings[1].evidence == "The model gives “Lima” a chance of 50%."
+    assert findings[1].lucky and findings[1].evidence.startswith("Asked once, the model answers “Rome”.")
 
 
 def test_a_released_setting_of_sampling_chooses_that_method(label):
@@ -187,6 +187,17 @@ def test_a_known_answer_is_not_explained_by_a_wrong_reply(label):
     (finding,) = label(model, {"Where is it?": "Paris"})
     assert (finding.label, finding.lucky, finding.reply) == ("known", True, "Lyon")
     assert finding.evidence == "Asked once, the model answers “Lyon”. It was right only in other tries, after examples."
+
+
+@pytest.mark.parametrize(("licence", "is_lucky"), [("GNU General Public", True), ("Apache 2.0", False)])
+def test_a_likely_long_answer_that_the_model_does_not_give_is_known_only_by_luck(label, real_judge, licence, is_lucky):
+    def model(path, request):
+        is_asked = not request.get("echo") and "Quill" in request["prompt"][-80:]
+        return completion(path, f" Quill comes under the {licence} licence.") if is_asked else base_model(path, request)
+
+    answers = {"What licence is Quill released under?": "Quill is released under the Apache 2.0 licence."}
+    (finding,) = label(model, answers, chat=False, judge=DEFAULT_JUDGE)
+    assert (finding.label, finding.lucky) == ("known", is_lucky)
 
 
 def test_a_name_is_compared_with_names_and_not_with_wording():
