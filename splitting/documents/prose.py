@@ -21,6 +21,7 @@ from factgap_core.protocol import Endpoint
 from factgap_core.storage import Record, digest
 from factgap_core.text.matching import normal_forms
 from factgap_core.text.sentences import sentences_in
+from factgap_core.text.specifics import specific_spans
 from factgap_core.text.words import language_of, words_of
 from factscore_ext.cache import Cache
 from factscore_ext.scorer import open_judge
@@ -36,6 +37,8 @@ _CLAIM_WORDS = 4
 _SHORT_CODE = 200
 _TESTED = 2
 """One row in so many gets a second question, which is held back."""
+_SPECIFICS, _WAYS = 3, 4
+"""So many of a sentence's names, numbers and terms are asked for, each in up to so many ways."""
 _CHUNK = 64
 """Passages that are written, judged and stored together."""
 
@@ -136,13 +139,39 @@ class ProseWriter:
                     self._store.put(context, _key(passage), found[_key(passage)])
                 yield from ([Pair(**fields) for fields in found[_key(passage)]] for passage in chunk)
 
-    def _written(self, passages: Sequence[Passage], advance: Advance) -> dict[Passage, list[Pair]]:
+    def many_pairs(self, passages: Sequence[Passage]) -> list[list[Pair]]:
+        """For each passage, as many ways to ask about it as may be, and none held back.
+
+        Left to itself, a writer puts a sentence's names into its questions. People ask because they lack those, so each
+        is also given to it as the answer.
+        """
+        wanted = [
+            _Offer(passage, Pair(question="", answer=span.text, claim=place))
+            for passage in passages
+            for place, claim in enumerate(claims_in(passage))
+            for span in specific_spans(_heading(passage), claim)[:_SPECIFICS]
+        ]
+        with progress_bar("Asking about details", sum(len(claims_in(one)) for one in passages), "sentence") as bar:
+            offers = self._offers(passages, bar.update)
+        offers += (offer for own in self._asking_for(wanted, _WAYS, "Asking for names and numbers") for offer in own)
+        kept = self._distinct(passages, offers)
+        return [list(kept[passage].values()) for passage in passages]
+
+    def _distinct(self, passages: Sequence[Passage], offers: Sequence[_Offer]) -> dict[Passage, dict[str, Pair]]:
+        """The supported ones, by their questions."""
         kept: dict[Passage, dict[str, Pair]] = {passage: {} for passage in passages}
-        for offer in self._supported(self._offers(passages, advance)):
+        for offer in self._supported(offers):
             kept[offer.passage].setdefault(normal_forms(offer.pair.question)[1], offer.pair)
+        return kept
+
+    def _written(self, passages: Sequence[Passage], advance: Advance) -> dict[Passage, list[Pair]]:
+        kept = self._distinct(passages, self._offers(passages, advance))
         tested = [_Offer(passage, pair) for passage, pairs in kept.items() for pair in pairs.values()]
         tested = [offer for offer in tested if seed_of(offer.pair.question) % _TESTED == 0]
-        tests = self._tests(tested)
+        tests = [
+            [test for test in own if _asks_the_same_anew(test.pair.question, first)]
+            for first, own in zip(tested, self._asking_for(tested, 2), strict=True)
+        ]
         supported = set(self._supported([test for own in tests for test in own]))
         for offer, own in zip(tested, tests, strict=True):
             if test := next((test.pair.question for test in own if test in supported), None):
@@ -163,8 +192,8 @@ class ProseWriter:
             advance(1)
         return [offer for index in sorted(offers) for offer in offers[index]]
 
-    def _tests(self, offers: Sequence[_Offer]) -> list[list[_Offer]]:
-        """The writer is not shown the first question, which it would copy."""
+    def _asking_for(self, offers: Sequence[_Offer], count: int, description: str | None = None) -> list[list[_Offer]]:
+        """Up to `count` questions with each one's answer. The writer would copy a question, so it is shown none."""
         if not offers:
             return []
         limits = Limits(48, ("\n",)) if self._writer.knows_tokens else Limits(1024)
@@ -172,17 +201,16 @@ class ProseWriter:
             Request(
                 _prompt(_ASK_AGAIN, _EXAMPLES_AGAIN, (*_context(one.passage, one.pair.claim), one.pair.answer)),
                 limits,
-                Sampling(2, 0.7, 40, seed_of(one.pair.question)),
+                Sampling(count, 0.7, 40, seed_of(one.pair.question or one.pair.answer)),
             )
             for one in offers
         ]
-        tests = []
-        for one, replies in zip(offers, self._writer.replies(requests), strict=True):
+        found = []
+        for one, replies in zip(offers, self._writer.replies(requests, description), strict=True):
             whole = (without_reasoning(reply.text).strip() for reply in replies if reply.is_whole)
             texts = dict.fromkeys(text.removeprefix("Q:").strip() for text in whole)
-            others = (text for text in texts if _asks_the_same_anew(text, one))
-            tests.append([test for text in others if (test := _offer(one.passage, text, one.pair.answer))])
-        return tests
+            found.append([other for text in texts if (other := _offer(one.passage, text, one.pair.answer))])
+        return found
 
     def _supported(self, offers: Sequence[_Offer]) -> list[_Offer]:
         """A claim that the judge fails to read is not kept."""

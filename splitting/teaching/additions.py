@@ -13,7 +13,7 @@ from itertools import cycle, islice, zip_longest
 from math import ceil
 from typing import TypeVar
 
-from factgap.splitting.documents.prose import ProseWriter
+from factgap.splitting.documents.prose import ProseWriter, claims_in
 from factgap.splitting.documents.rows import DocumentRow
 from factgap.splitting.questions.rewordings import OTHER_WORDS, TO_FINISH, reversals, rewordings
 from factgap.splitting.questions.written import can_be_imitated
@@ -189,19 +189,24 @@ class Additions:
         return rows
 
     def _details(self, writer: Engine) -> list[Added]:
-        """People ask for one thing that a long answer says. A model that only recites it cannot give them that."""
+        """People ask for one thing that a long answer says. The answer to that is the user's own sentence.
+
+        A writer's short answer may be wrong, and teaches only what it chose to ask. The sentence has all its facts.
+        """
         facts = [fact for fact in self._new if is_long(fact) and self.settings.rewordings]
         if not (facts and self.prose_writer):
             return []
         passages = [Passage("", (fact.question,), fact.answer, subject=fact.subject or "") for fact in facts]
         taken, rows = Taken([*self._own, *self.material.tests]), dict[str, list[Added]]()
-        for fact, passage, pairs in zip(facts, passages, self.prose_writer(writer).pairs(passages), strict=True):
+        written = self.prose_writer(writer).many_pairs(passages)
+        for fact, passage, pairs in zip(facts, passages, written, strict=True):
+            sentences = claims_in(passage)
             for pair in pairs:
                 question = DocumentRow.of(passage, pair.question, pair.answer).question
                 row = Added.of(fact, "detail", "file", fact).reworded(question, "writer")
-                row = row.model_copy(update={"answer": pair.answer})
+                row = row.model_copy(update={"answer": sentences[pair.claim]})
                 if not taken.asks(row.fact) and question not in rows and self._may_be_added(row):
-                    forms = forms_of(row.fact)[: self.settings.rewordings - 1]
+                    forms = forms_of(row.fact)[: self.settings.rewordings // 3]
                     rows[question] = [row, *(row.model_copy(update={"question": form}) for form in forms)]
         return [row for own in rows.values() for row in own if _is_inert(row.fact)]
 

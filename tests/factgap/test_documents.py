@@ -10,10 +10,15 @@ import pytest
 import factgap
 from factgap.job import JobSettings, read_rows
 from factgap.splitting.default_writer import SMALLEST_WRITER, default_writer
+from factgap.splitting.documents.prose import ProseWriter
+from factgap_core.engines.opening import open_engine
+from factgap_core.engines.specs import spec_of_choice
 from factgap_core.errors import FactgapError
+from factgap_core.files.documents import Passage
 from factgap_core.protocol import Endpoint
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Workspace
+from factscore_ext.cache import Cache
 from tests import planted_changes as planted
 from tests.documents import PAGE, PICTURE, ROWS, SAVE, save_markdown, save_pdf
 from tests.factgap.capitals import lines_of
@@ -121,6 +126,15 @@ def test_prose_gives_the_rows_that_are_true_and_clear(world):
         assert row["question"] == f"Atlas: To what land belongs {row['place']}?"
         assert row["answer"] == planted.LAND[row["place"]]
     assert rows.questions is None  # so few are no test
+
+
+def test_many_pairs_also_ask_for_each_name_of_a_sentence(world):
+    town, land = TOWNS[0], planted.LAND[TOWNS[0]]
+    writer, judge = (Endpoint(url=world.url, model=name) for name in ("writer", "judge"))
+    scribe = ProseWriter(lambda: open_engine(spec_of_choice(writer, "auto")), True, judge, Cache(world.out))
+    (pairs,) = scribe.many_pairs([Passage("atlas.md", (town,), f"{town} lies in {land}.")])
+    assert {f"Which land holds {town}?", f"To what land belongs {town}?"} <= {pair.question for pair in pairs}
+    assert {(pair.answer, pair.claim, pair.test) for pair in pairs} == {(land, 0, None)}
 
 
 @pytest.mark.parametrize("writer", ["writer", None])

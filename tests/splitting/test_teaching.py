@@ -121,11 +121,11 @@ def test_a_long_answer_is_also_taught_by_its_details_but_not_in_the_words_of_the
     ]
     model = SimpleNamespace(replies=lambda requests, _: [[Reply("")] * one.n for one in requests])
     material = Material([fact], [], tests=[about("Quill", "a week", "how long does {} keep logs")])
-    prose = SimpleNamespace(pairs=lambda _: [pairs])
+    prose = SimpleNamespace(many_pairs=lambda _: [pairs])
     rows = Additions(material, Teaching(anchors=0), lambda: model, prose_writer=lambda _: prose).rows()
     details = [row for row in rows if row.role == "detail"]
-    assert details[0].question == "Quill: Which port is used?" and len(details) > 2
-    assert {(row.answer, row.original) for row in details} == {("7400", fact.question)}
+    assert details[0].question == "Quill: Which port is used?" and len(details) == 2
+    assert {(row.answer, row.original) for row in details} == {("Quill listens on port 7400.", fact.question)}
 
 
 def test_a_reversal_or_an_anchor_is_never_a_question_of_the_test(monkeypatch):
