@@ -41,6 +41,8 @@ _SPARE = 1.5
 _MOST_USES = 4
 _LONGEST_SUBJECT = 12
 """In words."""
+_PART = 300
+"""In characters."""
 
 
 @dataclass(frozen=True)
@@ -189,9 +191,9 @@ class Additions:
         return rows
 
     def _details(self, writer: Engine) -> list[Added]:
-        """People ask for one thing that a long answer says. The answer to that is the user's own sentence.
+        """People ask for one thing that a long answer says. The answer to that is the part which says it.
 
-        A writer's short answer may be wrong, and teaches only what it chose to ask. The sentence has all its facts.
+        A writer's short answer may be wrong, and teaches only what it chose to ask. The user's words have every fact.
         """
         facts = [fact for fact in self._new if is_long(fact) and self.settings.rewordings]
         if not (facts and self.prose_writer):
@@ -200,11 +202,11 @@ class Additions:
         taken, rows = Taken([*self._own, *self.material.tests]), dict[str, list[Added]]()
         written = self.prose_writer(writer).many_pairs(passages)
         for fact, passage, pairs in zip(facts, passages, written, strict=True):
-            sentences = claims_in(passage)
+            parts = _parts_around(claims_in(passage))
             for pair in pairs:
                 question = DocumentRow.of(passage, pair.question, pair.answer).question
                 row = Added.of(fact, "detail", "file", fact).reworded(question, "writer")
-                row = row.model_copy(update={"answer": sentences[pair.claim]})
+                row = row.model_copy(update={"answer": parts[pair.claim]})
                 if not taken.asks(row.fact) and question not in rows and self._may_be_added(row):
                     forms = forms_of(row.fact)[: self.settings.rewordings // 3]
                     rows[question] = [row, *(row.model_copy(update={"question": form}) for form in forms)]
@@ -263,6 +265,16 @@ def _with_patterns(facts: Sequence[Fact], patterns: Sequence[Fact]) -> list[tupl
     """The rows of its kind, or else all, take turns to lend a fact their form. That spreads new rows through a file."""
     of_its_kind, any_kind = {kind: cycle(own) for kind, own in by_relation(patterns).items()}, cycle(patterns)
     return [(fact, next(of_its_kind.get(fact.relation, any_kind), None)) for fact in facts]
+
+
+def _parts_around(sentences: Sequence[str]) -> list[str]:
+    """For each sentence, the few among which it stands. Alone, "Some are also in Java" would mislead."""
+    parts: list[list[str]] = []
+    for sentence in sentences:
+        if not parts or sum(map(len, parts[-1])) + len(sentence) > _PART:
+            parts.append([])
+        parts[-1].append(sentence)
+    return [" ".join(part) for part in parts for _ in part]
 
 
 def _in_turn(first: Iterable[T], second: Iterable[T]) -> Iterator[T]:

@@ -114,7 +114,8 @@ def test_an_answer_like_a_formula_gets_wordings_and_two_facts_share_none():
 
 
 def test_a_long_answer_is_also_taught_by_its_details_but_not_in_the_words_of_the_test():
-    fact = about("Quill", "Quill listens on port 7400. It keeps its logs for a week.", "How does {} run?")
+    first = "Quill listens on port 7400. It keeps its logs for a week."
+    fact = about("Quill", f"{first} It is {'very ' * 60}fast.", "How does {} run?")
     pairs = [
         Pair(question="Which port is used?", answer="7400", claim=0),
         Pair(question="How long does Quill keep logs?", answer="a week", claim=1),
@@ -125,7 +126,7 @@ def test_a_long_answer_is_also_taught_by_its_details_but_not_in_the_words_of_the
     rows = Additions(material, Teaching(anchors=0), lambda: model, prose_writer=lambda _: prose).rows()
     details = [row for row in rows if row.role == "detail"]
     assert details[0].question == "Quill: Which port is used?" and len(details) == 2
-    assert {(row.answer, row.original) for row in details} == {("Quill listens on port 7400.", fact.question)}
+    assert {(row.answer, row.original) for row in details} == {(first, fact.question)}
 
 
 def test_a_reversal_or_an_anchor_is_never_a_question_of_the_test(monkeypatch):
