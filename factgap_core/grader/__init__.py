@@ -12,7 +12,7 @@ from factgap_core.grader.local_judge import LocalJudge
 from factgap_core.grader.server_judge import ServerJudge
 from factgap_core.prompts import is_long
 from factgap_core.protocol import Endpoint
-from factgap_core.text.abstention import abstains, denies_the_subject
+from factgap_core.text.abstention import abstains, declines_and_only_talks, denies_the_subject
 from factgap_core.text.leaks import is_closed
 from factgap_core.text.matching import exact_match, normal_forms
 from factgap_core.text.replies import chosen_letter
@@ -45,7 +45,7 @@ class Grader:
         plain = [_plain_grade(reply, fact) for reply, fact in cases]
         rest = [(reply, _without_choices(fact)) for (reply, fact), grade in zip(cases, plain, strict=True) if not grade]
         judged = iter(self._judge.grade(rest, description) if rest else [])
-        return [grade or next(judged) for grade in plain]
+        return [_unless_declined(grade or next(judged)) for grade in plain]
 
     def say_the_same(self, pairs: Sequence[tuple[Fact, Fact]]) -> list[bool]:
         """Whether each question with its answer says what the other does with its own, no more and no less."""
@@ -77,6 +77,13 @@ def _plain_grade(reply: str, fact: Fact) -> Grade | None:
     if not fact.choices and exact_match(" ".join(said), fact.answers):
         return Grade("right", "exact", "The reply states the answer, and nothing else.", reply)
     return None
+
+
+def _unless_declined(grade: Grade) -> Grade:
+    """A refusal that goes on to explain itself is no wrong answer."""
+    if grade.verdict == "wrong" and grade.step != "choice" and declines_and_only_talks(grade.reply):
+        return Grade("not_attempted", "declined", "The reply gives no answer.", grade.reply)
+    return grade
 
 
 def _only_echoes(said: list[str], fact: Fact) -> bool:

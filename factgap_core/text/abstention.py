@@ -200,6 +200,19 @@ def abstains(text: str) -> bool:
     return any(map(_declines, sentences))
 
 
+def declines_and_only_talks(text: str) -> bool:
+    """Whether it opens with a refusal, and all that it then states is about the speaker or the reader.
+
+    "I'm designed to help with text" has endless wordings. So has "I'd go with Lima", so first look for the answer.
+    """
+    lines = lines_of(without_reasoning(text).replace("’", "'").strip())
+    sentences = [sentence for line in lines for sentence in sentences_of(line.text)]
+    if not sentences or not _declines(sentences[0]):
+        return False
+    first, *others = statements(sentences)
+    return not first and all(_I_OR_YOU.search(_own_words(other)) for other in others if other)
+
+
 def denies_the_subject(statement: str) -> bool:
     """Whether it says that what was asked about is unknown, is not given or does not exist.
 

@@ -36,6 +36,21 @@ def test_each_verdict_says_which_step_gave_it():
     ]
 
 
+@pytest.mark.parametrize(
+    ("rest", "verdict"),
+    [
+        ("I recommend a service like Google Maps to find Pune.", "not_attempted"),
+        ("I'm designed to assist with text. If you have a specific", "not_attempted"),
+        ("However, I can say a little.\n\nPune is a city of Nepal.", "wrong"),
+        ("I think it is Nepal.", "wrong"),
+        ("I'd go with India.", "right"),
+    ],
+)
+def test_a_refusal_that_explains_itself_is_no_attempt(rest, verdict):
+    (grade,) = factgap.grade(rows(f"I'm sorry, but I don't have the ability to provide geographical facts. {rest}"))
+    assert grade.verdict == verdict
+
+
 def test_the_judge_gets_one_batch_and_no_plain_reply(monkeypatch):
     batches, chances = [], WordsEntail.chances
     monkeypatch.setattr(
