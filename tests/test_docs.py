@@ -46,7 +46,7 @@ def clone(tmp_path, monkeypatch):
     loaded_scorer.cache_clear()
 
 
-@pytest.mark.parametrize("script", ["settings.py", "results.py"])
+@pytest.mark.parametrize("script", ["settings.py", "results.py", "editing.py"])
 def test_a_generated_page_is_up_to_date(script):
     made = runpy.run_path(str(ROOT / "docs" / script))
     assert made["PAGE"].read_text(encoding="utf-8") == made["page"](), f"run python docs/{script}"
