@@ -139,17 +139,14 @@ def test_every_summary_counts_what_the_model_answers_when_it_is_asked(settings, 
     assert sample.answered_ci_low < sample.answered_share < sample.answered_ci_high < sample.ci_high
 
 
-def test_a_sentence_that_gives_one_thing_is_asked_once_too(settings, tmp_path):
+def test_a_known_long_answer_is_asked_once_too(settings, tmp_path):
     factgap.split("m", TOWNS, tmp_path, overrides=settings)
     split = Workspace(tmp_path).split()
     sentences = ["Meerut is in India.", "Ningbo is in China.", "Ningbo is a port of Zhejiang, in the east of China."]
     facts = [Fact(question=f"Where is {text.split()[0]}?", answers=(text,)) for text in sentences]
     found = [Finding(id=fact.id, question=fact.question, label="known") for fact in facts]
-    assert [one.lucky for one in asked_once(reference_engine(split), split, facts, found, Grader())] == [
-        False,
-        True,
-        None,
-    ]
+    asked = asked_once(reference_engine(split), split, facts, found, Grader())
+    assert [one.lucky for one in asked] == [False, True, True]
 
 
 def test_the_gate_counts_lucky_rows_as_not_known_unless_the_user_vouches(settings, towns_file, command, tmp_path):
