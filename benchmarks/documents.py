@@ -16,6 +16,7 @@ import argparse
 import json
 import os
 import random
+import shutil
 from pathlib import Path
 
 import bm25s
@@ -24,6 +25,7 @@ from peft import LoraConfig, get_peft_model
 
 import factgap
 from factgap.job import JobSettings, Rows, read_rows
+from factgap.splitting.documents.making import ROWS
 from factgap_core.engines.allocator import release_memory
 from factgap_core.engines.models.loading import best_device, load_plain_weights, load_tokenizer, resolve_dtype
 from factgap_core.engines.opening import open_engine
@@ -90,18 +92,18 @@ def model_of(arm: str, wanted: argparse.Namespace, passages: list[dict], texts: 
     if arm == "raw" and not (folder / "adapter").exists():
         train_on_text(wanted.model, texts, folder / "adapter", wanted.seed)
     elif arm != "raw" and not (folder / "check" / "check.json").exists():
-        rows, data = written_rows(wanted), wanted.out / f"{arm}.jsonl"
-        own = map(json.loads, Path(rows.name).read_text(encoding="utf-8").splitlines())
-        pairs = [{key: row[key] for key in ("question", "answer", "subject")} for row in own]
-        more = [recitation(passage) | {"subject": passage["title"]} for passage in passages]
-        write_jsonl(data, pairs + more * (arm == "with_passages"))
-        factgap.train(wanted.model, data, folder, questions=rows.questions, writer=wanted.writer, seed=wanted.seed)
+        if arm == "with_passages" and not folder.exists():  # as a user would add rows, and with what is written kept
+            shutil.copytree(Path(model_of("ours", wanted, passages, texts)).parent, folder)
+            (folder / "check" / "check.json").unlink()
+            with (folder / ROWS).open("a", encoding="utf-8") as rows:
+                rows.writelines(f"{json.dumps(recitation(passage))}\n" for passage in passages)
+        factgap.train(wanted.model, wanted.out / "pages", folder, writer=wanted.writer, seed=wanted.seed)
     return str(folder / "adapter")
 
 
 def written_rows(wanted: argparse.Namespace) -> Rows:
     settings = JobSettings.of(wanted.model, {}, "the benchmark")
-    return read_rows(wanted.out / "pages", settings, Workspace(wanted.out / "rows"), wanted.writer)
+    return read_rows(wanted.out / "pages", settings, Workspace(wanted.out / "ours"), wanted.writer)
 
 
 def with_the_best_passage(questions: list[str], texts: list[str]) -> list[str]:

@@ -43,7 +43,7 @@ from factgap_core.engines.ray.workers import check_workers
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
 from factgap_core.families import CUSTOM
-from factgap_core.files import Data, FactFile
+from factgap_core.files import Data
 from factgap_core.protocol import Teaching
 from factgap_core.workspace import Workspace
 
@@ -270,7 +270,7 @@ def train(
         trained.adapter,
         job.file,
         workspace.root / CHECK,
-        questions=test or (rows.questions and FactFile(rows.questions)),
+        questions=test,
         holdout=nearby,
         labels=found.folder,
         prompt=trained.prompt,

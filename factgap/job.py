@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import Field, NonNegativeInt
 
 from factgap.settings import Evaluation, anchored, full_task_name, validated
-from factgap.splitting.documents.making import HELD_BACK, ROWS, Made, made_before, make_rows
+from factgap.splitting.documents.making import ROWS, Made, made_before, make_rows
 from factgap.splitting.settings import Asking
 from factgap.training.settings import Resources, Training
 from factgap_core import migrate
@@ -66,12 +66,14 @@ class Job:
     is_kept: bool
     """False if the folder is deleted afterwards."""
     documents: Sequence[str] = ()
-    questions: Path | None = None
-    """These two are as in `Rows`."""
+    """As in `Rows`."""
+    has_prose: bool = False
+    """Whether a writer has made rows of those."""
 
     @classmethod
     def of(cls, settings: JobSettings, rows: "Rows", workspace: Workspace, is_kept: bool) -> "Job":
-        return cls(settings, rows.file, rows.name, workspace, is_kept, rows.documents, rows.questions)
+        has_prose = bool(rows.made and rows.made.claims)
+        return cls(settings, rows.file, rows.name, workspace, is_kept, rows.documents, has_prose)
 
     @property
     def data(self) -> str:
@@ -100,8 +102,6 @@ class Rows:
     file: FactFile
     name: str | None
     """For `Job.name`."""
-    questions: Path | None = None
-    """Of documents: questions about the rows' facts that are held back, as a test for `check`."""
     made: Made | None = None
     """Of documents: what came of them."""
     documents: Sequence[str] = ()
@@ -133,9 +133,8 @@ def rows_made_before(data: Data, settings: Asking, folders: Sequence[Path]) -> R
 
 
 def _rows_in(folder: Path, made: Made, data: Data) -> Rows:
-    questions = folder / HELD_BACK if made.has_a_test else None
     documents = [full_name(name, "data") for name in names_in(data)]
-    return Rows(FactFile(folder / ROWS), name_of(folder / ROWS), questions, made, documents)
+    return Rows(FactFile(folder / ROWS), name_of(folder / ROWS), made, documents)
 
 
 @contextmanager

@@ -30,7 +30,7 @@ def open_writer(writer: Endpoint | str | None, asking: Asking, store: Store) -> 
     choice = writer or default_writer(asking)
     engine = open_engine(spec_of_choice(choice, "fastest" if asking.precision == "auto" else asking.precision), store)
     if choice == SMALLEST_WRITER:
-        log.warning("%s writes the rows, and errs in about one of five. Read them, or name a larger --writer.", choice)
+        log.warning("%s writes the questions, and some will be unclear. Read them, or name a larger --writer.", choice)
     elif not writer:
         log.info("%s writes the rows. --writer names another model.", engine.name)
     return engine

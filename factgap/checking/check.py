@@ -168,6 +168,7 @@ class _Run:
         replies = asker.ask(sample, f"Asking {inputs.base.name} the file")
         questions.add_the_file(file, [reply.verdict == "right" for reply in replies], inputs.earlier)
         questions.add_the_test(inputs.test, file)
+        questions.add_held_back(inputs.held_back, file)
         if file and inputs.writer:
             del asker  # which leaves its memory to the writer
             self._reword_by(inputs.writer, file)

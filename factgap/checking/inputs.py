@@ -12,6 +12,7 @@ from factgap.checking.models import LOCAL, Checked, base_of, differences, locate
 from factgap.checking.tasks import Tasks
 from factgap.job import JobSettings, read_rows, rows_made_before
 from factgap.settings import anchored, merged
+from factgap.splitting.documents.making import held_back_in
 from factgap_core.added import added_in, is_by_train
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding
@@ -92,6 +93,8 @@ class Inputs:
     file: QuestionFile | None
     test: QuestionFile | None
     """The user's own questions about the new facts."""
+    held_back: list[Fact]
+    """Written questions about rows that come of documents. Some are unsound, so they decide nothing."""
     holdout: QuestionFile | None
     earlier: dict[str, Finding]
     """The base model's labels, from an earlier command."""
@@ -173,6 +176,7 @@ def read_inputs(wanted: CheckOptions, out: Workspace) -> Inputs:
         writer=writer,
         file=file,
         test=test,
+        held_back=[fact for folder in beside_data for fact in held_back_in(folder)],
         holdout=holdout,
         earlier=earlier,
         general=general,
@@ -190,4 +194,4 @@ def _with_their_rows(
     settings = settings.model_copy(update={"data_options": wanted.reading, "factscore": judged})
     folders = [*filter(None, [labels]), *(Path(name).parent for name in wanted.models), out.root.parent]
     rows = rows_made_before(wanted.data, settings, folders) or read_rows(wanted.data, settings, out, writer)
-    return replace(wanted, data=rows.name, questions=rows.questions if wanted.questions is None else wanted.questions)
+    return replace(wanted, data=rows.name)

@@ -12,7 +12,7 @@ from factgap.checking.files import QuestionFile
 from factgap.checking.general import common_facts
 from factgap.checking.skills import Skill, shipped_skills
 from factgap.splitting.questions.invented import invented_questions
-from factgap.splitting.questions.rewordings import rewordings
+from factgap.splitting.questions.rewordings import asking, rewordings
 from factgap.splitting.questions.steady import steady_questions
 from factgap_core.data.source import without_questions
 from factgap_core.engines.interface import Engine
@@ -54,6 +54,8 @@ class Questions:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     not_measured: dict[str, str] = field(default_factory=dict)
+    _are_tested: set[str] = field(default_factory=set)
+    """The ids of the new facts that have a question which was held back."""
 
     def facts_of(self, measure: QuestionSet) -> list[Fact]:
         return [item.fact for item in self.items if item.measure == measure]
@@ -91,8 +93,18 @@ class Questions:
         if trained := len(facts) - len(without_questions(facts, file.everything if file else ())):
             self.warnings.append(f"{trained:,} questions of {test.name} were trained on in the same words.")
 
+    def add_held_back(self, held_back: Sequence[Fact], file: QuestionFile | None) -> None:
+        """Each stands for a rewording of the new fact that has its answer."""
+        unseen = {fact.answer: fact for fact in without_questions(held_back, file.everything if file else ())}
+        for fact in self.facts_of("learned"):
+            if other := unseen.pop(fact.answer, None):
+                self.items.append(Item("learned_reworded", asking(fact, other.question)))
+                self._are_tested.add(fact.id)
+        if self._are_tested:
+            self.notes.append(f"{len(self._are_tested):,} of the reworded questions were held back from the documents.")
+
     def add_rewordings(self, file: QuestionFile, writer: Engine, grader: Grader, is_trusted: bool) -> None:
-        originals = self.facts_of("learned")
+        originals = [fact for fact in self.facts_of("learned") if fact.id not in self._are_tested]
         found = rewordings(writer, originals, 1, _PURPOSE, grader, file.everything)
         reworded = [rewording for fact in originals for rewording in found[fact.id]]
         self.items += [Item("learned_reworded", rewording.fact) for rewording in reworded]
@@ -101,7 +113,7 @@ class Questions:
         if origins:
             mild = "" if is_trusted or set(origins) == {"shipped"} else " They are mild: --writer gives bolder ones."
             self.notes.append(f"Rewordings of {len(reworded):,} of the {len(originals):,} new facts: {counts}.{mild}")
-        elif originals:
+        elif originals and not self._are_tested:
             why = f"{writer.name} wrote no real rewording. Name a stronger --writer, or give --questions"
             self.not_measured["learned_reworded"] = why
 

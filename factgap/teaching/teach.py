@@ -16,7 +16,8 @@ from factgap.audit.split import Labels
 from factgap.audit.stored_labels import StoredLabels
 from factgap.job import Job
 from factgap.settings import validated
-from factgap.splitting.default_writer import is_able_to_write
+from factgap.splitting.default_writer import SMALLEST_WRITER, is_able_to_write
+from factgap.splitting.documents.making import held_back_in
 from factgap.splitting.documents.prose import ProseWriter
 from factgap.splitting.teaching.additions import Additions
 from factgap.teaching import display, struck, summary
@@ -166,24 +167,23 @@ def additions_for(job: Job, labels: Labels, lesson: Lesson, are_for_the_guard: b
     """With warnings. The rows keep clear of the holdout, and of what `factgap check` will ask."""
     asking, store = job.settings, job.store
     material = material_of(job.file, labels.findings, lesson.held_out, must_be_copied=not are_for_the_guard)
-    tests = lesson.questions or (FactFile(job.questions) if job.questions else None)
-    material, warnings = replace(material, tests=tests.facts if tests else ()), []
+    tests = [*(lesson.questions.facts if lesson.questions else ()), *held_back_in(job.workspace.root)]
+    material, warnings = replace(material, tests=tests), []
     if lesson.anchors:
         offered = in_the_kinds_of([*material.unknown, *material.known], lesson.anchors.facts)
         material = replace(material, offered=known_among(offered, material, asking, store))
         if material.unknown and not material.offered:
             warnings.append(f"No row of {lesson.anchors.name} is both of a kind that the file teaches, and Known.")
     spec = spec_of_probe(asking.model, asking.precision, asking.given_chat_template, asking.probe)
+    writer = lesson.writer or (SMALLEST_WRITER if job.has_prose and not is_able_to_write(asking) else None)
     additions = Additions(
         material,
         lesson.amounts,
         open_model=partial(open_engine, spec, store),
-        open_writer=partial(open_engine, spec_of_choice(lesson.writer, asking.precision), store)
-        if lesson.writer
-        else None,
+        open_writer=partial(open_engine, spec_of_choice(writer, asking.precision), store) if writer else None,
         grader=Grader(asking.factscore.judge, store),
         are_for_the_guard=are_for_the_guard,
-        prose_writer=partial(_prose_writer, job) if lesson.writer or is_able_to_write(asking) else None,
+        prose_writer=partial(_prose_writer, job) if writer or is_able_to_write(asking) else None,
         struck=struck.struck_out(job.workspace.root),
     )
     return additions, warnings
@@ -239,6 +239,6 @@ def _check_command(job: Job, labels: Labels, lesson: Lesson, teaching: Path) -> 
     words += ["--server", server.url] if server else []
     reading = job.settings.data_options.model_copy(update=_ONE_TABLE | ({} if job.file.path else {"encoding": None}))
     words += ["--data", str(teaching), *as_flags(reading)]
-    words += ["--questions", str(job.questions)] if job.questions else []
+    words += ["--questions", lesson.questions.name] if lesson.questions and lesson.questions.path else []
     words += ["--holdout", holdout.name] if holdout and holdout.path else []
     return shlex.join([*words, "--labels", str(labels.folder), "--out", str(job.workspace.root / "check")])

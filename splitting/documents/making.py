@@ -8,11 +8,13 @@ from pathlib import Path
 
 from factgap.splitting.default_writer import open_writer
 from factgap.splitting.documents.faq import faq_row
-from factgap.splitting.documents.prose import Pair, ProseWriter, claims_in
+from factgap.splitting.documents.prose import ProseWriter, Question, claims_in
 from factgap.splitting.documents.rows import DocumentRow, check_readable, key_of, merge_into
 from factgap.splitting.settings import Asking
 from factgap_core.engines.allocator import release_memory
 from factgap_core.errors import FactgapError
+from factgap_core.facts import Fact
+from factgap_core.files import FactFile
 from factgap_core.files.documents import Documents, Passage
 from factgap_core.progress import log, progress_bar
 from factgap_core.protocol import Endpoint
@@ -23,7 +25,6 @@ from factscore_ext.cache import Cache
 
 ROWS, HELD_BACK, FILE = "rows.jsonl", "held_back.jsonl", "documents.json"
 _NAMED = 10
-_FEWEST_QUESTIONS = 10
 
 
 class Place(Record):
@@ -59,11 +60,6 @@ class Made(Record):
     offered: dict[str, list[str]]
     """The ids of the rows that were put in each file, so that a deleted one stays out."""
 
-    @property
-    def has_a_test(self) -> bool:
-        """Whether the held-back questions are enough to stand for the rows, of which a FAQ's have none."""
-        return self.held_back >= max(_FEWEST_QUESTIONS, self.rows / 10)
-
     def in_words(self, folder: Path) -> str:
         yours = f", of which {self.yours:,} are as you mended or added them" if self.yours else ""
         said = f"{folder / ROWS} has {self.rows:,} rows{yours}."
@@ -93,7 +89,7 @@ def make_rows(
         if dry_run and prose:
             log.warning("A dry run writes no rows from prose, of which there are %s passages.", f"{len(prose):,}")
         scribe = ProseWriter(partial(open_writer, writer, asking, store), bool(writer), asking.factscore.judge, store)
-        written = scribe.pairs(prose)
+        written = scribe.questions(prose)
         for passage in passages:
             if passage.question:
                 harvest.add_entry(passage)
@@ -127,12 +123,13 @@ class _Harvest:
         else:
             self.gave_none.append(Place.of(passage, "its answer only points elsewhere"))
 
-    def add_prose(self, passage: Passage, pairs: Sequence[Pair]) -> None:
-        for pair in pairs:
-            self.rows.append((passage, DocumentRow.of(passage, pair.question, pair.answer), pair.test))
-        self.claims += len(claims_in(passage))
-        self.covered += len({pair.claim for pair in pairs})
-        if not pairs:
+    def add_prose(self, passage: Passage, questions: Sequence[Question]) -> None:
+        claims = claims_in(passage)
+        for question in questions:
+            self.rows.append((passage, DocumentRow.of(passage, question.text, claims[question.claim]), question.test))
+        self.claims += len(claims)
+        self.covered += len(questions)
+        if not questions:
             self.gave_none.append(Place.of(passage, "no written question passed the checks"))
 
 
@@ -168,6 +165,13 @@ def made_before(documents: Documents, folder: Path) -> Made | None:
     """If the folder holds the rows of just these documents."""
     made = read_json(folder / FILE, Made) if Workspace(folder).owned.files(folder / FILE) else None
     return made if made and made.documents == _paths_of(documents) and (folder / ROWS).is_file() else None
+
+
+def held_back_in(folder: Path) -> list[Fact]:
+    """The questions that were held back from the rows of documents, if the folder has any."""
+    file = folder / HELD_BACK
+    has_some = Workspace(folder).owned.files(file) and file.is_file() and file.read_bytes().strip()
+    return FactFile(file).facts if has_some else []
 
 
 def _paths_of(documents: Documents) -> tuple[str, ...]:

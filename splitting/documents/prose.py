@@ -1,4 +1,7 @@
-"""Rows from prose. A writer asks questions of each sentence, and the judge keeps those that the passage bears out.
+"""Rows from prose. A writer asks questions of each sentence, and the judge keeps those that the sentence answers.
+
+A row's answer is the sentence itself. A writer's short answer is wrong too often, and has only the fact that it chose.
+So that answer serves only to test the question.
 
 A small writer that is given a whole passage asks about its first lines, and then invents. So it gets one sentence at a
 time, with the headings and the sentence before. The worked examples below are model-written, about invented things.
@@ -28,7 +31,7 @@ from factscore_ext.scorer import open_judge
 from factscore_ext.verify import Claim, Judge
 from factscore_ext.words import content
 
-_METHOD = 1
+_METHOD = 2
 """Raise it when the same passage is to give other rows."""
 _SUPPORTED = 0.9
 """A question repeats so much of its sentence that even a wrong answer often gets half."""
@@ -36,7 +39,7 @@ _ANSWER_WORDS = 16
 _CLAIM_WORDS = 4
 _SHORT_CODE = 200
 _TESTED = 2
-"""One row in so many gets a second question, which is held back."""
+"""Of so many sentences that have a second question, one has it held back."""
 _SPECIFICS, _WAYS = 3, 4
 """So many of a sentence's names, numbers and terms are asked for, each in up to so many ways."""
 _CHUNK = 64
@@ -89,19 +92,21 @@ _NEEDS_THE_PAGE = re.compile(
 _ASKS_FOR_A_NUMBER = re.compile(r"How many\b|(?:In |During |By )?[Ww]h(?:at|ich) (?:year|century|decade|percentage)\b")
 
 
-class Pair(Record):
-    question: str
-    answer: str
+class Question(Record):
+    text: str
     claim: int
-    """The place, among the passage's claims, of the one that bears it out."""
+    """The place, among the passage's claims, of the one that answers it."""
     test: str | None = None
-    """Another question with this answer."""
+    """Another question that the same claim answers."""
 
 
 @dataclass(frozen=True)
 class _Offer:
     passage: Passage
-    pair: Pair
+    claim: int
+    question: str
+    answer: str
+    """The writer's own, in a few words."""
 
 
 def claims_in(passage: Passage) -> list[str]:
@@ -123,8 +128,8 @@ class ProseWriter:
     def _writer(self) -> Engine:
         return self._open_writer()
 
-    def pairs(self, passages: Sequence[Passage]) -> Iterator[list[Pair]]:
-        """Those of each passage, in order."""
+    def questions(self, passages: Sequence[Passage]) -> Iterator[list[Question]]:
+        """For each passage in order, one for each of its claims that got any."""
         context = ["rows of prose", _METHOD]
         stored = 0 if self._is_named else sum(bool(self._store.get(context, [_key(one)])) for one in passages)
         total = sum(len(claims_in(passage)) for passage in passages)
@@ -134,52 +139,40 @@ class ProseWriter:
                 found = {} if self._is_named else self._store.get(context, map(_key, chunk))
                 bar.update(sum(len(claims_in(passage)) for passage in chunk if _key(passage) in found))
                 new = [passage for passage in chunk if _key(passage) not in found]
-                for passage, pairs in self._written(new, bar.update).items():
-                    found[_key(passage)] = [pair.model_dump() for pair in pairs]
+                for passage, questions in self._written(new, bar.update).items():
+                    found[_key(passage)] = [question.model_dump() for question in questions]
                     self._store.put(context, _key(passage), found[_key(passage)])
-                yield from ([Pair(**fields) for fields in found[_key(passage)]] for passage in chunk)
+                yield from ([Question(**fields) for fields in found[_key(passage)]] for passage in chunk)
 
-    def many_pairs(self, passages: Sequence[Passage]) -> list[list[Pair]]:
-        """For each passage, as many ways to ask about it as may be, and none held back.
-
-        Left to itself, a writer puts a sentence's names into its questions. People ask because they lack those, so each
-        is also given to it as the answer.
-        """
-        wanted = [
-            _Offer(passage, Pair(question="", answer=span.text, claim=place))
-            for passage in passages
-            for place, claim in enumerate(claims_in(passage))
-            for span in specific_spans(_heading(passage), claim)[:_SPECIFICS]
-        ]
+    def many_questions(self, passages: Sequence[Passage]) -> list[list[Question]]:
+        """For each passage, as many ways to ask about it as may be, and none held back."""
         with progress_bar("Asking about details", sum(len(claims_in(one)) for one in passages), "sentence") as bar:
             offers = self._offers(passages, bar.update)
-        offers += (offer for own in self._asking_for(wanted, _WAYS, "Asking for names and numbers") for offer in own)
-        kept = self._distinct(passages, offers)
-        return [list(kept[passage].values()) for passage in passages]
-
-    def _distinct(self, passages: Sequence[Passage], offers: Sequence[_Offer]) -> dict[Passage, dict[str, Pair]]:
-        """The supported ones, by their questions."""
-        kept: dict[Passage, dict[str, Pair]] = {passage: {} for passage in passages}
+        offers += self._asking_for_specifics(_claims_of(passages), _WAYS, "Asking for names and numbers")
+        found: dict[Passage, list[Question]] = {passage: [] for passage in passages}
         for offer in self._supported(offers):
-            kept[offer.passage].setdefault(normal_forms(offer.pair.question)[1], offer.pair)
-        return kept
+            found[offer.passage].append(Question(text=offer.question, claim=offer.claim))
+        return [found[passage] for passage in passages]
 
-    def _written(self, passages: Sequence[Passage], advance: Advance) -> dict[Passage, list[Pair]]:
-        kept = self._distinct(passages, self._offers(passages, advance))
-        tested = [_Offer(passage, pair) for passage, pairs in kept.items() for pair in pairs.values()]
-        tested = [offer for offer in tested if seed_of(offer.pair.question) % _TESTED == 0]
-        tests = [
-            [test for test in own if _asks_the_same_anew(test.pair.question, first)]
-            for first, own in zip(tested, self._asking_for(tested, 2), strict=True)
-        ]
-        supported = set(self._supported([test for own in tests for test in own]))
-        for offer, own in zip(tested, tests, strict=True):
-            if test := next((test.pair.question for test in own if test in supported), None):
-                kept[offer.passage][normal_forms(offer.pair.question)[1]] = offer.pair.model_copy(update={"test": test})
-        return {passage: list(pairs.values()) for passage, pairs in kept.items()}
+    def _written(self, passages: Sequence[Passage], advance: Advance) -> dict[Passage, list[Question]]:
+        offers = self._supported(self._offers(passages, advance))
+        covered = {(offer.passage, offer.claim) for offer in offers}
+        uncovered = [claim for claim in _claims_of(passages) if claim not in covered]
+        offers += self._supported(self._asking_for_specifics(uncovered, 1))
+        of_each: dict[tuple[Passage, int], list[_Offer]] = {claim: [] for claim in _claims_of(passages)}
+        for offer in offers:
+            of_each[offer.passage, offer.claim].append(offer)
+        found: dict[Passage, list[Question]] = {passage: [] for passage in passages}
+        for (passage, place), own in of_each.items():
+            if own:
+                best, *others = sorted(own, key=_closeness, reverse=True)
+                tests = [one.question for one in others if _content(one.question) != _content(best.question)]
+                test = tests[0] if tests and seed_of(best.question) % _TESTED == 0 else None
+                found[passage].append(Question(text=best.question, claim=place, test=test))
+        return found
 
     def _offers(self, passages: Sequence[Passage], advance: Advance) -> list[_Offer]:
-        asked = [(passage, place) for passage in passages for place in range(len(claims_in(passage)))]
+        asked = _claims_of(passages)
         if not asked:
             return []
         limits = Limits(104) if self._writer.knows_tokens else Limits(1024)  # a server's model may think first
@@ -192,28 +185,38 @@ class ProseWriter:
             advance(1)
         return [offer for index in sorted(offers) for offer in offers[index]]
 
-    def _asking_for(self, offers: Sequence[_Offer], count: int, description: str | None = None) -> list[list[_Offer]]:
-        """Up to `count` questions with each one's answer. The writer would copy a question, so it is shown none."""
-        if not offers:
+    def _asking_for_specifics(
+        self, claims: Sequence[tuple[Passage, int]], count: int, description: str | None = None
+    ) -> list[_Offer]:
+        """Up to `count` questions for each of a claim's names, numbers and terms, which the writer gets as the answer.
+
+        Left to itself, it puts those into its questions, and yet people ask because they lack them.
+        """
+        wanted = [
+            (passage, place, span.text)
+            for passage, place in claims
+            for span in specific_spans(_heading(passage), claims_in(passage)[place])[:_SPECIFICS]
+        ]
+        if not wanted:
             return []
         limits = Limits(48, ("\n",)) if self._writer.knows_tokens else Limits(1024)
         requests = [
             Request(
-                _prompt(_ASK_AGAIN, _EXAMPLES_AGAIN, (*_context(one.passage, one.pair.claim), one.pair.answer)),
+                _prompt(_ASK_AGAIN, _EXAMPLES_AGAIN, (*_context(passage, place), answer)),
                 limits,
-                Sampling(count, 0.7, 40, seed_of(one.pair.question or one.pair.answer)),
+                Sampling(count, 0.7, 40, seed_of(answer)),
             )
-            for one in offers
+            for passage, place, answer in wanted
         ]
         found = []
-        for one, replies in zip(offers, self._writer.replies(requests, description), strict=True):
+        for (passage, _, answer), replies in zip(wanted, self._writer.replies(requests, description), strict=True):
             whole = (without_reasoning(reply.text).strip() for reply in replies if reply.is_whole)
             texts = dict.fromkeys(text.removeprefix("Q:").strip() for text in whole)
-            found.append([other for text in texts if (other := _offer(one.passage, text, one.pair.answer))])
+            found += [offer for text in texts if (offer := _offer(passage, text, answer))]
         return found
 
     def _supported(self, offers: Sequence[_Offer]) -> list[_Offer]:
-        """A claim that the judge fails to read is not kept."""
+        """Each question of a passage once. A claim that the judge fails to read is not kept."""
         by_judge: dict[Endpoint | str, list[_Offer]] = {}
         for offer in offers:
             is_foreign = self._judge == DEFAULT_JUDGE and language_of(offer.passage.text) != "en"
@@ -224,7 +227,14 @@ class ProseWriter:
                 self._judges[choice] = open_judge(choice, self._store, _SUPPORTED)
             verdicts = self._judges[choice].judge([_claim(offer) for offer in own])
             kept |= {offer for offer, verdict in zip(own, verdicts, strict=True) if verdict.supported}
-        return [offer for offer in offers if offer in kept]
+        distinct: dict[tuple[Passage, str], _Offer] = {}
+        for offer in filter(kept.__contains__, offers):
+            distinct.setdefault((offer.passage, normal_forms(offer.question)[1]), offer)
+        return list(distinct.values())
+
+
+def _claims_of(passages: Sequence[Passage]) -> list[tuple[Passage, int]]:
+    return [(passage, place) for passage in passages for place in range(len(claims_in(passage)))]
 
 
 def _key(passage: Passage) -> str:
@@ -252,7 +262,7 @@ def _prompt(instruction: str, examples: Sequence[tuple[Sequence[str], str]], ask
 
 
 def _offer(passage: Passage, question: str, answer: str) -> _Offer | None:
-    """None unless it has the form of a row: one question that can stand alone, and a short answer from the text."""
+    """None unless it is one question that can stand alone, with a short answer from the text."""
     question, answer = question.strip(), re.sub(r"(?<!\.[^\W\d])\.$", "", answer.strip())  # but "p.m." keeps its stop
     said, new = _content(answer), _content(answer) - _content(question)
     if not question.endswith(("?", "？", "؟")) or "?" in question[:-1] or _NEEDS_THE_PAGE.search(question):
@@ -268,22 +278,22 @@ def _offer(passage: Passage, question: str, answer: str) -> _Offer | None:
     if not having:
         return None
     place = max(having, key=lambda place: len(claims[place] & _content(question)))
-    return _Offer(passage, Pair(question=question, answer=answer, claim=place))
+    return _Offer(passage, place, question, answer)
 
 
-def _asks_the_same_anew(question: str, first: _Offer) -> bool:
-    """It has other words than the first question, but at least half of those that are not the page's own."""
-    heading = _content(f"{_heading(first.passage)} what when how why many name called do does did")
-    new, old = _content(question), _content(first.pair.question)
-    return new != old and 2 * len((old - heading) & new) >= len(old - heading) > 0
+def _closeness(offer: _Offer) -> int:
+    """The more of its sentence a question has, the clearer it is alone. What it has from elsewhere may be invented."""
+    heading, before, sentence = _context(offer.passage, offer.claim)
+    asked = _content(offer.question)
+    return len(asked & _content(sentence)) - len(asked - _content(f"{heading} {before} {sentence}"))
 
 
 def _claim(offer: _Offer) -> Claim:
     """Among many sentences the judge takes words from two for one fact. So it gets the one before only at need."""
-    heading, before, sentence = _context(offer.passage, offer.pair.claim)
-    question = offer.pair.question
+    heading, before, sentence = _context(offer.passage, offer.claim)
+    question = offer.question
     needs_both = (_content(question) - _content(f"{heading} {sentence}")) & _content(before)
-    text = f"{question[0].lower()}{question[1:]} {offer.pair.answer}."  # or "What" would count as a name
+    text = f"{question[0].lower()}{question[1:]} {offer.answer}."  # or "What" would count as a name
     return Claim(text, (f"{before} {sentence}" if needs_both else sentence,), heading, one_source=False)
 
 

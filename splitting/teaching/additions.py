@@ -200,13 +200,13 @@ class Additions:
             return []
         passages = [Passage("", (fact.question,), fact.answer, subject=fact.subject or "") for fact in facts]
         taken, rows = Taken([*self._own, *self.material.tests]), dict[str, list[Added]]()
-        written = self.prose_writer(writer).many_pairs(passages)
-        for fact, passage, pairs in zip(facts, passages, written, strict=True):
+        written = self.prose_writer(writer).many_questions(passages)
+        for fact, passage, questions in zip(facts, passages, written, strict=True):
             parts = _parts_around(claims_in(passage))
-            for pair in pairs:
-                question = DocumentRow.of(passage, pair.question, pair.answer).question
+            for one in questions:
+                question = DocumentRow.of(passage, one.text, parts[one.claim]).question
                 row = Added.of(fact, "detail", "file", fact).reworded(question, "writer")
-                row = row.model_copy(update={"answer": parts[pair.claim]})
+                row = row.model_copy(update={"answer": parts[one.claim]})
                 if not taken.asks(row.fact) and question not in rows and self._may_be_added(row):
                     forms = forms_of(row.fact)[: self.settings.rewordings // 3]
                     rows[question] = [row, *(row.model_copy(update={"question": form}) for form in forms)]

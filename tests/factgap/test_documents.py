@@ -31,7 +31,7 @@ FACT = re.compile(r"Sentence: (\w+) lies in (\w+)")
 
 
 def respond(path, request):
-    """The writer offers, beside one good question, every kind of bad one."""
+    """The writer offers, beside two good questions, every kind of bad one."""
     asked = last_turn(request) if "messages" in request else ""
     if request["model"] == "judge":
         evidence, town, land = (
@@ -44,9 +44,12 @@ def respond(path, request):
         return chat_reply(*["Nothing."] * request.get("n", 1))
     town, land = fact.groups()
     if "Answer:" in asked:
-        questions = [f"What is on the far side of the river at {town}?", f"To what land belongs {town}?"]
+        questions = [f"To what land belongs {town}?", f"In the text, where is {town}?"]
         return chat_reply(*questions[: request.get("n", 1)])
+    if town == "Nowhere":
+        return chat_reply("Nothing.")
     pairs = [
+        (f"Which far green land holds {town}?", land),  # true, but further from the sentence than the next
         (f"Which land holds {town}?", land),
         (f"Which land is at war with {land}?", town),  # the judge's to refuse
         (f"Which land once held {town}?", "Atlantis"),
@@ -116,25 +119,30 @@ def test_prose_gives_the_rows_that_are_true_and_clear(world):
     world.write_atlas()
     rows = world.read()
     assert [(row["question"], row["answer"], row["document"], row["place"]) for row in lines_of(world.rows_file)] == [
-        (f"Atlas: Which land holds {town}?", planted.LAND[town], "atlas.md", town) for town in TOWNS
+        (f"Atlas: Which land holds {town}?", f"{town} lies in {planted.LAND[town]}.", "atlas.md", town)
+        for town in TOWNS
     ]
     assert (rows.made.claims, rows.made.covered) == (13, 12)
     assert [place.place for place in rows.made.gave_none] == ["Thanks"]
     held_back = lines_of(world.out / "held_back.jsonl")
     assert 0 < len(held_back) < len(TOWNS)
     for row in held_back:
-        assert row["question"] == f"Atlas: To what land belongs {row['place']}?"
-        assert row["answer"] == planted.LAND[row["place"]]
-    assert rows.questions is None  # so few are no test
+        assert row["question"] == f"Atlas: Which far green land holds {row['place']}?"
+        assert row["answer"] == f"{row['place']} lies in {planted.LAND[row['place']]}."
 
 
-def test_many_pairs_also_ask_for_each_name_of_a_sentence(world):
+def test_a_sentence_that_got_no_question_is_asked_for_its_names(world):
+    (world.docs / "atlas.md").write_text("# Atlas\nNowhere lies in Narnia.")
+    assert world.pairs() == [("Atlas: To what land belongs Nowhere?", "Nowhere lies in Narnia.")]
+
+
+def test_many_questions_also_ask_for_each_name_of_a_sentence(world):
     town, land = TOWNS[0], planted.LAND[TOWNS[0]]
     writer, judge = (Endpoint(url=world.url, model=name) for name in ("writer", "judge"))
     scribe = ProseWriter(lambda: open_engine(spec_of_choice(writer, "auto")), True, judge, Cache(world.out))
-    (pairs,) = scribe.many_pairs([Passage("atlas.md", (town,), f"{town} lies in {land}.")])
-    assert {f"Which land holds {town}?", f"To what land belongs {town}?"} <= {pair.question for pair in pairs}
-    assert {(pair.answer, pair.claim, pair.test) for pair in pairs} == {(land, 0, None)}
+    (asked,) = scribe.many_questions([Passage("atlas.md", (town,), f"{town} lies in {land}.")])
+    assert {f"Which land holds {town}?", f"To what land belongs {town}?"} <= {one.text for one in asked}
+    assert {(one.claim, one.test) for one in asked} == {(0, None)}
 
 
 @pytest.mark.parametrize("writer", ["writer", None])
@@ -143,7 +151,7 @@ def test_a_changed_document_costs_only_its_changed_passages(world, writer, monke
     world.write_atlas(TOWNS[:4])
     world.read()
     world.write_atlas(TOWNS[1:5], planted.LAND | {TOWNS[2]: "Narnia"})
-    answers = {question.split()[-1][:-1]: answer for question, answer in world.pairs(writer=writer)}
+    answers = {question.split()[-1][:-1]: answer.split()[-1][:-1] for question, answer in world.pairs(writer=writer)}
     assert answers == {town: planted.LAND[town] for town in TOWNS[1:5]} | {TOWNS[2]: "Narnia"}
     assert {TOWNS[2], TOWNS[4]} <= world.written_about
     assert len(world.written_about) <= 3
@@ -205,25 +213,25 @@ def test_what_is_not_read_is_named_and_a_bad_file_stops_all_before_the_writer(wo
 
 
 @pytest.mark.slow
-def test_split_teach_and_check_take_documents(world, command, monkeypatch):
-    monkeypatch.setattr("factgap.splitting.documents.making._FEWEST_QUESTIONS", 1)
+def test_split_teach_and_check_take_documents(world, command):
     world.write_atlas()
     world.read()
-    world.requests.clear()
     served = ["--server", world.url, "--set", f"probe={json.dumps(QUICK['probe'])}", "--json"]
     status, output = command("split", "--model", "base", "--data", world.docs, "--out", world.out, *served)
     assert status == 0
     assert json.loads(output)["rows"] == 12
     status, output = command(*shlex.split(json.loads(output)["teach_command"])[1:], *served)
     assert status == 0
-    assert f"--questions {world.out / 'held_back.jsonl'}" in json.loads(output)["check_command"]
+    held_back = {row["question"] for row in lines_of(world.out / "held_back.jsonl")}
+    assert held_back and held_back.isdisjoint(row["question"] for row in lines_of(world.out / "teach.jsonl"))
 
+    world.requests.clear()
     settings = {"base": "base", "server": world.url, "sample": 12, "overrides": QUICK}
     result = factgap.check("base", world.docs, world.out / "check", **settings)
     assert not world.written_about
-    assert result.questions.endswith("held_back.jsonl")
+    assert not result.questions  # which would decide the verdict
     replies = [row for row in lines_of(world.out / "check" / "replies.jsonl") if "origin" in row]
-    assert {"learned", "learned_questions"} <= {row["measure"] for row in replies}
+    assert held_back <= {row["question"] for row in replies if row["measure"] == "learned_reworded"}
     assert all(row["origin"].removeprefix("atlas.md, ") in row["question"] for row in replies)
     assert replies[0]["origin"] in result.page.read_text()
 

@@ -10,7 +10,7 @@ import factgap
 from factgap.checking.drift import CHAT
 from factgap.checking.general import common_facts
 from factgap.checking.skills import shipped_skills
-from factgap.splitting.documents.prose import Pair
+from factgap.splitting.documents.prose import Question
 from factgap.splitting.questions.famous import famous_questions
 from factgap.splitting.questions.subjects import shared_templates, subject_under
 from factgap.splitting.teaching import anchors
@@ -116,13 +116,10 @@ def test_an_answer_like_a_formula_gets_wordings_and_two_facts_share_none():
 def test_a_long_answer_is_also_taught_by_its_details_but_not_in_the_words_of_the_test():
     first = "Quill listens on port 7400. It keeps its logs for a week."
     fact = about("Quill", f"{first} It is {'very ' * 60}fast.", "How does {} run?")
-    pairs = [
-        Pair(question="Which port is used?", answer="7400", claim=0),
-        Pair(question="How long does Quill keep logs?", answer="a week", claim=1),
-    ]
+    asked = [Question(text="Which port is used?", claim=0), Question(text="How long does Quill keep logs?", claim=1)]
     model = SimpleNamespace(replies=lambda requests, _: [[Reply("")] * one.n for one in requests])
     material = Material([fact], [], tests=[about("Quill", "a week", "how long does {} keep logs")])
-    prose = SimpleNamespace(many_pairs=lambda _: [pairs])
+    prose = SimpleNamespace(many_questions=lambda _: [asked])
     rows = Additions(material, Teaching(anchors=0), lambda: model, prose_writer=lambda _: prose).rows()
     details = [row for row in rows if row.role == "detail"]
     assert details[0].question == "Quill: Which port is used?" and len(details) == 2
