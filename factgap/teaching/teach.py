@@ -239,6 +239,5 @@ def _check_command(job: Job, labels: Labels, lesson: Lesson, teaching: Path) -> 
     words += ["--server", server.url] if server else []
     reading = job.settings.data_options.model_copy(update=_ONE_TABLE | ({} if job.file.path else {"encoding": None}))
     words += ["--data", str(teaching), *as_flags(reading)]
-    words += ["--questions", lesson.questions.name] if lesson.questions and lesson.questions.path else []
     words += ["--holdout", holdout.name] if holdout and holdout.path else []
     return shlex.join([*words, "--labels", str(labels.folder), "--out", str(job.workspace.root / "check")])

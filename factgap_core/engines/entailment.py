@@ -4,12 +4,17 @@ Importing this loads no model library, and the model is loaded when the first re
 """
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from factgap_core.engines.bare_names import identity_in
+from factgap_core.engines.models.commits import weights_identity
+from factgap_core.engines.ray.workers import on_running_workers
 from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
+from factgap_core.storage.spilling import in_batches
 
 if TYPE_CHECKING:
     from factgap_core.engines.local.encoders import Classifier
@@ -19,6 +24,7 @@ ROUGHNESS = 1.5
 """In 217 readings by the two default judges, bfloat16 changed the odds by a factor of 1.16 at most."""
 _WINDOW = 512
 """In tokens. Entailment models are trained on nothing longer, whatever their position embeddings allow."""
+_FOR_A_WORKER = 256
 _BATCH_LIMITS = {"cpu": (1024, 64), "mps": (4096, 512), "cuda": (16384, 4096)}
 """The tokens in a batch, and how many of them may be padding: on a CPU, about what a further batch would cost."""
 
@@ -58,11 +64,21 @@ class EntailmentModel:
 
         If `rough`, the odds may be out by a factor of `ROUGHNESS`, for speed.
         """
-        read = partial(self._read, relation, rough)
+        read = partial(self._read_on_any_workers, relation, rough)
         if store is None:
             return dict(read(list(dict.fromkeys(readings))))
         context = [relation, identity_in(store, self.name), _WINDOW, *(["rough"] if rough else [])]
         return store.through(context, readings, read, description)
+
+    def _read_on_any_workers(
+        self, relation: Relation, rough: bool, readings: list[Reading]
+    ) -> Iterator[tuple[Reading, float]]:
+        """Or this process would judge alone for all of them. A folder may be on this node only."""
+        if len(readings) > _FOR_A_WORKER and not Path(self.name).is_dir():
+            work = partial(_read_on_a_worker, self.name, weights_identity(self.name), relation, rough)
+            if parts := on_running_workers(partial(work, some) for some in in_batches(readings, _FOR_A_WORKER)):
+                return chain.from_iterable(parts)
+        return self._read(relation, rough, readings)
 
     def _read(self, relation: Relation, rough: bool, readings: list[Reading]) -> Iterator[tuple[Reading, float]]:
         """Each reading's highest probability over its pieces, as soon as the last is done. Longest pieces first."""
@@ -114,6 +130,27 @@ class EntailmentModel:
             if end == len(spans):
                 return pieces
             start = end - (end - start) // 4
+
+
+def open_model(name: str) -> EntailmentModel:
+    """It loads once for all the graders of a process, unless its weights change."""
+    return _model_with(name, weights_identity(name))
+
+
+@lru_cache(maxsize=2)
+def _model_with(name: str, weights: str) -> EntailmentModel:
+    return EntailmentModel(name)
+
+
+def _read_on_a_worker(
+    name: str, weights: str, relation: Relation, rough: bool, readings: list[Reading]
+) -> list[tuple[Reading, float]]:
+    if weights_identity(name) != weights:
+        raise FactgapError(
+            f"A worker's {name} is not the same judge as this node's.",
+            "Keep the models' cache on a file system that all the nodes share.",
+        )
+    return list(open_model(name).chances(readings, relation, None, rough=rough).items())
 
 
 def _batches(lengths: list[int], most_tokens: int, most_padding: int) -> Iterator[range]:

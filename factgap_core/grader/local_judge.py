@@ -6,10 +6,9 @@ batches.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 
-from factgap_core.engines.entailment import DEFAULT_JUDGE, ROUGHNESS, EntailmentModel, Reading, Relation
-from factgap_core.engines.models.commits import weights_identity
+from factgap_core.engines.entailment import DEFAULT_JUDGE, ROUGHNESS, EntailmentModel, Reading, Relation, open_model
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
 from factgap_core.grader.hearing import Hearing, Query
@@ -93,13 +92,3 @@ def _heard(
                 why = "A sentence is too long for the judge to read."
                 grades[index] = Grade("cannot_tell", "judge", why, hearings[index].reply)
     return [grades[index] for index in range(len(steps))]
-
-
-def open_model(name: str) -> EntailmentModel:
-    """It loads once for all the graders of a process, unless its weights change."""
-    return _model_with(name, weights_identity(name))
-
-
-@lru_cache(maxsize=2)
-def _model_with(name: str, weights: str) -> EntailmentModel:
-    return EntailmentModel(name)

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import factgap
+from factgap_core.engines import entailment
 from factgap_core.engines.local.engine import LocalEngine
 from factgap_core.engines.opening import open_engine
 from factgap_core.engines.ray import workers
@@ -66,6 +67,11 @@ def test_workers_change_no_result_and_a_killed_one_loses_nothing(town_model, tin
         with pytest.raises(FactgapError, match="No such model"):
             list(engine.in_chunks(failing, [1], 1, steps.append))
         assert everything(town_model, tiny_llama, tmp_path / "shared") == alone
+        monkeypatch.setattr(entailment, "_FOR_A_WORKER", 1)
+        monkeypatch.setattr(entailment.EntailmentModel, "_read", None)  # nor judge
+        true, false = (("", "Lima is in Peru.", f"Lima is in {land}.") for land in ("Peru", "Chad"))
+        chances = entailment.open_model(entailment.DEFAULT_JUDGE).chances([true, false], "entailment", None)
+        assert chances[true] > 0.9 > 0.1 > chances[false]
         running = [child for child in psutil.Process().children(recursive=True) if "MapWorker" in child.name()]
         workers.stop_workers()
         assert len(running) == 2 and not psutil.wait_procs(running, PATIENCE)[1]

@@ -47,7 +47,7 @@ class Cluster:
         self.wanted, self.address = wanted, address
         self._stack = ExitStack()
         self._pipeline: Pipeline | None = None
-        self._serves: Hashable = None
+        self._serves: tuple[bool, Hashable] | None = None
         self._tickets = count()
         self._done: dict[int, Done] = {}
         self._warned: set[str] = set()
@@ -89,6 +89,12 @@ class Cluster:
                 losses = 0
                 del unfinished[ticket], sent_to[ticket]
                 yield self._value_of(self._done.pop(ticket))
+
+    def beside_the_model(self, jobs: Iterable[Callable[[], U]]) -> Iterator[U] | None:
+        """As `results`, on workers that are running already. None if there are none, or if vLLM fills their GPUs."""
+        if self._pipeline is None or self._serves is None or self._serves[1] is not None:
+            return None
+        return self.results(jobs, *self._serves)
 
     def warn(self, message: str) -> None:
         """Once, however many workers say it."""

@@ -3,13 +3,16 @@
 Where a model runs decides no result, so like the number of GPUs it is in no spec, study file or key of the store.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
+from typing import TypeVar
 
 from factgap_core.engines.ray.cluster import Cluster
 from factgap_core.errors import FactgapError
+
+T = TypeVar("T")
 
 INSTALL_RAY = "Install it with `pip install 'factgap[ray]'`."
 _cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
@@ -52,6 +55,12 @@ def cluster_for(model: str, precision: str) -> Cluster | None:
         cluster.warn(f"One process serves all the GPUs, and may not keep them busy. Ray does better. {INSTALL_RAY}")
         return None
     return cluster
+
+
+def on_running_workers(jobs: Iterable[Callable[[], T]]) -> Iterator[T] | None:
+    """What each job returns, in any order. None if they are to be done in this process."""
+    cluster = _cluster.get()
+    return cluster.beside_the_model(jobs) if cluster else None
 
 
 def warn_if_workers_are_idle(served: str) -> None:
