@@ -107,6 +107,11 @@ class Layout:
     """Which of the flattened logits predict the answers' tokens, example after example."""
 
 
+def sent(numbers: Any, device: torch.device) -> Tensor:
+    """A plain copy to a GPU would wait for all the work before it. Only CUDA's other kind is safe from plain memory."""
+    return torch.as_tensor(numbers).to(device, non_blocking=device.type == "cuda")
+
+
 def pack(examples: Sequence[Example], device: torch.device) -> Layout:
     """One row that holds a trie of the examples, so a shared beginning is there once. It needs `trie_attention`."""
     nodes: dict[tuple[int, int], int] = {}  # (parent, token): place in the row
@@ -127,10 +132,8 @@ def pack(examples: Sequence[Example], device: torch.device) -> Layout:
         "logits_to_keep": wanted,
         "cells": [cells[node] for node in range(len(nodes))],
     }
-    tensors = {name: torch.tensor(numbers, device=device) for name, numbers in inputs.items()}
-    return Layout(
-        tensors | {"grids": [(start, torch.tensor(grid, device=device)) for start, grid in grids]}, slice(None)
-    )
+    tensors = {name: sent(numbers, device) for name, numbers in inputs.items()}
+    return Layout(tensors | {"grids": [(start, sent(grid, device)) for start, grid in grids]}, slice(None))
 
 
 def _grids(paths: Sequence[list[int]]) -> list[tuple[int, list[list[int]]]]:
@@ -194,12 +197,12 @@ def pad(examples: Sequence[Example], device: torch.device) -> Layout:
     texts = [example.inputs for example in examples]
     width = max(map(len, texts))
     inputs = {
-        "input_ids": torch.tensor([[*text, *[0] * (width - len(text))] for text in texts], device=device),
-        "attention_mask": torch.tensor([[1] * len(text) + [0] * (width - len(text)) for text in texts], device=device),
+        "input_ids": sent([[*text, *[0] * (width - len(text))] for text in texts], device),
+        "attention_mask": sent([[1] * len(text) + [0] * (width - len(text)) for text in texts], device),
     }
     places = [
         row * width + len(example.prompt) - 1 + offset
         for row, example in enumerate(examples)
         for offset in range(len(example.answer))
     ]
-    return Layout(inputs, torch.tensor(places, device=device))
+    return Layout(inputs, sent(places, device))

@@ -9,9 +9,10 @@ import torch
 from safetensors.torch import load_file, save, save_file
 from transformers import GenerationConfig, PreTrainedModel
 
+from factgap.training.adapters import merged
 from factgap.training.folder import ADAPTER, RunFolder
 from factgap.training.inputs import Inputs
-from factgap.training.learner import Learner, merged
+from factgap.training.learner import Learner
 from factgap_core.engines.models.load_errors import without_progress_bars
 from factgap_core.engines.models.loading import load_plain_weights, model_of_config
 from factgap_core.engines.models.model_source import ModelSource, model_file

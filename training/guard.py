@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from factgap.training.batches import Example
+from factgap.training.batches import Example, sent
 from factgap.training.settings import Guard
 
 LIKELIEST = 32
@@ -63,8 +63,8 @@ class Guarding:
         """The weighted loss to descend, and the plain sum of the taught tokens' losses."""
         logprobs = logits.log_softmax(-1)
         of_tokens = [(one.reference >= 0, one.weight) for one in examples for _ in one.answer]
-        is_guarded = torch.tensor([guarded for guarded, _ in of_tokens], device=logits.device)
-        weights = logits.new_tensor([weight for _, weight in of_tokens])
+        is_guarded = sent([guarded for guarded, _ in of_tokens], logits.device)
+        weights = sent([weight for _, weight in of_tokens], logits.device)
         surprise = -logprobs.gather(-1, targets[:, None])[:, 0]
         losses = torch.where(is_guarded, self.divergences(logprobs, examples), (surprise - _GOOD_ENOUGH).relu())
         return (weights * losses).sum(), (surprise.detach() * ~is_guarded).sum()
@@ -78,7 +78,7 @@ class Guarding:
             else tuple(part.expand(len(one.answer), -1) for part in any_place)
             for one in examples
         ]
-        then, ids = (torch.cat(parts).to(logprobs.device) for parts in zip(*own, strict=True))
+        then, ids = (sent(torch.cat(parts), logprobs.device) for parts in zip(*own, strict=True))
         now = logprobs.gather(-1, ids)
         other_then, other_now = ((1 - one.exp().sum(-1)).clamp_min(_LEAST) for one in (then, now))
         return (then.exp() * (then - now)).sum(-1) + other_then * (other_then.log() - other_now.log())

@@ -24,16 +24,16 @@ from torch.distributed.tensor import DTensor
 from torch.nn.functional import cross_entropy
 from transformers import PreTrainedModel
 
-from factgap.training.batches import Example, Layout, divide, pack, pad, trie_attention
+from factgap.training.adapters import add_adapters, quick_adapters, unused_by_text
+from factgap.training.batches import Example, Layout, divide, pack, pad, sent, trie_attention
 from factgap.training.disk import no_room_code
 from factgap.training.estimate import PACKED_TOKENS
 from factgap.training.folder import MicroBatch, RunFolder
 from factgap.training.guard import Guarding, Reference, references_of
-from factgap.training.settings import Job, Lora
-from factgap.training.whitening import Whitening, narrowing_layers
+from factgap.training.settings import Job
+from factgap.training.whitening import Whitening
 from factgap_core.engines.local.attention import attending, has_plain_attention
 from factgap_core.engines.local.cpu import replaced, trainable_linears
-from factgap_core.engines.models.adapters import merge_adapters
 from factgap_core.engines.models.loading import find_model, load_config, load_plain_weights, model_of_config
 from factgap_core.engines.models.weights import trial_tokens
 from factgap_core.errors import FactgapError
@@ -83,7 +83,8 @@ class Learner:
             weight_decay=job.training.weight_decay,
             fused=True,
         )
-        self._linears = trainable_linears(self.model) if self.dtype == torch.float32 else {}
+        self._forwards = trainable_linears(self.model) if self.dtype == torch.float32 else {}
+        self._forwards |= quick_adapters(self.model) if lora else {}
         self.packs = self._can_pack(longest)
         if not self.packs and accelerator.is_main_process:
             log.warning(
@@ -210,7 +211,7 @@ class Learner:
     @contextmanager
     def _quickly(self) -> Iterator[None]:
         """Around backward passes too, since gradient checkpointing runs the forward pass again in them."""
-        with replaced(self._linears), attending(self.model, trie_attention) if self.packs else nullcontext():
+        with replaced(self._forwards), attending(self.model, trie_attention) if self.packs else nullcontext():
             yield
 
     def _state(self) -> dict[str, Any]:
@@ -271,7 +272,7 @@ class Learner:
         """The logits for the answers' tokens, and those tokens."""
         device = self.accelerator.device
         layout = pack(examples, device) if self.packs else pad(examples, device)
-        targets = torch.tensor([token for example in examples for token in example.answer], device=device)
+        targets = sent([token for example in examples for token in example.answer], device)
         return _answer_logits(model, layout), targets
 
     def _can_pack(self, longest: int) -> bool:
@@ -341,37 +342,3 @@ def _answer_logits(model: torch.nn.Module, layout: Layout) -> Tensor:
 
 def _whole(tensor: Tensor) -> Tensor:
     return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
-
-
-def unused_by_text(model: PreTrainedModel) -> list[Tensor]:
-    """The weights outside the language model, in a model such as Gemma 3 that is loaded with its other senses."""
-    if model.config.get_text_config() is model.config:
-        return []
-    used = {id(weight) for part in (model.get_decoder(), model.get_output_embeddings()) for weight in part.parameters()}
-    return [weight for weight in model.parameters() if id(weight) not in used]
-
-
-def check_has_narrowing_layers(name: str) -> None:
-    """For whitened adapters. No weight is loaded."""
-    config = load_config(name)
-    vars(config).pop("quantization_config", None)
-    with torch.device("meta"):
-        narrowing_layers(model_of_config(config, torch.float32))
-
-
-def add_adapters(model: PreTrainedModel, lora: Lora) -> Any:
-    """Freeze the model and put float32 adapters inside it, so it is still an ordinary one. Returns peft's wrapper."""
-    from peft import LoraConfig, get_peft_model  # slow to import, and most runs do without it
-
-    unused = set(map(id, unused_by_text(model)))
-    towers = [name for name, layer in model.named_modules() if id(getattr(layer, "weight", None)) in unused]
-    targets = narrowing_layers(model) if lora.whitened else "all-linear"
-    config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules=targets, exclude_modules=towers or None)
-    return get_peft_model(model, config)
-
-
-def merged(model: PreTrainedModel, lora: Lora, adapters: dict[str, Tensor]) -> PreTrainedModel:
-    """The base model with trained adapters added into its weights."""
-    wrapper = add_adapters(model, lora)
-    model.load_state_dict(model.state_dict() | adapters)
-    return merge_adapters(wrapper)

@@ -34,7 +34,7 @@ _FILES = {name: f"{name}.jsonl" for name in ("train", "validation", "guard")}
 
 def check_can_train(asking: Asking, workspace: Workspace) -> None:
     """Before any slow work, such as writing the rows of documents. It writes nothing."""
-    from factgap.training.learner import check_has_narrowing_layers
+    from factgap.training.adapters import check_has_narrowing_layers
     from factgap_core.engines.models.loading import check_model
 
     root, model = workspace.root, asking.model

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
+from factgap.training.adapters import add_adapters
 from factgap.training.estimate import disk_bytes, memory_bytes, shape_of, shape_of_config
 from factgap.training.folder import RunFolder
 from factgap.training.launch import train
-from factgap.training.learner import add_adapters
 from factgap.training.settings import Lora, Resources, Training
 from tests.tiny import save_tiny, tiny_model, tiny_tokenizer
 from tests.training.runs import small_job

@@ -107,7 +107,7 @@ def test_several_processes_train_the_same_adapter(tmp_path, tiny_llama, config):
 
 
 def test_a_wide_input_is_whitened_in_blocks(monkeypatch):
-    from factgap.training.learner import add_adapters
+    from factgap.training.adapters import add_adapters
 
     monkeypatch.setattr(whitening, "_BLOCK", 24)
     monkeypatch.setattr(whitening, "_DAMPING", 0.0)

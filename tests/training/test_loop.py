@@ -8,8 +8,8 @@ from accelerate import tracking
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig, get_cosine_schedule_with_warmup
 from transformers.models.llama.modeling_llama import LlamaMLP
 
+from factgap.training.adapters import merged
 from factgap.training.launch import train
-from factgap.training.learner import merged
 from factgap.training.loop import learning_rate
 from factgap.training.settings import Job, Lora, Training
 from factgap_core.facts import shuffled
