@@ -113,7 +113,18 @@ def claims() -> str:
         verdict = label_of([statement["verdict"] for statement in judged])
         figure = f"{row.measure}: {ours[0] if ours else 'not measured'}"
         rows.append([f"**{row.claim}.** {row.says}", f"*{verdict}*", figure, theirs, link(row.study)])
-    return table(["claim", "our verdict", "our figure", "the paper's", "report"], rows)
+    return table(["claim", "our verdict", "our figure", "the paper's", "report"], [*rows, the_guard()])
+
+
+def the_guard() -> list[str]:
+    of_arms = {
+        (row["arm_a"], row["arm_b"]): row for row in REPORTS["eq_guard"]["gaps"] if row["metric"] == "exact_match"
+    }
+    gain = of_arms["guarded", "unknown"]
+    figure = f"narrowing: {interval(gain['gap'], gain)}{balanced(gain)}"
+    verdict = "*narrows it*" if gain["ci_low"] > 0 else "*inconclusive*"
+    verdict += ", and does not close it" * (of_arms["known", "guarded"]["ci_low"] > 0)
+    return ["**The guard.** Can the gap be avoided?", verdict, figure, "not tried", link("eq_guard")]
 
 
 def unsettled() -> str:
@@ -129,7 +140,8 @@ def gaps() -> str:
         for row in report["gaps"]:
             overall = row["seed"] is None or len(seeds) == 1
             is_main = row["task"].endswith(("_id", "_clean")) and row["metric"] == Condition(row["task"]).metric
-            if overall and is_main and row["checkpoint"] == "convergence":
+            is_above = (row["arm_a"], row["arm_b"]) == ("guarded", "unknown")
+            if overall and is_main and row["checkpoint"] == "convergence" and not is_above:
                 model, size = row["model"].rpartition("SmolLM2-")[2], f"{len(seeds)}×{row['n']:,}"
                 arms = ", ".join(f"{row[f'arm_{side}']} {points(row[side])}" for side in "ab")
                 rows.append([f"`{study}`", model, size, arms, interval(row["gap"], row) + balanced(row)])

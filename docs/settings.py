@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from factgap.cli import app
 from factgap.study.schema import Study, StudyArm
+from factgap_core.file_options import FileOptions
 from factgap_core.protocol import Endpoint
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -21,6 +22,9 @@ OPENING = """# Flags and settings
 
 Every command's flags, then [those that several share](#shared-flags), then [the keys of a study file](#study-files),
 which `--set KEY=VALUE` changes too. Defaults are in brackets."""
+READING = """`columns.ROLE`, `sheet`, `split`, `subset`, `encoding`, `header` and `skip_malformed` are as
+[the flags](#shared-flags)."""
+AS_FLAGS = tuple(f"- `data_options.{key}" for key in FileOptions.model_fields)
 
 
 def entry(name, default, meaning):
@@ -63,7 +67,10 @@ def flag_sections():
 
 def keys(record, prefix=""):
     for name, field in record.model_fields.items():
-        if field.description:
+        if name == "data_options":  # most of which say what the flags do
+            yield entry(f"{name}.KEY", None, READING)
+            yield from (line for line in keys(field.annotation, f"{name}.") if not line.startswith(AS_FLAGS))
+        elif field.description:
             hidden = field.is_required() or isinstance(field.default, BaseModel) or field.default in (None, ())
             default = None if hidden else json.dumps(to_jsonable_python(field.default), ensure_ascii=False)
             yield entry(prefix + name, default, field.description)
