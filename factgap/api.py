@@ -261,7 +261,7 @@ def train(
         job = Job.of(settings, rows, workspace, is_kept=True)
         lesson = Lesson(amounts(Teaching().anchors, Teaching().rewordings, abstain), None, nearby, writes, test)
         check_files(workspace, filter(None, (job.file, test, nearby)))
-        announce(job)
+        announce(job, has_a_writer=bool(writes) or job.has_prose)
         found = _labels(job, labels)
         trained = train_adapter(job, found, lesson, recipe, seed)
     if trained.adapter is None:

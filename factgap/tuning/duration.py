@@ -21,15 +21,15 @@ They are fitted to runs of SmolLM2-135M-Instruct on 16 and 200 facts, on a CPU."
 _TIMED_ON_A_CPU, _TIMED_ON_A_GPU = 8, 64
 
 
-def announce(job: Job) -> None:
+def announce(job: Job, has_a_writer: bool) -> None:
     """Not for a run that has come as far as training, whose bars say what is left."""
     if not (job.workspace.root / added.TRAINING_FOLDER).exists():
         settings, facts = job.settings, job.file.facts
         engine = open_engine(ModelSpec(model=settings.model, precision=settings.precision, chat_template=False))
         expected = _expected(engine, facts) if facts else "no time"
-        print(
-            f"If all {len(facts):,} turns are new, this should take {expected}, give or take a half.", file=sys.stderr
-        )
+        said = f"If all {len(facts):,} turns are new, this should take {expected}, give or take a half."
+        writing = " The writer's work comes on top of that, and its bars say how long it takes."
+        print(said + writing * has_a_writer, file=sys.stderr)
         del engine
         release_memory()
 
