@@ -120,8 +120,9 @@ def run(arm: str, model: str, out: Path, overrides: dict[str, Any]) -> dict[str,
     tests: dict[str, Any] = {"questions": out / "reworded.jsonl", "holdout": out / "nearby.jsonl"}
     tests["sample"] = SAMPLE
     name, _, seed = arm.partition(":")
-    if name == "ours":
-        trained = factgap.train(model, facts, folder, seed=int(seed or 0), overrides=overrides, **tests)
+    if name in ("ours", "abstain"):
+        tests |= {"seed": int(seed or 0), "abstain": name == "abstain"}
+        trained = factgap.train(model, facts, folder, overrides=overrides, **tests)
         assert trained.check
         return figures(trained.check) | {"steps": trained.steps, "seconds": trained.seconds}
     steps = SHOWINGS * len(factgap.load_facts(facts)) // 8
@@ -148,7 +149,7 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--part", choices=("dev", "test", "zsre"), default="test")
     parser.add_argument("--facts", type=int, default=200)
-    parser.add_argument("--arms", default="ours:0", help="ours:SEED, trl, trl_teach and down_proj, joined by commas")
+    parser.add_argument("--arms", default="ours:0", help="of ours:SEED, abstain:SEED, trl, trl_teach and down_proj")
     parser.add_argument("--set", action="append", default=[], help="a setting of `factgap train`")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--json", action="store_true")

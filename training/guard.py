@@ -92,6 +92,16 @@ class Guarding:
         return [self.rows[orders[turn][place]] for turn, place in places]
 
 
+def turn_off_dropout(model: torch.nn.Module) -> None:
+    """The guard would take its noise for drift. The model stays in training mode, which checkpointing needs."""
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+        for name, value in vars(module).items():  # attention mostly keeps its rate as a number
+            if name.endswith("dropout") and isinstance(value, float):
+                setattr(module, name, 0.0)
+
+
 def references_of(logits: Tensor, examples: Sequence[Example]) -> dict[int, Reference]:
     top = logits.log_softmax(-1).topk(min(LIKELIEST, logits.shape[-1]))
     logprobs, ids = (part.cpu().split([len(example.answer) for example in examples]) for part in top)

@@ -29,7 +29,7 @@ from factgap.training.batches import Example, Layout, divide, pack, pad, sent, t
 from factgap.training.disk import no_room_code
 from factgap.training.estimate import PACKED_TOKENS
 from factgap.training.folder import MicroBatch, RunFolder
-from factgap.training.guard import Guarding, Reference, references_of
+from factgap.training.guard import Guarding, Reference, references_of, turn_off_dropout
 from factgap.training.settings import Job
 from factgap.training.whitening import Whitening
 from factgap_core.engines.local.attention import attending, has_plain_attention
@@ -68,6 +68,8 @@ class Learner:
             add_adapters(model, lora)
         self.whitening = Whitening(model) if lora and lora.whitened else None
         self.guarding: Guarding | None = None
+        if guard:
+            turn_off_dropout(model)
         for weight in unused_by_text(model):  # data parallel, and a saved optimiser, expect a gradient for all others
             weight.requires_grad_(False)
         if job.resources.gradient_checkpointing:

@@ -16,7 +16,7 @@ from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact
 from factgap_core.storage import write_jsonl
 from factgap_core.workspace import Epoch
-from tests.tiny import ARCHITECTURES, tiny_model, tiny_tokenizer
+from tests.tiny import ARCHITECTURES, save_tiny, tiny_model, tiny_tokenizer
 from tests.training.processes import run_ranks
 from tests.training.runs import FACTS, PROMPT, before_step, column, greedy_answers, run_script, small_job, summary
 
@@ -67,6 +67,14 @@ def test_an_adapter_learns_its_facts_as_peft_loads_it_and_stops_by_itself(tmp_pa
     ]
     assert all(name.count("down_proj") for name in adapter_of(job))
     assert len({file.stat().st_mode for file in (job.out / "adapter").iterdir()}) == 1
+
+
+def test_a_model_with_dropout_gets_the_adapter_that_it_would_get_without(tmp_path, tiny_llama):
+    plain = guarded_job(tmp_path, tiny_llama, "plain", epochs=2)
+    job = guarded_job(tmp_path, save_tiny(tmp_path / "model", attention_dropout=0.2), epochs=2)
+    train(plain)
+    train(job)
+    torch.testing.assert_close(adapter_of(job), adapter_of(plain), rtol=0, atol=0)
 
 
 def test_the_script_holds_every_weight_to_what_it_was(tmp_path, tiny_llama):
