@@ -98,10 +98,11 @@ def test_a_python_example_runs(page, example, clone, tiny_llama, capsys):
 @pytest.mark.slow
 def test_the_tutorial_runs_from_its_first_step_to_its_last(tmp_path, monkeypatch, command):
     """With a tiny model and two training steps, which is fit for nothing."""
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     page = MODEL.sub(save_tiny(tmp_path / "tiny", chat=True), (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"))
-    _install, (_, train), (_, ask), (_, export) = re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL)
+    set_up, train, ask, export = re.findall(r"```(?:sh|python)\n(.*?)```", page, re.DOTALL)
+    _install, copy_examples = set_up.splitlines()
+    command(*shlex.split(copy_examples)[1:])
     brief = ["--sample=2", "--set=training.steps=2", "--set=chat_template=true"]
     assert "Not fit to use" in command(*shlex.split(train.replace("\\\n", " "))[1:], *brief)[1]
     exec(ask, {})

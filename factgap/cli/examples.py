@@ -8,4 +8,4 @@ def examples() -> None:
     from factgap.cli.printer import Result, end
     from factgap.shipped_files import copy_out
 
-    end(Result(map(str, copy_out("examples", "*.jsonl", Path("examples")))))
+    end(Result(map(str, copy_out("examples", "*.*", Path("examples")))))

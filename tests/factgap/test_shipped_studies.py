@@ -97,7 +97,7 @@ def test_they_can_be_listed_printed_and_copied_without_replacing_a_file(command)
 
 
 def test_the_manuals_examples_are_copied_without_replacing_a_file(command):
-    files = {file.relative_to(ROOT): file.read_bytes() for file in ROOT.glob("examples/*.jsonl")}
+    files = {file.relative_to(ROOT): file.read_bytes() for file in (ROOT / "examples").iterdir()}
     write_text(Path("examples/pages.jsonl"), "mine")
     status, output = command("examples")
     assert (status, "mixed.jsonl" in output, "pages.jsonl" in output) == (0, True, False)
