@@ -143,8 +143,8 @@ class Questions:
             self.not_measured["kept_nearby"] = "the base model wrote no question that it answers steadily"
         elif count < _FEW:
             self.warnings.append(
-                f"The base model wrote only {count} questions that it answers steadily, so kept_nearby says little. "
-                "Give --holdout."
+                f"Of the questions that the base model wrote, it answers only {count} steadily, so kept_nearby says "
+                "little. Give --holdout."
             )
 
     def add_general(self, facts: Sequence[Fact], sources: Sequence[str]) -> None:
