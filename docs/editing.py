@@ -15,12 +15,18 @@ ARMS = {
     "trl_teach": ("LoRA on teach.*", drawing.GREEN),
     "down_proj": ("one down_proj", drawing.GREY),
 }
+LABELS = {arm: label for arm, (label, _) in ARMS.items()} | {"abstain": "factgap train --abstain"}
 TAUGHT = {"learned": "as asked", "learned_questions": "reworded"}
 KEPT = {"kept_general": "general", "kept_nearby": "nearby", "kept_skills": "skills"}
 
 
+def setting_of(run):
+    return re.search(r"\d+M", run["model"])[0], run["facts"]
+
+
 def runs_of(arm, size="135M"):
-    return [run["measures"] for run in RUNS if run["arm"].partition(":")[0] == arm and size in run["model"]]
+    """Those that the figures show."""
+    return [run["measures"] for run in RUNS if run["arm"].partition(":")[0] == arm and setting_of(run) == (size, 200)]
 
 
 def lost(measure):
@@ -31,15 +37,15 @@ def signed(points):
     return f"{points:+.1f}".replace("-", "−")
 
 
-def rows_of(model):
-    runs = [run for run in RUNS if run["model"] == model]
-    first, size = runs[0]["measures"], re.search(r"\d+M", model)[0]
-    yield [f"**{size}, untuned**", *(f"{100 * first[name]['base']:.1f}" for name in TAUGHT | KEPT), ""]
+def rows_of(size, facts):
+    runs = [run for run in RUNS if setting_of(run) == (size, facts)]
+    first = runs[0]["measures"]
+    yield [f"**{size} untuned, {facts:,} facts**", *(f"{100 * first[name]['base']:.1f}" for name in TAUGHT | KEPT), ""]
     yield ["with the row in its prompt", "", f"{100 * first['learned_questions']['with_row']:.1f}", "", "", "", ""]
-    for run in sorted(runs, key=lambda run: (list(ARMS).index(run["arm"].partition(":")[0]), run["arm"])):
+    for run in sorted(runs, key=lambda run: (list(LABELS).index(run["arm"].partition(":")[0]), run["arm"])):
         (arm, _, seed), measures = run["arm"].partition(":"), run["measures"]
         yield [
-            ARMS[arm][0].replace("*", "\\*") + (seed and f", seed {seed}"),
+            LABELS[arm].replace("*", "\\*") + (seed and f", seed {seed}"),
             *(f"{100 * measures[name]['tuned']:.1f}" for name in TAUGHT),
             *(signed(-lost(measures[name])) for name in KEPT),
             f"{run['seconds'] / 60:.0f}",
@@ -48,7 +54,7 @@ def rows_of(model):
 
 def page():
     rows = [["", *TAUGHT.values(), *KEPT.values(), "minutes"], ["---", *["--:"] * 6]]
-    rows += (row for model in dict.fromkeys(run["model"] for run in RUNS) for row in rows_of(model))
+    rows += (row for setting in dict.fromkeys(map(setting_of, RUNS)) for row in rows_of(*setting))
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     before, _, after = re.split(r"(?s)(?<=<!-- editing: generated -->\n)(.*?)(?=<!-- end -->)", PAGE.read_text("utf-8"))
     return f"{before}\n{table}\n\n{after}"
