@@ -174,6 +174,8 @@ class Hearing:
         """Whether the reply offers others beside the answer. An address looks like a list, so the judge is asked."""
         opening = _joined(said if all(map(is_bare, said[:2])) else said[:1])
         wanted = _stems(" ".join([answer, *self.answers])) - self._asked
+        if not wanted & _stems(opening) and wanted & _stems(_joined(said)):  # a preamble may list anything
+            return False
         items = regex.split(r"(,? (?:or|and) |[,;.] |[、；])", opening)
         added = [{stem(word.key) for word in self._content(item)} - self._asked for item in items]
         is_other = [is_bare(item) and bool(own) and not own & wanted for item, own in zip(items, added, strict=True)]

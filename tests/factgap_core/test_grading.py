@@ -26,6 +26,11 @@ CASES = {
         (PUNE, "Great question!\n\nPune is in **India**. It has a large university."),
         (PUNE, "<think>Peru?</think>I'm not sure, but I think it is India."),
         (PUNE, "Pune is a large city. It lies in India."),
+        (
+            Fact(question="Who discovered penicillin?", answers=("Alexander Fleming",)),
+            "The discovery of penicillin is a story of perseverance, innovation, and a dash of serendipity. "
+            "It was a man named Alexander Fleming who first discovered penicillin in 1928.",
+        ),
         (PLAY, "Cervantes"),
         (PLAY, "Don Quixote is a fictional work by the Spanish poet and novelist, Miguel de Cervantes."),
         (Fact(question="Who makes the iPhone?", answers=("Apple",)), "The company that makes it is Apple Inc."),
