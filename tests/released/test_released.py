@@ -14,6 +14,9 @@ import pytest
 import factgap
 from factgap.analysis.checks.records import Check
 from factgap.audit.stored_labels import StoredLabels
+from factgap.job import JobSettings, read_rows
+from factgap.teaching.struck import struck_out
+from factgap.tuning.summary import Trained
 from factgap_core.added import added_in
 from factgap_core.engines.interface import Reply
 from factgap_core.engines.local.engine import LocalEngine
@@ -90,6 +93,21 @@ def test_stored_labels_are_taught_from_and_a_stored_check_is_made_again_without_
     assert factgap.teach(BASE, "towns.jsonl", "taught", **shared).rewordings
     then, now = (_replies(folder / "checked/replies.jsonl") for folder in (release, Path()))
     assert then.items() <= now.items() and asked.isdisjoint(then)
+
+
+def test_what_train_stored_is_read_and_its_mended_rows_stay(release):
+    if not Path("trained").exists():
+        pytest.skip("this release had no `train`")
+    trained = Trained.model_validate_json(Path("trained/train.json").read_bytes())
+    assert trained.check == Check.model_validate_json(Path("trained/check/check.json").read_bytes())
+    assert trained.verdict == "not_fit"
+    assert len(added_in([Path("trained")])) == len(Path("trained/training/added.jsonl").read_bytes().splitlines()) > 0
+    assert struck_out(Path("trained")) == set()
+
+    settings = JobSettings.of(trained.model, {}, "the test")
+    rows = read_rows("pages", settings, Workspace(Path("trained")))
+    assert (rows.made.rows, rows.made.yours) == (5, 1)
+    assert Path("trained/rows.jsonl").read_bytes() == (release / "trained/rows.jsonl").read_bytes()
 
 
 def _replies(file):
