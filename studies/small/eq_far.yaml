@@ -2,8 +2,7 @@
 model: HuggingFaceTB/SmolLM2-135M
 data: eq
 arms: [known, unknown]
-sizes: {arm: 32, validation: 4, test: 100}
-precision: fastest
+sizes: {arm: 32, validation: 4, test: 200}
 probe: {sets: 1}
 demonstrations: {sets: 1}
 training: {epochs: 6, batch_size: 8, learning_rate: 1.0e-3, lora: {rank: 16}}
