@@ -231,7 +231,10 @@ def test_split_teach_and_check_take_documents(world, command):
     assert not world.written_about
     assert not result.questions  # which would decide the verdict
     replies = [row for row in lines_of(world.out / "check" / "replies.jsonl") if "origin" in row]
-    assert held_back <= {row["question"] for row in replies if row["measure"] == "learned_reworded"}
+    new = {row["origin"].removeprefix("atlas.md, ") for row in replies if row["measure"] == "learned"}
+    of_new_facts = {question for question in held_back if question.split()[-1].rstrip("?") in new}
+    reworded = {row["question"] for row in replies if row["measure"] == "learned_reworded"}
+    assert held_back & reworded == of_new_facts != set()
     assert all(row["origin"].removeprefix("atlas.md, ") in row["question"] for row in replies)
     assert replies[0]["origin"] in result.page.read_text()
 
