@@ -73,7 +73,8 @@ def test_only_a_published_bases_replies_to_shipped_text_last_between_runs(push, 
     assert asked("org/model")[1] == 2
 
 
-@pytest.mark.parametrize("recorded", ["/content/models/my-base", pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("recorded", ["/content/models/my-base", None])
+@pytest.mark.slow
 def test_base_takes_the_place_of_a_recorded_base_that_is_gone(recorded, tmp_path):
     checkpoints.lora(tmp_path)
     tuned, file = tmp_path / "tuned", tmp_path / "tuned" / "adapter_config.json"

@@ -105,6 +105,7 @@ def test_no_broken_model_is_fit_and_a_change_of_style_is(world):
     assert result.measure("learned", "never_stops").tuned == 1
 
 
+@pytest.mark.slow
 def test_each_of_them_fails_the_gate(world):
     result = world.check(list(CHANGES), sample=6, max_forgotten=0.2)
     failed = {gate.model for gate in result.gates if not gate.passed}

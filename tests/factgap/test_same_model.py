@@ -104,6 +104,7 @@ def test_samples_alone_are_tested_too(served, tmp_path):
     assert set(served.texts(tmp_path, samples)) == {"No"}
 
 
+@pytest.mark.slow
 def test_split_teach_and_check_follow_a_servers_new_weights(served, tmp_path):
     file, out, url = tmp_path / "rows.jsonl", tmp_path / "out", served.endpoint.url
     write_jsonl(file, ROWS)

@@ -39,6 +39,7 @@ def test_every_name_is_still_there(release):
     assert set((release / "interface.txt").read_text().splitlines()) <= set(interface())
 
 
+@pytest.mark.slow
 def test_the_program_runs_and_its_study_needs_no_work(release, tiny_llama, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["script.py", tiny_llama])
     monkeypatch.setattr("factgap.study.stages.Ledger.running", lambda _, stage: pytest.fail(f"{stage.name} ran again"))
