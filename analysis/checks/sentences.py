@@ -179,10 +179,12 @@ def _remedies_with_train(check: Check, model: str, least_learned: float) -> list
     elif learned and reworded and learned.tuned - reworded.tuned > _REWORDED_GAP:
         steps.append("The facts are tied to their wording. Train again with a larger model as --writer.")
     rises = {row.name for row in check.measures if row.model == model and row.is_worse}
-    if rises - {"made_up", *LEARNED}:
+    if rises - {"leaked", "made_up", *LEARNED}:
         steps.append("It does worse on other questions. Train again with --set training.guard.weight=10.")
     if "made_up" in rises:
         steps.append("It has become less willing to say that it does not know. Train again with --abstain.")
+    elif "leaked" in rises:
+        steps.append("Taught answers spread to other subjects. Train again with --abstain.")
     return steps
 
 
