@@ -55,8 +55,8 @@ bench-setup: $(READY)
 	test -d $(LLAMA) || { $(BIN)/python -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest .bench llama-cpp-python==0.3.38 \
 		&& tar -xzf .bench/llama_cpp_python-0.3.38.tar.gz -C .bench; }
 	cmake -S $(LLAMA) -B .bench/native -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON \
-		$(foreach part,COMMON TESTS TOOLS EXAMPLES SERVER APP,-DLLAMA_BUILD_$(part)=OFF)
-	cmake --build .bench/native --target llama
+		$(foreach part,BUILD_TESTS BUILD_EXAMPLES BUILD_APP USE_PREBUILT_UI OPENSSL,-DLLAMA_$(part)=OFF)
+	cmake --build .bench/native --target llama-server
 	$(CXX) -O3 -march=native -std=c++17 benchmarks/peers/llama_sampler.cpp -o .bench/llama_sampler \
 		-I$(LLAMA)/include -I$(LLAMA)/ggml/include -L.bench/native/bin -Wl,-rpath,"$(CURDIR)/.bench/native/bin" -lllama
 

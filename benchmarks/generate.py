@@ -3,7 +3,7 @@
 The prompts are Dolly's instructions that have no context and a long response, from FACTGAP_DATA. In each round, every
 side in turn answers the same new prompts all at once. The rounds give each ratio its 95% interval.
   generate   transformers' own, in one batch
-  llama.cpp  its server, with a slot for each prompt, if `make server-check` has installed it
+  llama.cpp  its server, with a slot for each prompt, if `make bench-setup` has compiled it
   vllm       where there is a GPU and it is installed
 """
 
@@ -79,14 +79,14 @@ def main() -> None:
     }
     ours, seconds, same = Work(), defaultdict(list), Counter()
     with ExitStack() as stack:
-        if real_servers.LLAMA_SERVER.exists():
+        if (program := real_servers.COMPILED_LLAMA_SERVER).exists():
             file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "model.gguf")
             llama_cpp.write_gguf(model, file, tokens.tokenizer)
             room = count * (max(map(len, prompts)) + LIMITS.max_tokens)
             flags = ["--parallel", count, "--ctx-size", room, "--kv-unified", "--cache-ram", 0]
-            sides["llama.cpp"] = served(stack.enter_context(real_servers.llama_cpp(file, *flags)))
+            sides["llama.cpp"] = served(stack.enter_context(real_servers.llama_cpp(file, *flags, program=program)))
         else:
-            print("llama.cpp is left out, as `make server-check` has not installed it.", file=sys.stderr)
+            print("llama.cpp is left out, as `make bench-setup` has not compiled it.", file=sys.stderr)
         if engine.on_gpu and has_vllm():
             sides["vllm"] = through(open_engine(engine.spec.model_copy(update={"method": "vllm"})))
         for ask in sides.values():  # warm-up

@@ -13,15 +13,16 @@ from pathlib import Path
 from peers.llama_cpp import BENCH
 
 LLAMA_SERVER = BENCH / "llama.cpp/bin/llama-server"
+COMPILED_LLAMA_SERVER = BENCH / "native/bin/llama-server"
 NAME = "served"
 CONTEXT = 2048
 THREADS = os.environ.get("OMP_NUM_THREADS", str(os.cpu_count()))
 
 
 @contextmanager
-def llama_cpp(gguf: Path, *flags: object) -> Iterator[str]:
+def llama_cpp(gguf: Path, *flags: object, program: Path = LLAMA_SERVER) -> Iterator[str]:
     port = _free_port()
-    command = [LLAMA_SERVER, "--model", gguf, "--host", "127.0.0.1", "--port", port, "--threads", THREADS]
+    command = [program, "--model", gguf, "--host", "127.0.0.1", "--port", port, "--threads", THREADS]
     with _running([*command, *(flags or ("--ctx-size", CONTEXT))], port, gguf.with_name("llama.log")) as url:
         yield url
 
