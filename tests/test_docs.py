@@ -83,6 +83,7 @@ def test_a_command_has_real_flags_and_names_real_files(line):
 
 
 @pytest.mark.parametrize("line", QUICK)
+@pytest.mark.slow
 def test_a_quick_command_runs(line, clone, command, tiny_llama):
     status, output = command(*shlex.split(MODEL.sub(tiny_llama, line))[1:])
     assert status == 0

@@ -176,6 +176,7 @@ def test_a_sample_gives_an_interval_and_the_exit_status_follows_the_share(
     assert "not a share" in command("--cap-unknown=10")[0]
 
 
+@pytest.mark.slow
 def test_the_written_study_runs_to_a_report_with_context_and_long_answers(town_model, towns, factscore, tmp_path):
     short = [chat(fact.question, fact.answer) for fact in factgap.load_facts(towns)[::5]]
     names = [f"Ann{letter}" for letter in "abcdefghijklmnopqrst"]

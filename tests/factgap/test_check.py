@@ -110,6 +110,7 @@ def test_a_forgotten_fact_is_lost_or_only_hidden(world):
     assert "33 points worse on other questions" in world.result.summary["forgetter"][1]
 
 
+@pytest.mark.slow
 def test_without_a_holdout_the_base_model_writes_the_questions_and_is_the_reference(world):
     result = world.check(["base", "forgetter", "mute"], holdout=None)
     rows = [json.loads(line) for line in (world.folder / "out" / "replies.jsonl").read_text().splitlines()]
@@ -169,6 +170,7 @@ def test_a_gate(world, command, model, gate, status, words):
     assert words in " ".join(map(verdict_in_words, Check.model_validate_json(output).gates))
 
 
+@pytest.mark.slow
 def test_the_command_points_to_teach_and_that_points_back_with_its_labels(world, command):
     status, output = command(*world.flags("forgetter"))
     assert status == 0 and "kept_nearby" in output
@@ -199,6 +201,7 @@ def test_with_no_unknown_fact_the_measures_that_still_apply_are_given(world, row
     assert result.passed == (rows is None)  # with nothing to learn, --min-learned fails
 
 
+@pytest.mark.slow
 def test_labels_choose_the_rows_only_if_they_are_named(world, tmp_path):
     world.respond = lambda path, request: planted.respond(path, request | {"model": "learner"})
     settings = {"probe": QUICK["probe"] | {"server": {"url": world.url, "model": "base", "retries": 0}}}

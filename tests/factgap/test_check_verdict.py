@@ -93,6 +93,7 @@ def world(served):
     served.respond = respond
 
 
+@pytest.mark.slow
 def test_no_broken_model_is_fit_and_a_change_of_style_is(world):
     styled = world.check("wordy", sample=24)
     assert styled.verdict == {"wordy": "fit"} and not any(row.down for row in styled.measures)

@@ -155,6 +155,7 @@ def test_other_words_count_unless_exact(label):
     assert [one.label for one in label(model, answers, exact=True)] == ["unknown"] * 4
 
 
+@pytest.mark.slow
 def test_a_reply_is_judged_by_what_it_says_of_the_answer(label, real_judge):
     says = {
         "Pune": "Pune is in Nepal, near India",

@@ -78,6 +78,7 @@ def served(tmp_path, monkeypatch):
         yield server
 
 
+@pytest.mark.slow
 def test_a_server_is_tested_with_a_few_requests_and_asked_afresh_after_each_change(served, tmp_path):
     for name in ("first", "second", "first"):
         served.say = lambda prompt, name=name: f"{name} {prompt}"
@@ -136,6 +137,7 @@ def test_the_split_of_a_data_set_follows_them_too(served, tmp_path):
     assert known() == 11
 
 
+@pytest.mark.slow
 def test_a_stopped_check_does_not_pass_the_next_model(served, tmp_path):
     def check():
         shared = {"base": "base", "server": served.endpoint.url, "general": "common", "sample": 5, "overrides": QUICK}

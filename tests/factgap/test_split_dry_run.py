@@ -61,6 +61,7 @@ def test_a_model_that_cannot_be_loaded_leaves_the_counts(file):
     assert (plan.to_label, plan.seconds) == (8, None) and "could not be timed" in plan.warnings[-1]
 
 
+@pytest.mark.slow
 def test_a_long_run_says_its_time_from_rows_that_it_does_not_ask_again(tmp_path, monkeypatch, capsys):
     rows = [{"question": f"What is the capital of Land{n}?", "answer": f"Town{n}"} for n in range(70)]
     rows += ROWS[:3]

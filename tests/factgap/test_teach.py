@@ -86,6 +86,7 @@ def test_true_anchors_come_first_and_only_if_the_model_knows_them(teach):
     assert "model" not in taught.anchors
 
 
+@pytest.mark.slow
 def test_no_added_row_is_about_a_held_out_subject_in_any_words(teach):
     written = sorted(subjects(teach(), "model") - {None})
     holdout = [{"question": f"In what land will I find {town}?", "answer": "Peru", "subject": town} for town in written]
@@ -100,6 +101,7 @@ def test_a_file_that_needs_nothing_gets_nothing(teach, tmp_path):
     assert mostly_known.kinds[0].risk == "low" and mostly_known.rewordings and mostly_known.anchors
 
 
+@pytest.mark.slow
 def test_a_row_that_is_struck_out_stays_out(teach, tmp_path):
     first, file = teach(), tmp_path / "out" / "added.jsonl"
     struck = {next(row.question for row in first.added_rows if row.role == role) for role in ("rewording", "anchor")}
@@ -128,6 +130,7 @@ def test_abstentions_are_varied_and_about_no_real_subject(teach):
     assert all(map(abstains, WAYS))
 
 
+@pytest.mark.slow
 def test_a_split_is_reused_and_not_changed(teach, split, tmp_path):
     split("out", abstain=True)
     before = {path: path.read_bytes() for path in (tmp_path / "out").glob("[bls]*.*")}
@@ -140,6 +143,7 @@ def test_a_split_is_reused_and_not_changed(teach, split, tmp_path):
     assert {path: path.read_bytes() for path in before} == before
 
 
+@pytest.mark.slow
 def test_labels_from_elsewhere_follow_corrections_and_must_be_the_models(teach, split, tmp_path):
     first = split("split")[0]
     write_jsonl(tmp_path / "split" / "corrections.jsonl", [{"id": first.id, "label": "skipped"}])
@@ -153,6 +157,7 @@ def test_labels_from_elsewhere_follow_corrections_and_must_be_the_models(teach, 
         teach(labels=tmp_path / "other")
 
 
+@pytest.mark.slow
 def test_the_printed_check_asks_nothing_that_was_added(teach, command, tmp_path):
     taught = teach(abstain=True)
     write_jsonl(tmp_path / "general.jsonl", [{"question": "Who wrote Booka?", "answer": "Authora"}])
@@ -166,6 +171,7 @@ def test_the_printed_check_asks_nothing_that_was_added(teach, command, tmp_path)
     assert asked.isdisjoint(row.question for row in taught.added_rows if not row.is_a_repeat)
 
 
+@pytest.mark.slow
 def test_rows_in_memory_come_back_and_the_command_ends_with_the_check(url, command, tmp_path):
     taught = factgap.teach("base", chats(NEW), server=url, overrides=QUICK)
     assert len(taught.teach) == 12 + taught.added > 24

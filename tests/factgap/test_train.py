@@ -75,6 +75,7 @@ def test_one_command_ends_with_an_adapter_and_its_verdict(model, tmp_path, comma
     assert weights(out) != first and json.loads((out / "train.json").read_text())["new"] == 1
 
 
+@pytest.mark.slow
 def test_the_check_asks_the_files_as_they_were_read_and_nothing_that_was_added(model, tmp_path):
     towns, options = ("Mâcon", "Orléans", "Nîmes"), {"encoding": "cp1252", "columns": {"question": "Frage"}}
     files = {"a.csv": "Where is {}?", "b.csv": "Who founded {}?", "test.csv": "So, where is {}?"}

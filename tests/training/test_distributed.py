@@ -23,6 +23,7 @@ def test_one_process_data_parallel_and_fsdp_agree(tmp_path, tiny_llama, monkeypa
         assert harness_answers(job.out / "convergence", tmp_path, monkeypatch) == replies
 
 
+@pytest.mark.slow
 def test_a_run_stopped_under_fsdp_goes_on_there_and_then_in_one_process(tmp_path):
     model = save_tiny(tmp_path / "model", tie_word_embeddings=True)
     alone, job = small_job(tmp_path, model, out="alone"), small_job(tmp_path, model)
