@@ -20,6 +20,7 @@ from factgap.tuning.summary import Trained
 from factgap_core.added import added_in
 from factgap_core.engines.interface import Reply
 from factgap_core.engines.local.engine import LocalEngine
+from factgap_core.grader.local_judge import LocalJudge
 from factgap_core.workspace import Workspace
 from tests.lm_eval_tasks.harness import Scripted, evaluated, prompts
 from tests.released.interface import interface
@@ -85,12 +86,12 @@ def test_stored_labels_are_taught_from_and_a_stored_check_is_made_again_without_
     monkeypatch.setattr(LocalEngine, "_generate", to_new_questions)
     monkeypatch.setattr(LocalEngine, "gives_likelihoods", False)
     stored = Check.model_validate_json(Path("checked/check.json").read_bytes())
+    was_reworded = stored.measure("learned_reworded") is not None  # the stand-in judge decides as the real one did
+    monkeypatch.setattr(LocalJudge, "say_the_same", lambda _, pairs: [was_reworded] * len(pairs))
     result = factgap.check(
         tuned, "towns.jsonl", "checked", base=BASE, labels="taught", general="common", sample=4, **shared
     )
     for row in stored.measures:
-        if row.name == "kept_form":  # it counts every reply, and the stand-in judge lets more rewordings through
-            continue
         again = result.measure(row.name)
         assert (again.n, again.base, again.tuned) == (row.n, row.base, row.tuned)
     assert factgap.teach(BASE, "towns.jsonl", "taught", **shared).rewordings
