@@ -1,24 +1,36 @@
-"""The peak memory and the time of `factgap split` on files of several sizes, with a model that costs next to nothing.
+"""The time and the peak memory of the first process of `factgap split`, whose workers have the model and the judge.
 
-    python benchmarks/scale.py 100000 1000000 --out runs/scale
+    python benchmarks/scale.py 40000 --out runs/scale --json
 
-Every question is different. Half of the answers are, too, and one row in a hundred is repeated. The probe runs one
-prompt set. Each size is a whole command in a fresh folder, from reading the file to writing the page.
+Both cost next to nothing here. Every question is different. Half of the answers are, too, and one row in a hundred is
+repeated. The probe runs one prompt set. Each round is a whole command in a fresh folder, from reading the file to
+writing the page. What the command takes for a small file, in imports and in starting Ray, is taken off.
 """
 
 import argparse
 import json
-import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+import torch
+from scipy import stats
+from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+
+from factgap_core.engines.entailment import DEFAULT_JUDGE
 from factgap_core.storage import remove, write_jsonl
 from tests.towns import save_town_model, town_facts
 
 SETTINGS = ["--set", "probe.sets=1", "--set", "probe.shots=1"]
+SMALL = 200
+COMMAND = """
+import atexit, resource
+from factgap.cli import main
+atexit.register(lambda: print(*resource.getrusage(resource.RUSAGE_SELF)[:3]))
+main()
+"""
 
 
 def rows(count: int) -> Iterator[dict[str, str]]:
@@ -31,34 +43,51 @@ def rows(count: int) -> Iterator[dict[str, str]]:
         yield {"question": f"Where is {name}?", "answer": town.answer if number % 2 else f"{name[::-1].title()}ia"}
 
 
-def measure(model: str, count: int, out: Path) -> dict[str, float]:
+def save_tiny_judge(folder: Path) -> None:
+    """It finds no reply right."""
+    sizes = {"hidden_size": 8, "pooler_hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    config = AutoConfig.from_pretrained(DEFAULT_JUDGE, num_hidden_layers=1, **sizes)
+    judge = AutoModelForSequenceClassification.from_config(config)
+    with torch.no_grad():
+        judge.classifier.bias[config.label2id["entailment"]] = -9
+    judge.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(DEFAULT_JUDGE).save_pretrained(folder)
+
+
+def measure(count: int, out: Path, workers: int) -> tuple[float, int]:
+    """The first process's CPU seconds, and its peak in MiB."""
     file, folder = out / f"{count}.jsonl", out / str(count)
     write_jsonl(file, rows(count))
     remove(folder)
-    command = [sys.executable, "-c", "from factgap.cli import main; main()", "split", "--model", model, *SETTINGS]
-    start = time.perf_counter()
-    process = subprocess.Popen([*command, "--data", file, "--out", folder], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"The split of {count:,} rows failed.")
-    summary = json.loads((folder / "summary.json").read_bytes())
-    return {name: summary[name] for name in ("rows", "known", "unknown", "skipped", "duplicated")} | {
-        "seconds": round(time.perf_counter() - start),
-        "cpu_seconds": round(usage.ru_utime + usage.ru_stime),
-        "peak_mib": usage.ru_maxrss // 1024,
-    }
+    models = ["--model", out / "model", "--judge", out / "judge", "--workers", str(workers)]
+    command = [sys.executable, "-c", COMMAND, "split", *models, *SETTINGS, "--data", file, "--out", folder]
+    said = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    user, system, peak = said.splitlines()[-1].split()
+    return float(user) + float(system), int(peak) // 1024
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("sizes", nargs="+", type=int)
+    parser.add_argument("rows", type=int)
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    model = options.out / "model"
-    if not model.exists():
-        save_town_model(model)
-    for count in options.sizes:
-        print(json.dumps(measure(str(model), count, options.out)), flush=True)
+    for name, save in {"model": save_town_model, "judge": save_tiny_judge}.items():
+        if not (options.out / name).exists():
+            save(options.out / name)
+    to_start, _ = measure(SMALL, options.out, options.workers)
+    rounds = [measure(options.rows, options.out, options.workers) for _ in range(options.rounds)]
+    a_row = np.array([1000 * (seconds - to_start) / (options.rows - SMALL) for seconds, _ in rounds])
+    interval = stats.ttest_1samp(a_row, 0).confidence_interval() if options.rounds > 1 else ()
+    summary = json.loads((options.out / str(options.rows) / "summary.json").read_bytes())
+    result = {name: summary[name] for name in ("rows", "known", "unknown", "skipped", "duplicated")} | {
+        "ms_a_row, low, high": np.round([a_row.mean(), *interval], 2).tolist(),
+        "seconds_to_start": round(to_start),
+        "peak_mib": max(peak for _, peak in rounds),
+    }
+    print(json.dumps(result) if options.json else "\n".join(f"{key}: {value}" for key, value in result.items()))
 
 
 if __name__ == "__main__":

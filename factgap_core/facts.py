@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cache
 from heapq import nsmallest
 from itertools import zip_longest
 from operator import not_
@@ -18,7 +19,26 @@ Label = Literal["known", "unknown", "skipped"]
 FinerLabel = Literal["highly_known", "maybe_known", "weakly_known", "unknown"]
 
 
-class Fact(Record):
+class _OfEveryRow(Record):
+    """A large file's go to disk and back dozens of times. This is twice as quick as pydantic's way, for not keeping
+    which fields were given."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _with_fields, (type(self), vars(self))
+
+
+@cache
+def _rest_of_the_state(kind: type[Record]) -> dict[str, Any]:
+    return {"__pydantic_fields_set__": set(kind.model_fields), "__pydantic_extra__": None, "__pydantic_private__": None}
+
+
+def _with_fields(kind: type[Record], fields: dict[str, Any]) -> Record:
+    record = object.__new__(kind)
+    record.__setstate__(_rest_of_the_state(kind) | {"__dict__": fields})
+    return record
+
+
+class Fact(_OfEveryRow):
     id: str = ""
     """A hash of the question, the choices, the sorted answers and any context, unless it is given."""
     question: str
@@ -100,7 +120,7 @@ def _where_set() -> Any:
     return Field(None, exclude_if=lambda value: value is None)
 
 
-class Finding(Record):
+class Finding(_OfEveryRow):
     """One row of `labels.jsonl`: whether the reference model knows a fact."""
 
     id: str

@@ -15,7 +15,6 @@ from factgap.splitting.prompt_sets import PromptSets
 from factgap.splitting.settings import Asking
 from factgap.splitting.stored_findings import StoredFindings
 from factgap.splitting.turns.labeller import TurnLabeller, fitted
-from factgap.splitting.turns.luck import asked_once
 from factgap.splitting.turns.skipping import askable
 from factgap_core import migrate
 from factgap_core.data import Source, rows_in_memory
@@ -29,7 +28,6 @@ from factgap_core.engines.specs import spec_of_probe
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact, Finding
 from factgap_core.families import FAMILIES
-from factgap_core.grader import Grader
 from factgap_core.protocol import SWITCHED_OFF, TEMPLATE_METHOD, Prompting
 from factgap_core.storage import digest
 from factgap_core.workspace import Split
@@ -52,10 +50,10 @@ def label_turns(
     """
     split = describe_file_split(asking, data or rows_in_memory([]), examples, store, trains=False)
     labeller = Labeller(store, split, Pools([], [], [], examples=examples))
-    if announce and labeller.turns:
+    assert labeller.turns
+    if announce:
         announce(labeller.turns)
-    grader = Grader(asking.factscore.judge, store)
-    findings = asked_once(labeller.engine, split, turns, labeller(turns, description), grader)
+    findings = labeller.turns(turns, description, asks_once=True)
     return labeller.split, findings
 
 
@@ -103,7 +101,7 @@ class Labeller:
             weights = weights_of(self._split.reference_model)
         return self._split.model_copy(update={"departures": self.engine.departures, "weights": weights})
 
-    def _biographies(self, store: Store, prompt_sets: PromptSets, pools: Pools) -> StoredFindings:
+    def _biographies(self, store: Store, prompt_sets: PromptSets, pools: Pools) -> StoredFindings[Fact]:
         split, settings = self._split, FactScoreSettings(**self._split.factscore or {})
         people = [*pools.train, *pools.validation, *pools.test]
         check_evidence(people, settings)

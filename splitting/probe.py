@@ -8,7 +8,7 @@ from statistics import fmean
 from factgap.splitting import no_evidence
 from factgap.splitting.prompt_sets import PromptSets
 from factgap.splitting.stored_findings import Examine, StoredFindings
-from factgap_core.engines.allocator import uncollected
+from factgap_core.engines.allocator import seldom_collected
 from factgap_core.engines.interface import Engine, Outcome, Reply, Request, Sampling, TreeSettings, Trial
 from factgap_core.engines.store import Store
 from factgap_core.facts import LETTERS, Fact, Finding, FinerLabel
@@ -53,7 +53,7 @@ class Prober:
         outcomes = (next(by_sampling) if isinstance(one, Trial) else one for one in found)
         return [_under_every_rotation([next(outcomes) for _ in group]) for group in forms]
 
-    @uncollected()
+    @seldom_collected()
     def _by_tree(self, facts: list[Fact], index: int) -> list[Outcome | Trial]:
         """Each fact's outcome, or its trial if the tree cannot take it."""
         trials = [
@@ -108,8 +108,8 @@ class Prober:
 
 
 def stored_probe(
-    store: Store, prober: Prober, examine: Examine, kind: str, given: dict[str, Finding]
-) -> StoredFindings:
+    store: Store, prober: Prober, examine: Examine[Fact], kind: str, given: dict[str, Finding]
+) -> StoredFindings[Fact]:
     """`examine`, which runs the prober, behind the store. `kind` tells it from others that do."""
     engine, probe = prober.engine, prober.probe
     context = [kind, engine.identity, prober.prompting, probe.questioning, prober.prompt_sets.fingerprint()]

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from operator import attrgetter
 
 from factgap_core.facts import Demonstration, Fact, by_relation, shuffled
 from factgap_core.prompts import Prompt, render
 from factgap_core.protocol import Probe, Prompting
 from factgap_core.storage import digest
-from factgap_core.storage.spilling import first_of_each, in_order
+from factgap_core.storage.spilling import smallest_of_each
 from factgap_core.text.leaks import gives_away
 from factgap_core.text.matching import question_key
 
@@ -43,9 +44,8 @@ class PromptSets:
         self.probe, self.prompting, self.discreet = probe, prompting, discreet
         needed = probe.sets * (probe.shots + 1)  # one spare in each set, for when an example is the question
         usable = (fact for fact in examples if not discreet or stands_alone(fact))
-        drawn = in_order(usable, key=lambda fact: digest("probe", probe.seed, fact.id))
-        if discreet and len(examples) > MANY:  # with room for questions that are repeated
-            drawn = first_of_each(drawn, lambda fact: fact.relation, 4 * needed)
+        most = 4 * needed if discreet and len(examples) > MANY else len(examples)  # with room for repeated questions
+        drawn = smallest_of_each(usable, attrgetter("relation"), lambda one: digest("probe", probe.seed, one.id), most)
         distinct = list({question_key(fact): fact for fact in drawn}.values())
         groups = by_relation(distinct) if per_relation else {}
         self._examples = {relation: facts[:needed] for relation, facts in groups.items()} | {None: distinct[:needed]}

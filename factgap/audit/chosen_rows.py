@@ -3,9 +3,11 @@
 Nothing here needs the user's model, or writes anything.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from heapq import nsmallest
+from itertools import islice
 from pathlib import Path
 
 from factgap.audit import where
@@ -14,7 +16,7 @@ from factgap.splitting.remedies import row_label
 from factgap.splitting.settings import Asking
 from factgap.splitting.turns.labeller import in_groups
 from factgap.splitting.turns.luck import is_lucky
-from factgap.splitting.turns.skipping import skipped
+from factgap.splitting.turns.skipping import SortedOut, skipped
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, Label
 from factgap_core.files import FactFile, Row, Turn
@@ -54,6 +56,35 @@ class SplitOptions:
         return self.cap_unknown is not None or self.abstain
 
 
+class Findings(Mapping[str, Finding]):
+    """By the turns' ids. A large file's are far quicker to go through in order than to look up."""
+
+    def __init__(self, of_rows: Iterable[Sequence[Finding]]) -> None:
+        self.in_order = Spool[Finding]()
+        self._turns_in_rows = Spool[int]()
+        for own in of_rows:
+            self._turns_in_rows.append(len(own))
+            for finding in own:
+                self.in_order.append(finding)
+
+    def of_rows(self) -> Iterator[list[Finding]]:
+        rest = iter(self.in_order)
+        return (list(islice(rest, turns)) for turns in self._turns_in_rows)
+
+    def __getitem__(self, id_: str) -> Finding:
+        return self._by_id[id_]
+
+    def __iter__(self) -> Iterator[str]:
+        return (finding.id for finding in self.in_order)
+
+    def __len__(self) -> int:
+        return len(self.in_order)
+
+    @cached_property
+    def _by_id(self) -> Shelf[Finding]:
+        return Shelf((finding.id, finding) for finding in self.in_order)
+
+
 @dataclass(frozen=True)
 class ChosenRows:
     rows: Sequence[Row]
@@ -68,18 +99,19 @@ class ChosenRows:
         """The turns that the model may be shown: those that neither their structure nor `--skip-where` rules out."""
         return Spool(turn.fact for row in among for turn in row.turns if self._is_readable(row, turn))
 
-    def in_groups(self, settings: Labelling) -> tuple[Sequence[Fact], Sequence[Fact]]:
+    def in_groups(self, settings: Labelling) -> tuple[SortedOut, SortedOut]:
         """The readable turns of `offered`, and of `rows`, each with the relation that its wording gives it."""
         offered = in_groups(self.readable(self.offered), settings)
         if not self.is_sample:
             return offered, offered
         by_id = Shelf((fact.id, fact) for fact in offered)
-        return offered, Spool(by_id[fact.id] for fact in self.readable(self.rows))
+        return offered, SortedOut((by_id[fact.id] for fact in self.readable(self.rows)), offered.reasons)
 
-    def findings(self, judged: Iterable[Finding]) -> Shelf[Finding]:
+    def findings(self, judged: Iterable[Finding]) -> Findings:
         """Every turn's finding, from those of the readable turns in their order, with the user's word on top."""
-        found, rest = Shelf[Finding](), iter(judged)
-        for row in self.rows:
+        rest = iter(judged)
+
+        def of_row(row: Row) -> list[Finding]:
             own = {}
             for turn in row.turns:
                 finding = next(rest) if self._is_readable(row, turn) else skipped(turn.fact, turn.reason or LEFT_OUT)
@@ -90,8 +122,9 @@ class ChosenRows:
                 "protected": True if row.index in self.selection.protected else None,
                 "group": self.selection.groups.get(row.index),
             }
-            found.update((id_, finding.model_copy(update=about_the_row)) for id_, finding in own.items())
-        return found
+            return [finding.model_copy(update=about_the_row) for finding in own.values()]
+
+        return Findings(map(of_row, self.rows))
 
     def _is_readable(self, row: Row, turn: Turn) -> bool:
         return not turn.reason and row.index not in self.selection.left_out
@@ -119,15 +152,15 @@ def facts_of(row: Row) -> list[Fact]:
     return [turn.fact for turn in row.turns]
 
 
-def by_label(rows: Iterable[Row], findings: Mapping[str, Finding]) -> dict[Label, Spool[Row]]:
+def by_label(rows: Iterable[Row], findings: Findings) -> dict[Label, Spool[Row]]:
     sides = {label: Spool[Row]() for label in LABELS}
-    for row in rows:
-        sides[row_label(facts_of(row), findings)].append(row)
+    for row, own in zip(rows, findings.of_rows(), strict=True):
+        sides[own[0].row_label or own[0].label].append(row)
     return sides
 
 
-def is_known_by_luck(row: Row, findings: Mapping[str, Finding]) -> bool:
-    own = [findings[turn.fact.id] for turn in row.turns]
+def is_known_by_luck(own: Sequence[Finding]) -> bool:
+    """Given the findings of a row."""
     return own[0].row_label == "known" and any(map(is_lucky, own))
 
 

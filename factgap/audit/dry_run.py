@@ -15,13 +15,13 @@ from factgap.audit.display import first_rows, shortened
 from factgap.audit.summary import count_groups
 from factgap.splitting.settings import Asking
 from factgap.splitting.turns.labeller import Work
-from factgap.splitting.turns.skipping import skipped, with_reasons
+from factgap.splitting.turns.skipping import skipped
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
 from factgap_core.files import FactFile
 from factgap_core.progress import time_in_words
 from factgap_core.storage import Record
-from factgap_core.storage.spilling import Spool, first_of_each
+from factgap_core.storage.spilling import Spool
 
 _GROUPS_SHOWN = 20
 _CHARACTERS = 70
@@ -72,8 +72,7 @@ class DryRun(Record):
 def plan_split(file: FactFile, chosen: ChosenRows, asking: Asking, group_by: str | None) -> DryRun:
     """`asking.model` is empty if the user has named none."""
     examples, facts = chosen.in_groups(asking.labelling)
-    sorted_out = Spool(with_reasons(facts, asking.labelling))
-    work = Work.of(fact for fact, reason in sorted_out if reason is None)
+    work = Work.of(facts.askable())
     warnings = chosen.corrections.warnings
     try:
         seconds = duration.for_a_dry_run(work, examples, asking)
@@ -81,13 +80,15 @@ def plan_split(file: FactFile, chosen: ChosenRows, asking: Asking, group_by: str
         seconds, warnings = None, (*warnings, f"The model could not be timed: {error}")
 
     found = chosen.findings(  # "known" stands for either label
-        skipped(fact, reason) if reason else Finding(id=fact.id, question=fact.question, label="known")
-        for fact, reason in sorted_out
+        skipped(fact, facts.reasons[fact.id])
+        if fact.id in facts.reasons
+        else Finding(id=fact.id, question=fact.question, label="known")
+        for fact in facts
     )
-    first_turns = Spool(found[row.turns[0].fact.id] for row in chosen.rows)
+    first_turns = Spool(own[0] for own in found.of_rows())
     skipped_rows = sum(finding.row_label == "skipped" for finding in first_turns)
-    reasons = Counter(finding.reason for finding in found.values() if finding.reason)
-    first_with = {finding.reason: finding for finding in first_of_each(found.values(), lambda one: one.reason, 1)}
+    reasons = Counter(finding.reason for finding in found.in_order if finding.reason)
+    first_with = {reason: next(one for one in found.in_order if one.reason == reason) for reason in reasons}
     return DryRun(
         model=asking.model or None,
         data=file.path.name if file.path else file.name,
@@ -107,7 +108,7 @@ def plan_split(file: FactFile, chosen: ChosenRows, asking: Asking, group_by: str
         malformed=len(file.malformed),
         unit=file.unit,
         protected=sum(bool(finding.protected) for finding in first_turns),
-        corrected=sum(finding.corrected_from is not None for finding in found.values()),
+        corrected=sum(finding.corrected_from is not None for finding in found.in_order),
         group_by=group_by,
         groups=tuple(
             PlannedGroup(value=group.value, to_label=group.known + group.unknown, skipped=group.skipped)

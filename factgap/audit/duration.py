@@ -6,18 +6,17 @@ In a run their findings are stored like any others, so that nothing is asked twi
 import sys
 import time
 from collections.abc import Sequence
+from itertools import chain, islice
 from tempfile import TemporaryDirectory
 
 from factgap.splitting.labelling import describe_file_split, reference_engine
 from factgap.splitting.settings import Asking
 from factgap.splitting.turns.labeller import TurnLabeller, Work, asks_for_sampling
-from factgap.splitting.turns.luck import asked_once
 from factgap_core.data import rows_in_memory
 from factgap_core.engines.models.model_source import is_at_hand
 from factgap_core.engines.store import Store
 from factgap_core.facts import Fact
 from factgap_core.progress import log, time_in_words, without_bars
-from factgap_core.storage.spilling import Spool, in_order
 from factscore_ext.settings import SENTENCES
 
 _TIMED_ON_A_CPU, _TIMED_ON_A_GPU = 8, 256
@@ -62,18 +61,19 @@ def _seconds_for(work: Work, labeller: TurnLabeller) -> float:
 
 
 def _seconds_each(facts: Sequence[Fact], labeller: TurnLabeller) -> float:
-    """Times neighbours from the middle of the order in which a run asks, since neighbours share their prompts."""
+    """Times facts of one relation, as they share their prompts in a run. The facts are in a random order."""
 
     def seconds_to_label(some: Sequence[Fact]) -> float:
         start = time.perf_counter()
-        asked_once(labeller.engine, labeller.split, some, labeller(some, "Timing"), labeller.grader)
+        labeller(some, "Timing", asks_once=True)
         return time.perf_counter() - start
 
-    ordered = Spool(in_order(facts, lambda fact: fact.relation or ""))
-    copies = labeller.engine.workers
-    count = copies + _how_many(labeller)
-    start = max(len(ordered) - count, 0) // 2
-    few = ordered[start : start + count]
+    copies, relation = labeller.engine.workers, facts[0].relation
+    alike, others = (
+        (one for one in facts if one.relation == relation),
+        (one for one in facts if one.relation != relation),
+    )
+    few = list(islice(chain(alike, others), copies + _how_many(labeller)))
     first, timed = few[:copies], few[copies:]
     with_loading = seconds_to_label(first)  # one for each copy of the model, which has yet to be loaded
     return seconds_to_label(timed) / len(timed) if timed else with_loading / len(first)

@@ -1,5 +1,6 @@
 """The files that the split of a user's file writes, and the checks that none of them replaces a file of the user's."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -15,13 +16,13 @@ from factgap.splitting.prompt_sets import MANY, SPARES, stands_alone
 from factgap_core import migrate
 from factgap_core.data.text import read_text
 from factgap_core.errors import FactgapError
-from factgap_core.facts import Fact, Finding
+from factgap_core.facts import Fact, Finding, Label
 from factgap_core.files import FactFile, Row
 from factgap_core.files.several import matching_files
 from factgap_core.progress import log
 from factgap_core.protocol import Demonstrations
 from factgap_core.storage import digest, duplicate, replacing
-from factgap_core.storage.spilling import Spool, first_of_each, in_order
+from factgap_core.storage.spilling import Spool, in_order
 from factgap_core.workspace import DemonstrationList, Split, Workspace
 
 _ROW_FILES = (*LABELS, "better")
@@ -133,26 +134,32 @@ def _read_by_the_study(root: Path) -> list[Path]:
 
 
 def write_task_files(
-    workspace: Workspace, split: Split, facts: Iterable[Fact], findings: Mapping[str, Finding], settings: Demonstrations
+    workspace: Workspace, split: Split, asked: Iterable[Fact], findings: Iterable[Finding], settings: Demonstrations
 ) -> None:
     """What the `custom_*` tasks read, so that a file that has only been split can be scored with no training.
 
     Every turn that is Known or Unknown is in the test pool. The demonstrations are among them, and are asked too.
+    `findings` has those of the `asked` turns in their order, among others.
     """
-    labelled = (fact for fact in facts if findings[fact.id].label != "skipped")
-    pool = Spool(in_order(labelled, key=lambda fact: digest("pool", fact.id)))
-    workspace.owned.write_jsonl(workspace.pool_file("test"), pool)
-    workspace.owned.write_jsonl(workspace.demonstrations_file, _lists(pool, findings, settings))
+    rest = iter(findings)
+    turns = ((fact, next(one for one in rest if one.id == fact.id)) for fact in asked)
+    # The tasks' token limits were not fitted to a turn that only the user has labelled.
+    labelled = ((fact, found.label) for fact, found in turns if "skipped" not in (found.label, found.corrected_from))
+    pool = Spool(in_order(labelled, key=lambda turn: digest("pool", turn[0].id)))
+    workspace.owned.write_jsonl(workspace.pool_file("test"), (fact for fact, _ in pool))
+    workspace.owned.write_jsonl(workspace.demonstrations_file, _lists(pool, settings))
     workspace.owned.write_json(workspace.split_file, split.model_copy(update={"shots_from_asked": settings.shots}))
 
 
-def _lists(pool: Sequence[Fact], findings: Mapping[str, Finding], settings: Demonstrations) -> list[DemonstrationList]:
+def _lists(pool: Sequence[tuple[Fact, Label]], settings: Demonstrations) -> list[DemonstrationList]:
     """In each, the facts that are preferred come last."""
-    usable: Iterable[Fact] = filter(stands_alone, pool)
-    if len(pool) > MANY:
-        enough = 2 * settings.sets * settings.shots + _IN_RESERVE
-        usable = first_of_each(usable, lambda fact: (findings[fact.id].label, fact.relation), enough)
-    offered = list(usable)
+    enough = 2 * settings.sets * settings.shots + _IN_RESERVE if len(pool) > MANY else MANY
+    offered, findings, counts = [], {}, Counter[tuple[Label, str | None]]()
+    for fact, label in pool:
+        if counts[label, fact.relation] < enough and stands_alone(fact):
+            counts[label, fact.relation] += 1
+            offered.append(fact)
+            findings[fact.id] = Finding(id=fact.id, question=fact.question, label=label)
     lists = choose_demonstrations(offered, findings, settings, per_relation=True, share=1.0)
     reserves = {}
     for source in ("known", "unknown"):

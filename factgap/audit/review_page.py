@@ -4,16 +4,16 @@ This module decides what the page holds. `summary.html` and `summary.js`, among 
 turns are embedded as JSON and drawn as text, so nothing in a user's file can become markup.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from heapq import nsmallest
 from operator import itemgetter
 from typing import Any
 
 from factgap.analysis.blocks import Section
 from factgap.analysis.report.page import render_page
 from factgap.audit import corrections, display
-from factgap.audit.chosen_rows import ChosenRows, lot
+from factgap.audit.chosen_rows import ChosenRows, Findings, lot
 from factgap.audit.summary import Summary
 from factgap.splitting.turns.luck import is_lucky
 from factgap_core.facts import LETTERS, Fact, Finding
@@ -32,7 +32,7 @@ _TABLE_CHARACTERS = 400
 _FIRST_SHOWN = ("unknown", "known", "skipped")
 
 
-def review_page(summary: Summary, chosen: ChosenRows, findings: Mapping[str, Finding]) -> str:
+def review_page(summary: Summary, chosen: ChosenRows, findings: Findings) -> str:
     turns = _turns_that_fit(chosen.rows, findings)
     tables = [display.first_rows(table, _TABLE_ROWS) for table in display.breakdowns(summary, _TABLE_CHARACTERS)]
     tables = [replace(table, folded=len(table.rows) > _FOLDED_BEYOND) for table in tables]
@@ -55,7 +55,7 @@ def review_page(summary: Summary, chosen: ChosenRows, findings: Mapping[str, Fin
         breakdowns=Section("breakdowns", "Breakdowns", blocks=[table for table in tables if table.name != "groups"]),
         corrections_file=_where_to_save(summary),
         turns_in_all=len(findings),
-        unknown_left_out=sum(one.label == "unknown" for one in findings.values())
+        unknown_left_out=sum(one.label == "unknown" for one in findings.in_order)
         - sum(one["label"] == "unknown" for one in turns),
         limits={"turns": MOST_TURNS, "characters": MOST_CHARACTERS},
         review={
@@ -73,16 +73,17 @@ def _where_to_save(summary: Summary) -> str:
     return f"over {summary.corrections.path}" if summary.corrections else "in this page's folder"
 
 
-def _turns_that_fit(chosen: Sequence[Row], findings: Mapping[str, Finding]) -> list[dict[str, Any]]:
+def _turns_that_fit(chosen: Sequence[Row], findings: Findings) -> list[dict[str, Any]]:
     """Unknown turns first, then in the file's order. If they do not all fit, those left out are drawn at random."""
-    offered = (
-        (_FIRST_SHOWN.index(findings[turn.fact.id].label), lot(row, "page"), row, turn)
-        for row in chosen
-        for turn in row.turns
-    )
+
+    def turns() -> Iterator[tuple[int, tuple[tuple[Row, Turn], Finding]]]:
+        return enumerate(zip(((row, turn) for row in chosen for turn in row.turns), findings.in_order, strict=True))
+
+    lots = ((_FIRST_SHOWN.index(found.label), lot(row, "page"), place) for place, ((row, _), found) in turns())
+    ranks = {place: rank for rank, (_, _, place) in enumerate(nsmallest(MOST_TURNS, lots))}
+    offered = ((ranks[place], _shown_turn(*turn, found)) for place, (turn, found) in turns() if place in ranks)
     shown, room = [], MOST_CHARACTERS
-    for _, _, row, turn in islice(in_order(offered, itemgetter(0, 1)), MOST_TURNS):
-        fields = _shown_turn(row, turn, findings[turn.fact.id])
+    for _, fields in in_order(offered, itemgetter(0)):
         size = len(str(fields))
         if size <= room:
             shown.append(fields)

@@ -1,6 +1,7 @@
 """The split of a user's file, from its chosen rows to the labels, any better file, the summary and the page."""
 
 import shlex
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from factgap.audit import duration
-from factgap.audit.chosen_rows import ChosenRows, SplitOptions, by_label, facts_of, is_known_by_luck
+from factgap.audit.chosen_rows import ChosenRows, Findings, SplitOptions, by_label, facts_of, is_known_by_luck
 from factgap.audit.outputs import COST_STUDY, Outputs, set_aside, write_task_files
 from factgap.audit.review_page import PAGE, review_page
 from factgap.audit.summary import (
@@ -27,7 +28,8 @@ from factgap.job import AS_IS, Job
 from factgap.splitting.labelling import label_turns
 from factgap.splitting.remedies import Remedied, remedy_unknown
 from factgap_core.data import source
-from factgap_core.facts import Fact, Finding
+from factgap_core.engines.allocator import seldom_collected
+from factgap_core.facts import Fact, Finding, Label
 from factgap_core.file_options import as_flags
 from factgap_core.files import Row
 from factgap_core.storage.spilling import Shelf, Spool
@@ -49,6 +51,7 @@ class Labels:
     """For rows in memory: those of each label, and any better ones."""
 
 
+@seldom_collected()
 def split_file(
     job: Job, chosen: ChosenRows, options: SplitOptions, write_cost_study: WriteCostStudy | None = None
 ) -> Labels:
@@ -68,7 +71,7 @@ def split_file(
         if not (is_in_memory or options.wants_better_file):
             set_aside(outputs)
         outputs.remove_earlier_results(job.data)
-        workspace.owned.write_jsonl(workspace.labels_file, found.values())
+        workspace.owned.write_jsonl(workspace.labels_file, found.in_order)
         selected: dict[str, Any] = {}
         for label, side in by_label(chosen.rows, found).items():
             outputs.write_rows(label, side)
@@ -81,16 +84,14 @@ def split_file(
                 summary = _write_better(job, better, summary, described, write_cost_study)
 
         if job.is_kept:
-            # The tasks' token limits were not fitted to a turn that only the user has labelled.
-            judged = (fact for fact in asked if found[fact.id].corrected_from != "skipped")
-            write_task_files(workspace, described, judged, found, job.settings.demonstrations)
+            write_task_files(workspace, described, asked, found.in_order, job.settings.demonstrations)
             summary = summary.model_copy(update={"page": root / PAGE, **_next_commands(job, summary)})
             workspace.owned.write_text(root / PAGE, review_page(summary, chosen, found))
             workspace.owned.write_json(root / FILE, summary)
     return Labels(root, summary, found, selected)
 
 
-def _label(job: Job, chosen: ChosenRows) -> tuple[Split, Sequence[Fact], Mapping[str, Finding]]:
+def _label(job: Job, chosen: ChosenRows) -> tuple[Split, Sequence[Fact], Findings]:
     """How the model was asked, the turns that the labeller was given, and every turn's finding."""
     examples, asked = chosen.in_groups(job.settings.labelling)
     announce = partial(duration.announce, asked)
@@ -98,21 +99,24 @@ def _label(job: Job, chosen: ChosenRows) -> tuple[Split, Sequence[Fact], Mapping
     return described, asked, chosen.findings(judged)
 
 
-def _summarise(job: Job, chosen: ChosenRows, found: Mapping[str, Finding], group_by: str | None) -> Summary:
-    file, findings = job.file, Spool(found.values())
-    first_turns = Spool(found[row.turns[0].fact.id] for row in chosen.rows)
-    labels = (finding.row_label or finding.label for finding in first_turns)
-    summary = tally(job.settings.model, file.path.name if file.path else file.name, labels, findings)
-    summary = with_details(summary, (fact for row in chosen.rows for fact in facts_of(row)), findings)
-    lucky = Spool(found[row.turns[0].fact.id] for row in chosen.rows if is_known_by_luck(row, found))
+def _summarise(job: Job, chosen: ChosenRows, found: Findings, group_by: str | None) -> Summary:
+    file, findings = job.file, found.in_order
+    labels, lucky, protected = Counter[Label](), Spool[Finding](), 0
+    for own in found.of_rows():
+        labels[own[0].row_label or own[0].label] += 1
+        protected += bool(own[0].protected) and own[0].row_label == "unknown"
+        if is_known_by_luck(own):
+            lucky.append(own[0])
+    summary = tally(job.settings.model, file.path.name if file.path else file.name, labels.elements(), findings)
+    summary = with_details(summary, chosen.rows, findings)
     summary = with_luck(summary, lucky, findings)
     left_behind = _corrections_left_behind(chosen, job.workspace.root)
     details = {
         "unit": file.unit,
         "malformed": len(file.malformed),
-        "protected": sum(bool(one.protected) and one.row_label == "unknown" for one in first_turns),
+        "protected": protected,
         "group_by": group_by,
-        "groups": count_groups(first_turns, lucky),
+        "groups": count_groups((own[0] for own in found.of_rows()), lucky) if group_by else (),
         "corrections": _corrections_file(chosen, findings),
         "warnings": (*chosen.corrections.warnings, *left_behind, *summary.warnings),
     }

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from heapq import nsmallest
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -11,10 +10,11 @@ from typing import Any, Literal
 from factgap.splitting.no_evidence import suspicions
 from factgap.splitting.turns.luck import is_lucky
 from factgap_core.facts import Fact, Finding, Label
+from factgap_core.files import Row
 from factgap_core.intervals import mean_interval
 from factgap_core.prompts import is_long
 from factgap_core.storage import Record, digest, model_identity, read_json
-from factgap_core.storage.spilling import Spool, in_order
+from factgap_core.storage.spilling import Spool, in_order, repeated, smallest_of_each
 from factgap_core.text.matching import contains, is_correct, normal_forms, question_key
 from factgap_core.workspace import Workspace
 
@@ -23,6 +23,8 @@ EXAMPLES = 12
 """Of each label, and of the lucky turns."""
 LISTED = 200
 """The most repeats and contradictions that are listed. All are counted."""
+_KINDS_OF_EXAMPLES = ("unknown", False), ("known", True), ("known", False), ("skipped", False)
+"""The label, and whether it is lucky."""
 
 
 class Relation(Record):
@@ -146,7 +148,13 @@ class Summary(Record):
 
 
 def tally(model: str, data: str, row_labels: Iterable[Label], findings: Sequence[Finding]) -> Summary:
-    rows, turns = Counter(row_labels), Counter((finding.relation, finding.label) for finding in findings)
+    rows, turns = Counter(row_labels), Counter[tuple[str | None, Label]]()
+    finer, reasons, guessable = (Counter[str | None]() for _ in range(3))
+    for finding in findings:
+        turns[finding.relation, finding.label] += 1
+        finer[finding.finer_label] += 1
+        reasons[finding.reason] += 1
+        guessable[finding.guessable if finding.label == "known" and not finding.lucky else None] += 1
     names = dict.fromkeys(relation for relation, label in turns if label != "skipped")
     relations = [Relation(relation=name, known=turns[name, "known"], unknown=turns[name, "unknown"]) for name in names]
     labelled = rows["known"] + rows["unknown"]
@@ -161,9 +169,9 @@ def tally(model: str, data: str, row_labels: Iterable[Label], findings: Sequence
         known_share=rows["known"] / labelled if labelled else None,
         relations=sorted(relations, key=lambda one: (one.relation is None, -one.known - one.unknown, one.relation)),
         warnings=tuple(suspicions(findings)),
-        finer_labels=_counted(finding.finer_label for finding in findings),
-        reasons=_counted(finding.reason for finding in findings),
-        guessable=_counted(finding.guessable for finding in findings if finding.label == "known" and not finding.lucky),
+        finer_labels=_commonest_first(finer),
+        reasons=_commonest_first(reasons),
+        guessable=_commonest_first(guessable),
     )
 
 
@@ -181,7 +189,7 @@ def with_luck(summary: Summary, one_of_each_lucky_row: Sequence[Finding], findin
     )
 
 
-def count_groups(one_of_each_row: Sequence[Finding], of_lucky_rows: Sequence[Finding] = ()) -> tuple[Group, ...]:
+def count_groups(one_of_each_row: Iterable[Finding], of_lucky_rows: Sequence[Finding] = ()) -> tuple[Group, ...]:
     lucky = Counter(finding.group for finding in of_lucky_rows)
     counts: dict[str, Counter[Label | None]] = defaultdict(Counter)
     for finding in one_of_each_row:
@@ -204,41 +212,45 @@ def as_estimate(summary: Summary, rows: int) -> Summary:
     return summary.model_copy(update=changes)
 
 
-def with_details(summary: Summary, facts: Iterable[Fact], findings: Sequence[Finding]) -> Summary:
-    turns = Spool(zip(facts, findings, strict=True))
+def with_details(summary: Summary, rows: Sequence[Row], findings: Sequence[Finding]) -> Summary:
+    def turns() -> Iterator[tuple[Fact, Finding]]:
+        return zip((turn.fact for row in rows for turn in row.turns), findings, strict=True)
+
+    keys, nearly_right = Spool[str](), 0
+    for fact, found in turns():
+        keys.append(
+            "" if found.label == "skipped" else digest(question_key(fact), fact.system, fact.history, fact.passage)
+        )
+        if found.label == "unknown" and found.claims_supported is None and not fact.choices:
+            nearly_right += contains(found.reply or "", fact.answers)
     duplicates, contradictions, duplicated = Spool[Repeat](), Spool[Repeat](), 0
-    for group in _asked_more_than_once(turns):
+    for group in _asked_more_than_once(keys, turns()):
         for same in _by_answer(group):
             if len(same) > 1:
                 duplicates.append(_repeat(same))
                 duplicated += len(same) - 1
         if _disagree([fact for fact, _ in group]):
             contradictions.append(_repeat(group))
-    missed = ((fact, found) for fact, found in turns if found.label == "unknown" and found.claims_supported is None)
     return summary.model_copy(
         update={
-            "nearly_right": sum(
-                contains(found.reply or "", fact.answers) for fact, found in missed if not fact.choices
-            ),
+            "nearly_right": nearly_right,
             "duplicated": duplicated,
             "duplicates": tuple(duplicates[:LISTED]),
             "contradicted": len(contradictions),
             "contradictions": tuple(contradictions[:LISTED]),
-            "examples": _examples(turns),
+            "examples": _examples(turns()),
         }
     )
 
 
-def _asked_more_than_once(turns: Sequence[tuple[Fact, Finding]]) -> Iterator[list[tuple[Fact, Finding]]]:
-    """The labelled turns that share a question and its context, in the order in which each is first asked."""
-    keyed = (
-        (digest(question_key(fact), fact.system, fact.history, fact.passage), place, (fact, finding))
-        for place, (fact, finding) in enumerate(turns)
-        if finding.label != "skipped"
-    )
-    groups = (list(group) for _, group in groupby(in_order(keyed, itemgetter(0)), itemgetter(0)))
-    repeated = in_order((group for group in groups if len(group) > 1), key=lambda group: group[0][1])
-    return ([turn for _, _, turn in group] for group in repeated)
+def _asked_more_than_once(
+    keys: Sequence[str], turns: Iterable[tuple[Fact, Finding]]
+) -> Iterator[list[tuple[Fact, Finding]]]:
+    """The turns that share a key, in the order in which each is first asked. An empty key is shared with none."""
+    repeats, first_places = repeated(filter(None, keys)), dict[str, int]()
+    pairs = zip(keys, turns, strict=True) if repeats else ()
+    placed = ((first_places.setdefault(key, len(first_places)), turn) for key, turn in pairs if key in repeats)
+    return ([turn for _, turn in group] for _, group in groupby(in_order(placed, itemgetter(0)), itemgetter(0)))
 
 
 def earlier_summary(folder: Path) -> Summary | None:
@@ -251,8 +263,8 @@ def holds_split_of_a_file(folder: Path) -> bool:
     return bool(workspace.owned.files(workspace.labels_file)) and not workspace.pool_file("train").exists()
 
 
-def _counted(values: Iterable[str | None]) -> dict[str, int]:
-    return dict(Counter(filter(None, values)).most_common())
+def _commonest_first(counts: Counter[str | None]) -> dict[str, int]:
+    return {name: count for name, count in counts.most_common() if name}
 
 
 def _by_answer(group: list[tuple[Fact, Finding]]) -> list[list[tuple[Fact, Finding]]]:
@@ -275,11 +287,11 @@ def _repeat(group: list[tuple[Fact, Finding]]) -> Repeat:
     return Repeat(question=group[0][0].question, answers=answers, lines=[found.line or 0 for _, found in group])
 
 
-def _examples(turns: Sequence[tuple[Fact, Finding]]) -> tuple[Example, ...]:
+def _examples(turns: Iterable[tuple[Fact, Finding]]) -> tuple[Example, ...]:
     """Drawn at random, so that they are typical."""
-    examples = []
-    for kind in (("unknown", False), ("known", True), ("known", False), ("skipped", False)):
-        own = (turn for turn in turns if (turn[1].label, is_lucky(turn[1])) == kind)
-        drawn = nsmallest(EXAMPLES, own, key=lambda turn: digest("example", turn[0].id))
-        examples += [Example(finding=finding, answer=fact.answer) for fact, finding in drawn]
-    return tuple(examples)
+
+    def kind(turn: tuple[Fact, Finding]) -> int:
+        return _KINDS_OF_EXAMPLES.index((turn[1].label, is_lucky(turn[1])))
+
+    drawn = smallest_of_each(turns, kind, lambda turn: digest("example", turn[0].id), EXAMPLES)
+    return tuple(Example(finding=finding, answer=fact.answer) for fact, finding in sorted(drawn, key=kind))

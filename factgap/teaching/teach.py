@@ -220,7 +220,7 @@ def _summarised(
     malformed = [f"Malformed rows, which are in no output: {len(file.malformed):,}."] if file.malformed else []
     return Taught(
         **labels.summary.model_dump(include={"model", "data", "rows", "known", "unknown", "skipped"}),
-        lucky=sum(is_known_by_luck(row, labels.findings) for row in file.rows),
+        lucky=sum(is_known_by_luck([labels.findings[turn.fact.id] for turn in row.turns]) for row in file.rows),
         settings=lesson.amounts,
         added=len(rows),
         anchors=dict(Counter(row.source for row in rows if row.role == "anchor").most_common()),

@@ -15,6 +15,7 @@ USABLE_SHARE = 0.9
 RUNTIME_BYTES = 2 << 30
 """CUDA's context, communication buffers and fragmentation."""
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -36,13 +37,12 @@ def release_memory() -> None:
 
 
 @contextmanager
-def uncollected() -> Iterator[None]:
+def seldom_collected() -> Iterator[None]:
     """For making many small objects with no cycles. Python's collector would take them for lasting ones, and then
     search the whole heap while a GPU waits."""
-    collects = gc.isenabled()
-    gc.disable()
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS if usual[0] else 0)
     try:
         yield
     finally:
-        if collects:
-            gc.enable()
+        gc.set_threshold(*usual)

@@ -6,12 +6,11 @@ Importing this loads no model library, and the model is loaded when the first re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache, partial
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from factgap_core.engines.bare_names import identity_in
 from factgap_core.engines.models.commits import weights_identity
-from factgap_core.engines.ray.workers import on_running_workers
+from factgap_core.engines.ray.workers import on_running_workers, workers_can_open
 from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
 from factgap_core.storage.spilling import in_batches
@@ -73,8 +72,8 @@ class EntailmentModel:
     def _read_on_any_workers(
         self, relation: Relation, rough: bool, readings: list[Reading]
     ) -> Iterator[tuple[Reading, float]]:
-        """Or this process would judge alone for all of them. A folder may be on this node only."""
-        if len(readings) > _FOR_A_WORKER and not Path(self.name).is_dir():
+        """Or this process would judge alone for all of them."""
+        if len(readings) > _FOR_A_WORKER and workers_can_open(self.name):
             work = partial(_read_on_a_worker, self.name, weights_identity(self.name), relation, rough)
             if parts := on_running_workers(partial(work, some) for some in in_batches(readings, _FOR_A_WORKER)):
                 return chain.from_iterable(parts)
@@ -145,12 +144,17 @@ def _model_with(name: str, weights: str) -> EntailmentModel:
 def _read_on_a_worker(
     name: str, weights: str, relation: Relation, rough: bool, readings: list[Reading]
 ) -> list[tuple[Reading, float]]:
+    check_same_judge(name, weights)
+    return list(open_model(name).chances(readings, relation, None, rough=rough).items())
+
+
+def check_same_judge(name: str, weights: str) -> None:
+    """On a worker, given the first process's `weights_identity`."""
     if weights_identity(name) != weights:
         raise FactgapError(
             f"A worker's {name} is not the same judge as this node's.",
             "Keep the models' cache on a file system that all the nodes share.",
         )
-    return list(open_model(name).chances(readings, relation, None, rough=rough).items())
 
 
 def _batches(lengths: list[int], most_tokens: int, most_padding: int) -> Iterator[range]:

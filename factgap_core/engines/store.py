@@ -6,7 +6,7 @@ A workspace keeps its replies and findings in one such store, and FActScore its 
 import hashlib
 import json
 import sqlite3
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
@@ -64,21 +64,30 @@ class Store:
 
     def get(self, context: Sequence[Any], items: Iterable[K]) -> dict[K, Any]:
         """The values of those items that are stored. `context` holds whatever else the values depend on."""
-        prefix = to_json([VERSION, context])
         found: dict[K, Any] = {}
         wanted = list(dict.fromkeys(items))
         if self._exists:
-            texts = ((item, self.open().get(_key(prefix, item))) for item in wanted)
+            values, key_of = self.open(), _keys_in(context)
+            texts = ((item, values.get(key_of(item))) for item in wanted)
             found = {item: json.loads(text) for item, text in texts if text is not None}
         for other in self.others:
-            for item, value in other.get(context, (item for item in wanted if item not in found)).items():
-                self.put(context, item, value)
-                found[item] = value
+            theirs = other.get(context, (item for item in wanted if item not in found))
+            self.put_all(context, theirs)
+            found |= theirs
         return found
 
     def put(self, context: Sequence[Any], item: Hashable, value: Any) -> None:
+        self.put_all(context, {item: value})
+
+    def put_all(self, context: Sequence[Any], values: Mapping[K, Any]) -> None:
+        """In one transaction, which costs several times what a value does."""
+        if not values:
+            return
+        key_of = _keys_in(context)
         try:
-            self.open()[_key(to_json([VERSION, context]), item)] = json.dumps(value)
+            with (stored := self.open()).transact(retry=True):
+                for item, value in values.items():
+                    stored[key_of(item)] = json.dumps(value)
         except sqlite3.Error as error:
             raise FactgapError(
                 f"The cache in {self.folder} cannot be written: {error}.",
@@ -109,5 +118,7 @@ class Store:
         return values
 
 
-def _key(prefix: str, item: Hashable) -> str:
-    return hashlib.sha256(json.dumps([prefix, item]).encode()).hexdigest()
+def _keys_in(context: Sequence[Any]) -> Callable[[Hashable], str]:
+    """A key is the hash of a JSON list: the context's own JSON, and the item."""
+    start = f"[{json.dumps(to_json([VERSION, context]))}, "
+    return lambda item: hashlib.sha256(f"{start}{json.dumps(item)}]".encode()).hexdigest()

@@ -96,7 +96,7 @@ class FactFile:
         self, rows: Iterable[Row], answers: Mapping[str, str] | None = None, copies: Copies | None = None
     ) -> Any:
         """As `write`, but to a new list, DataFrame or Dataset, whichever was read. None if a file or the Hub was."""
-        return self._table.select(self._chosen(rows, answers or {}, copies or {}))
+        return None if self.names else self._table.select(self._chosen(rows, answers or {}, copies or {}))
 
     def rows_to_copy(self) -> list[Row]:
         """Those whose first turn can be written again with another question and answer."""

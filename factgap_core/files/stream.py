@@ -3,7 +3,6 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 from factgap_core.errors import FactgapError
@@ -14,10 +13,10 @@ from factgap_core.files.formats import names_in, open_table
 from factgap_core.files.shapes import Shapes
 from factgap_core.files.table import Fault
 from factgap_core.progress import log
-from factgap_core.storage.spilling import Spool, in_order
+from factgap_core.storage.spilling import Spool, repeated
 
 
-@dataclass(slots=True)
+@dataclass
 class Turn:
     """One thing that the assistant says."""
 
@@ -27,7 +26,7 @@ class Turn:
     """Why, by its structure alone, the turn is no fact. Its question or its answer may then be empty."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Row:
     index: int
     """Its position among the file's rows, malformed ones included, from 0."""
@@ -112,7 +111,7 @@ def with_unique_ids(rows: Spool[Row]) -> Spool[Row]:
         return turn.fact.id.partition("-")[0]
 
     def repeats_in(some: Iterable[Row]) -> Iterator[Turn]:
-        return (turn for row in some for turn in row.turns if plain_id(turn) in repeated)
+        return (turn for row in some for turn in row.turns if plain_id(turn) in repeats)
 
     def renumbered() -> Iterator[Row]:
         waiting: deque[Turn] = deque()
@@ -123,9 +122,8 @@ def with_unique_ids(rows: Spool[Row]) -> Spool[Row]:
                 next(numbering)
             yield row
 
-    ids = in_order((plain_id(turn) for row in rows for turn in row.turns), key=str)
-    repeated = {id_ for id_, following in pairwise(ids) if id_ == following}
-    return Spool(renumbered()) if repeated else rows
+    repeats = repeated(plain_id(turn) for row in rows for turn in row.turns)
+    return Spool(renumbered()) if repeats else rows
 
 
 def _copies_in_earlier_relations(facts: Iterable[Fact]) -> dict[tuple[str, str], int]:

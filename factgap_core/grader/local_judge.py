@@ -20,6 +20,11 @@ _SAME = 0.9
 """Most true rewordings score over 0.97 both ways, and a question of another sense up to 0.8."""
 
 
+def models_of(judge: str) -> tuple[str, str]:
+    """All that a local judge of this name may ask."""
+    return judge, MULTILINGUAL_JUDGE
+
+
 class LocalJudge:
     def __init__(self, model: str | None, store: Store | None) -> None:
         """A `model` that the user has chosen is trusted with any language."""

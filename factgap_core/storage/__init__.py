@@ -24,6 +24,7 @@ class Record(BaseModel):
 
 
 R = TypeVar("R", bound=BaseModel)
+_DIGESTED = json.JSONEncoder(default=to_jsonable_python, sort_keys=True)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
@@ -34,8 +35,7 @@ def to_json(value: Any, indent: int | None = None) -> str:
 
 def digest(*values: Any) -> str:
     """Sixteen hex digits that depend on the values alone, on any machine. Fact ids rest on this: never change it."""
-    text = json.dumps(values, default=to_jsonable_python, sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return hashlib.sha256(_DIGESTED.encode(values).encode()).hexdigest()[:16]
 
 
 def file_digest(path: Path) -> str:

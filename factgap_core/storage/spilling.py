@@ -9,7 +9,7 @@ import heapq
 import pickle
 import sqlite3
 import weakref
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, pairwise
 from operator import itemgetter
@@ -186,9 +186,18 @@ def _weight(item: object, number: int) -> int:
     return 0 if number % _WEIGHED else _WEIGHED * len(pickle.dumps(item))
 
 
-def first_of_each(items: Iterable[T], kind: Callable[[T], Hashable], most: int) -> Iterator[T]:
-    counts: Counter[Hashable] = Counter()
+def smallest_of_each(items: Iterable[T], kind: Callable[[T], Hashable], key: Callable[[T], Any], most: int) -> list[T]:
+    """Of each kind, the `most` items with the smallest keys. They come in the order of their keys."""
+    kept: dict[Hashable, list[tuple[Any, T]]] = defaultdict(list)
     for item in items:
-        counts[own := kind(item)] += 1
-        if counts[own] <= most:
-            yield item
+        own = kept[kind(item)]
+        own.append((key(item), item))
+        if len(own) > 2 * most:
+            own[:] = heapq.nsmallest(most, own, itemgetter(0))
+    smallest = (heapq.nsmallest(most, own, itemgetter(0)) for own in kept.values())
+    return [item for _, item in heapq.merge(*smallest, key=itemgetter(0))]
+
+
+def repeated(keys: Iterable[str]) -> set[str]:
+    """Only these are held in memory."""
+    return {key for key, following in pairwise(in_order(keys, str)) if key == following}

@@ -18,17 +18,17 @@ from factgap.splitting.stored_findings import StoredFindings
 from factgap.splitting.turns.answer_chances import ChanceProber
 from factgap.splitting.turns.grouping import Groups
 from factgap.splitting.turns.long_answers import LongProber
-from factgap.splitting.turns.short_answers import ShortProber, explained, graded
-from factgap.splitting.turns.skipping import skipped, with_reasons
+from factgap.splitting.turns.second_look import SecondLook
+from factgap.splitting.turns.short_answers import ShortProber
+from factgap.splitting.turns.skipping import SortedOut, askable, skipped, sorted_out
 from factgap_core import migrate
 from factgap_core.engines.interface import Engine
 from factgap_core.engines.store import Store
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, sampled
-from factgap_core.grader import Grader
 from factgap_core.prompts import is_long
 from factgap_core.protocol import Decoding, Labelling
-from factgap_core.storage.spilling import Shelf, Spool, in_batches, in_order
+from factgap_core.storage.spilling import Shelf, Spool, in_order
 from factgap_core.text.guessing import AnswerCounts
 from factgap_core.text.words import language_of
 from factgap_core.workspace import Split
@@ -60,28 +60,31 @@ class Work:
         return cls(short, long)
 
 
-def in_groups(facts: Sequence[Fact], settings: Labelling) -> Sequence[Fact]:
+def in_groups(facts: Sequence[Fact], settings: Labelling) -> SortedOut:
     """In the same order. Only the questions that may be asked are grouped."""
-    sorted_out = Spool(with_reasons(facts, settings))
-    groups = Groups(fact for fact, reason in sorted_out if reason is None)
-    return Spool(fact if reason else groups.placed(fact) for fact, reason in sorted_out)
+    turns = sorted_out(facts, settings)
+    groups = Groups(turns.askable())
+    return SortedOut((fact if fact.id in turns.reasons else groups.placed(fact) for fact in turns), turns.reasons)
 
 
-def fitted(decoding: Decoding, facts: Sequence[Fact], count_tokens: Callable[[str], int]) -> Decoding:
+def fitted(decoding: Decoding, facts: Iterable[Fact], count_tokens: Callable[[str], int]) -> Decoding:
     """Limits that hold every short answer, and half as much again as 19 long answers in 20, of askable facts."""
 
     def tokens(answer: str) -> int:
         return count_tokens(f" {answer}")
 
-    def size(fact: Fact) -> int:
-        return len(fact.answer.encode())
+    def size(answers: tuple[str, ...]) -> int:
+        return len(answers[0].encode())
 
-    short = nlargest(1000, enumerate(filterfalse(is_long, facts)), key=lambda pair: (size(pair[1]), pair[0]))
-    long = Spool(in_order(filter(is_long, facts), key=size))
-    needed = max((tokens(min(fact.answers, key=len)) + 2 for _, fact in short), default=0)
+    of_short, of_long = Spool[tuple[str, ...]](), Spool[tuple[str, ...]]()
+    for fact in facts:
+        (of_long if is_long(fact) else of_short).append(fact.answers)
+    short = nlargest(1000, enumerate(of_short), key=lambda pair: (size(pair[1]), pair[0]))
+    long = Spool(in_order(of_long, key=size))
+    needed = max((tokens(min(answers, key=len)) + 2 for _, answers in short), default=0)
     long_tokens = None
     if long:
-        wanted = 32 * ceil(1.5 * tokens(long[len(long) * 19 // 20].answer) / 32)
+        wanted = 32 * ceil(1.5 * tokens(long[len(long) * 19 // 20][0]) / 32)
         long_tokens = decoding.long_tokens or min(max(wanted, _LONG_TOKENS[0]), _LONG_TOKENS[1])
     return decoding.model_copy(
         update={"answer_tokens": max(decoding.answer_tokens, needed), "long_tokens": long_tokens}
@@ -107,15 +110,13 @@ class TurnLabeller:
         """The probe's prompts are drawn from `examples`. Findings that are `given` are taken as they are."""
         self.split, self.engine = split, engine
         self.settings, self.factscore = split.labelling or Labelling(), FactScoreSettings(**split.factscore or {})
-        self.grader = Grader(self.factscore.judge, store)
         self._given = given or {}
-        self._reasons: Shelf[str | None] = Shelf()
-        self._find_reasons(examples)
-        short = Spool(fact for fact in examples if not (is_long(fact) or self._reasons[fact.id]))
+        short = Spool(filterfalse(is_long, askable(examples, self.settings)))
         self._answers = AnswerCounts(short if len(short) <= MANY else sampled(short, MANY, "usual answers"))
         sets = PromptSets(short, split.probe, split.prompting, discreet=True)
         self.short = ShortProber(Prober(engine, sets, split.probe, split.prompting), self.settings.other_words)
         self._store = store
+        self._first_work: tuple[SortedOut, Work] | None = None
 
         kind = "short answers, also reworded" if self.settings.other_words else "short answers"
         kept = migrate.journal_findings(store, split, sets.fingerprint())
@@ -134,7 +135,7 @@ class TurnLabeller:
         return not self.engine.gives_likelihoods
 
     @cached_property
-    def _long(self) -> StoredFindings:
+    def _long(self) -> StoredFindings[Fact]:
         engine, split, settings = self.engine, self.split, self.settings
         asking = [METHOD_VERSION, engine.identity, split.prompting]
         if not self.samples_long_answers:
@@ -146,44 +147,39 @@ class TurnLabeller:
         chunk = 512 if engine.on_gpu else 8
         return StoredFindings(self._store, ["long answers", asking, judging], engine, prober.findings, 1, chunk)
 
-    def __call__(self, facts: Sequence[Fact], description: str) -> Sequence[Finding]:
-        work, by_id = self._sorted(facts), Shelf[Finding]()
-        probed = self._short.findings(work.short, description)
-        for short, found in zip(in_batches(work.short), in_batches(probed), strict=True):
-            by_id.update((finding.id, finding) for finding in self._reconsidered(short, found))
+    def __call__(self, facts: Sequence[Fact], description: str, asks_once: bool = False) -> Sequence[Finding]:
+        """With `asks_once`, each turn is also asked as a user would ask it: see `luck.py`."""
+        turns, by_id = sorted_out(facts, self.settings), Shelf[Finding]()
+        work, look = self._work(turns), SecondLook(self.engine, self.split, self.factscore.judge, asks_once)
+        by_id.update((one.id, one) for one in look.after(self._short, work.short, description))
         if work.long:
-            by_id.update((finding.id, finding) for finding in self._long.findings(work.long, "Judging long answers"))
+            by_id.update((one.id, one) for one in look.after(self._long, work.long, "Judging long answers"))
 
         def finding(fact: Fact) -> Finding:
             own = {"id": fact.id, "relation": fact.relation}
             if fact.id in self._given:
                 return self._given[fact.id].model_copy(update=own)
-            if reason := self._reason(fact):
+            if reason := self._reason(fact, turns):
                 return skipped(fact, reason)
             guessable = None if is_long(fact) else self._answers.why_guessable(fact, not self.split.probe.rotate)
             return by_id[_first_id(fact)].model_copy(update=own | {"guessable": guessable})
 
-        return Spool(map(finding, facts))
+        return Spool(map(finding, turns))
 
     def work_left(self, facts: Sequence[Fact]) -> Work:
-        work = self._sorted(facts)
-        return Work(self._short.missing(work.short), self._long.missing(work.long) if work.long else [])
+        work = self._work(sorted_out(facts, self.settings))
+        return Work(Spool(self._short.missing(work.short)), Spool(self._long.missing(work.long) if work.long else ()))
 
-    def _reconsidered(self, short: list[Fact], found: list[Finding]) -> list[Finding]:
-        if self.settings.other_words or self.settings.lenient:
-            found = graded(short, found, self.grader)
-        return [explained(fact, one, self.split.probe) for fact, one in zip(short, found, strict=True)]
+    def _work(self, turns: SortedOut) -> Work:
+        """The first is remembered, as a run asks what is left of it before it starts."""
+        if self._first_work and self._first_work[0] is turns:
+            return self._first_work[1]
+        work = Work.of(fact for fact in turns if fact.id not in self._given and not self._reason(fact, turns))
+        self._first_work = self._first_work or (turns, work)
+        return work
 
-    def _sorted(self, facts: Sequence[Fact]) -> Work:
-        self._find_reasons(facts)
-        return Work.of(fact for fact in facts if fact.id not in self._given and not self._reason(fact))
-
-    def _find_reasons(self, facts: Sequence[Fact]) -> None:
-        new = (fact for fact in facts if fact.id not in self._reasons)
-        self._reasons.update((fact.id, reason) for fact, reason in with_reasons(new, self.settings))
-
-    def _reason(self, fact: Fact) -> str | None:
-        return self._reasons[fact.id] or self._obstacle(fact)
+    def _reason(self, fact: Fact, turns: SortedOut) -> str | None:
+        return turns.reasons.get(fact.id) or self._obstacle(fact)
 
     def _obstacle(self, fact: Fact) -> str | None:
         is_judged = is_long(fact) and self.samples_long_answers

@@ -4,17 +4,15 @@ The probe allows 170 tries, after examples, so a model that names countries at r
 also asked once, as a user would ask it. A study keeps the paper's labels, and leaves this out.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from factgap.splitting import no_evidence
 from factgap.splitting.turns.long_answers import long_prompt
 from factgap_core.engines.interface import Engine, Reply, Request
 from factgap_core.facts import Fact, Finding
 from factgap_core.grader import Grader, Verdict
-from factgap_core.progress import progress_bar
 from factgap_core.prompts import Limits, is_long, without_reasoning
 from factgap_core.protocol import Prompting
-from factgap_core.storage.spilling import Spool, in_batches
 from factgap_core.text.leaks import is_closed
 from factgap_core.text.matching import is_copy, shows_knowledge
 from factgap_core.text.sentences import CLOSED
@@ -24,7 +22,6 @@ from factgap_core.workspace import Split
 SENTENCE_TOKENS = 40
 """Room for the sentence that a model puts around its answer."""
 _LONG_TOKENS = 256
-_AT_A_TIME = 4096
 
 
 def is_lucky(finding: Finding) -> bool:
@@ -39,22 +36,16 @@ def is_lucky(finding: Finding) -> bool:
 
 def asked_once(
     engine: Engine, split: Split, facts: Sequence[Fact], findings: Sequence[Finding], grader: Grader
-) -> Sequence[Finding]:
+) -> list[Finding]:
     """The findings, with `lucky` set. An Unknown turn that the model answers after all is Known."""
     may_become_known = split.labelling is not None and split.labelling.other_words
-
-    def revised() -> Iterator[Finding]:
-        with progress_bar("Asking once", len(facts), "turn", hidden=not split.prompting.chat_template) as bar:
-            for turns in in_batches(zip(facts, findings, strict=True), _AT_A_TIME):
-                asked = [fact for fact, finding in turns if _needs_a_request(fact, finding, split.prompting)]
-                replies = engine.replies([_request(fact, split.prompting) for fact in asked])
-                by_id = {fact.id: reply for fact, (reply,) in zip(asked, replies, strict=True)}
-                heard = [(fact, found, by_id.get(fact.id)) for fact, found in turns]
-                verdicts = _verdicts(heard, may_become_known, grader)
-                yield from (_revised(*turn, verdicts, may_become_known) for turn in heard)
-                bar.update(len(turns))
-
-    return Spool(revised())
+    turns = list(zip(facts, findings, strict=True))
+    asked = [fact for fact, finding in turns if _needs_a_request(fact, finding, split.prompting)]
+    replies = engine.replies([_request(fact, split.prompting) for fact in asked])
+    by_id = {fact.id: reply for fact, (reply,) in zip(asked, replies, strict=True)}
+    heard = [(fact, found, by_id.get(fact.id)) for fact, found in turns]
+    verdicts = _verdicts(heard, may_become_known, grader)
+    return [_revised(*turn, verdicts, may_become_known) for turn in heard]
 
 
 def _needs_a_request(fact: Fact, finding: Finding, prompting: Prompting) -> bool:

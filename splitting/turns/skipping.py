@@ -6,13 +6,13 @@ A skipped turn escapes the check, so the model must be fairly sure before one is
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from factgap.splitting.turns import request_kinds
 from factgap.splitting.turns.given import is_given
 from factgap_core.facts import Fact, Finding
 from factgap_core.protocol import Labelling
-from factgap_core.storage.spilling import Spool, in_batches
+from factgap_core.storage.spilling import Shelf, Spool, in_batches
 from factgap_core.text.abstention import abstains
 
 METHOD_VERSION = 3
@@ -118,15 +118,29 @@ def reasons_to_skip(facts: Sequence[Fact], settings: Labelling) -> list[str | No
     return reasons
 
 
-def with_reasons(facts: Iterable[Fact], settings: Labelling) -> Iterator[tuple[Fact, str | None]]:
-    """The same for a file of any size."""
-    for batch in in_batches(facts):
-        yield from zip(batch, reasons_to_skip(batch, settings), strict=True)
+class SortedOut(Spool[Fact]):
+    """Turns in their order, with why some of them are no facts."""
+
+    def __init__(self, facts: Iterable[Fact], reasons: Mapping[str, str]) -> None:
+        super().__init__(facts)
+        self.reasons = reasons
+        """By the ids of those turns. It may have others too."""
+
+    def askable(self) -> Iterator[Fact]:
+        return (fact for fact in self if fact.id not in self.reasons)
 
 
-def askable(facts: Iterable[Fact], settings: Labelling) -> Sequence[Fact]:
+def sorted_out(facts: Sequence[Fact], settings: Labelling) -> SortedOut:
+    """The same for a file of any size. Turns that are sorted out already are not read again."""
+    if isinstance(facts, SortedOut):
+        return facts
+    found = (pair for batch in in_batches(facts) for pair in zip(batch, reasons_to_skip(batch, settings), strict=True))
+    return SortedOut(facts, Shelf((fact.id, reason) for fact, reason in found if reason))
+
+
+def askable(facts: Sequence[Fact], settings: Labelling) -> Iterator[Fact]:
     """The turns that are about facts, in their order."""
-    return Spool(fact for fact, reason in with_reasons(facts, settings) if reason is None)
+    return sorted_out(facts, settings).askable()
 
 
 def _by_rules(fact: Fact) -> str | None:

@@ -1,6 +1,7 @@
 """What is kept on disk for a large file gives the results that it gives in memory."""
 
 import json
+import pickle
 import tracemalloc
 from operator import itemgetter
 
@@ -10,9 +11,9 @@ from hypothesis import strategies as st
 
 import factgap
 from factgap.splitting.turns import grouping
-from factgap_core.facts import Fact
-from factgap_core.storage import spilling, write_jsonl
-from factgap_core.storage.spilling import Shelf, Spool, in_order
+from factgap_core.facts import Fact, Finding
+from factgap_core.storage import spilling, to_json, write_jsonl
+from factgap_core.storage.spilling import Shelf, Spool, in_order, repeated, smallest_of_each
 from tests.towns import town_facts
 
 
@@ -30,6 +31,19 @@ def test_they_behave_as_a_list_a_dict_and_sorted_do(pairs, part):
         assert (list(spool), spool[part], len(spool)) == (pairs, pairs[part], len(pairs))
         assert list(shelf.items()) == list(dict(pairs).items()) and len(shelf) == len(dict(pairs)) and "d" not in shelf
         assert list(in_order(pairs, itemgetter(0))) == sorted(pairs, key=itemgetter(0))
+        keys = [key for key, _ in pairs]
+        assert repeated(keys) == {key for key in keys if keys.count(key) > 1}
+        two_of_each = [sorted(pair for pair in pairs if pair[0] == key)[:2] for key in set(keys)]
+        drawn = smallest_of_each(pairs, itemgetter(0), itemgetter(1, 0), 2)
+        assert drawn == sorted((pair for own in two_of_each for pair in own), key=itemgetter(1, 0))
+
+
+def test_facts_and_findings_come_back_from_disk_as_they_went():
+    fact = Fact(question="Where?", answers=("Peru",), history=(("Hi", "Hello"),))
+    for record in (fact, Finding(id=fact.id, question=fact.question, label="known", lucky=False)):
+        back = pickle.loads(pickle.dumps(record))
+        assert (back, to_json(back), hash(back)) == (record, to_json(record), hash(record))
+        assert back.model_copy(update={"id": "other"}).id == "other" != back.id
 
 
 @pytest.mark.parametrize("kind", [Spool, Shelf, lambda pairs: in_order(pairs, lambda pair: pair[0][-1])])

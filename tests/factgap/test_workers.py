@@ -19,6 +19,7 @@ from factgap_core.engines.ray.pool import Node, Pool, pool_on
 from factgap_core.engines.ray.workers import on_workers
 from factgap_core.engines.specs import ModelSpec
 from factgap_core.errors import FactgapError
+from factgap_core.grader import Grader
 from tests.forks import PATIENCE
 from tests.towns import town_facts
 from tests.training.processes import free_port
@@ -67,6 +68,12 @@ def test_workers_change_no_result_and_a_killed_one_loses_nothing(town_model, tin
         with pytest.raises(FactgapError, match="No such model"):
             list(engine.in_chunks(failing, [1], 1, steps.append))
         assert everything(town_model, tiny_llama, tmp_path / "shared") == alone
+        with monkeypatch.context() as patch:
+            patch.setattr(Grader, "grade", None)  # nor grade
+            labels = factgap.split(town_model, ROWS, tmp_path / "graded", overrides=SETTINGS)
+            assert [(one.id, one.label, one.reply) for one in labels] == [one[:3] for one in alone[0]]
+            patch.setattr(WorkerEngine, "__reduce__", None)  # and a second run sends the workers nothing
+            assert list(factgap.split(town_model, ROWS, tmp_path / "graded", overrides=SETTINGS)) == list(labels)
         monkeypatch.setattr(entailment, "_FOR_A_WORKER", 1)
         monkeypatch.setattr(entailment.EntailmentModel, "_read", None)  # nor judge
         true, false = (("", "Lima is in Peru.", f"Lima is in {land}.") for land in ("Peru", "Chad"))

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from factgap_core.engines.allocator import uncollected
+from factgap_core.engines.allocator import seldom_collected
 from factgap_core.engines.interface import Outcome, TreeSettings
 from factgap_core.engines.local.generation import candidates
 from factgap_core.engines.local.match_table import Matchers, MatchTable, TokenTable
@@ -73,7 +73,7 @@ class AnswerTree:
     def _decode(self) -> _Decode:
         return lru_cache(maxsize=1 << 16)(self.tokens.decode)  # the same answers come up under every prompt set
 
-    @uncollected()
+    @seldom_collected()
     def outcomes(self, questions: Sequence[TreeQuestion]) -> list[Outcome]:
         if not questions:
             return []

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TypeVar
 
 from factgap_core.engines.ray.cluster import Cluster
@@ -61,6 +62,12 @@ def on_running_workers(jobs: Iterable[Callable[[], T]]) -> Iterator[T] | None:
     """What each job returns, in any order. None if they are to be done in this process."""
     cluster = _cluster.get()
     return cluster.beside_the_model(jobs) if cluster else None
+
+
+def workers_can_open(model: str) -> bool:
+    """A folder may be on this node only."""
+    cluster = _cluster.get()
+    return cluster is not None and not (cluster.address and Path(model).is_dir())
 
 
 def warn_if_workers_are_idle(served: str) -> None:
