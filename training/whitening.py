@@ -22,6 +22,8 @@ from factgap_core.errors import FactgapError
 
 _BLOCK = 2560
 """A wider input is whitened in blocks, so that memory grows with its width and not with the square."""
+_STRIP = 256
+"""A covariance is symmetric, so only its lower triangle is summed, in strips of so many columns."""
 _DAMPING = 0.3
 """Times the median variance. Directions that are rarer still on the guard's prompts get no more gain."""
 _TUNED_WIDTH = 1536
@@ -106,14 +108,15 @@ class _Moments:
         with torch.autocast(rows.device.type, enabled=False):
             for product, part in zip(self.products, rows.tensor_split(len(self.products), -1), strict=True):
                 part = part if part.dtype == torch.bfloat16 else part.float()  # float16 would overflow
-                product += part.T @ part
+                for start in range(0, len(product), _STRIP):
+                    product[start:, start : start + _STRIP] += part[:, start:].T @ part[:, start : start + _STRIP]
         self.counts += torch.stack([sizes.new_tensor(len(rows)), sizes.clamp_min(1e-12).log().sum()])
 
 
 def _inverse_root(covariance: Tensor) -> Tensor:
     if covariance.is_mps:  # torch has no `eigh` for Apple's GPUs
         return _inverse_root(covariance.cpu()).to(covariance.device)
-    variances, directions = torch.linalg.eigh(covariance)
+    variances, directions = torch.linalg.eigh(covariance, UPLO="L")
     least = 1e-3 * variances.quantile(0.9) + 1e-12  # for when there were fewer tokens than directions
     floor = (_DAMPING * variances.median()).maximum(least)
     return directions * (variances.clamp_min(0) + floor).rsqrt() @ directions.T

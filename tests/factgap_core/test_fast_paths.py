@@ -42,6 +42,7 @@ def test_scores_keep_their_differences_in_bfloat16_under_biases_as_large_as_qwen
 @pytest.mark.parametrize("stored_as", [torch.bfloat16, torch.float32])
 def test_fused_layers_and_halved_weights_give_the_models_own_logits(family, stored_as, monkeypatch):
     monkeypatch.setattr(cpu, "_CALLS_BEFORE_HALVING", 0)
+    monkeypatch.setattr(cpu, "_MOST_OUTPUTS", 40)
     windows = {"sliding_window": 4, "use_sliding_window": True, "max_window_layers": 1} if family != "llama" else {}
     config = transformers.AutoConfig.for_model(family, **SHAPE, **windows, vocab_size=300, num_key_value_heads=2)
     torch.manual_seed(0)
@@ -56,7 +57,26 @@ def test_fused_layers_and_halved_weights_give_the_models_own_logits(family, stor
             ours = model(ids, use_cache=False).logits
         torch.testing.assert_close(ours, model(ids, use_cache=False).logits, atol=3e-5, rtol=1e-5)
     assert set(forwards) == {*model.model.layers, model.lm_head}
-    assert (forwards[model.lm_head]._halved is not None) == (stored_as == torch.bfloat16)
+    assert bool(forwards[model.lm_head]._halved) == (stored_as == torch.bfloat16)
+
+
+@pytest.mark.parametrize("by_fbgemm", [True, False])
+def test_frozen_layers_are_packed_and_give_the_same_gradients(by_fbgemm, monkeypatch):
+    monkeypatch.setattr(cpu, "_is_intel", lambda: False)
+    monkeypatch.setattr(cpu, "_fbgemm_is_faster", lambda: by_fbgemm)
+    monkeypatch.setattr(cpu, "_MOST_OUTPUTS", 16)
+    torch.manual_seed(0)
+    layers = (
+        torch.nn.Sequential(*(torch.nn.Linear(*sizes) for sizes in ((8, 24), (24, 40), (40, 3)))).bfloat16().float()
+    )
+    layers[1:].requires_grad_(False)
+    rows, forwards = torch.randn(2, 50, 8), cpu.trainable_linears(layers)
+    if not forwards:
+        pytest.skip("this processor has no packed products")
+    expected = torch.autograd.grad(layers(rows).square().sum(), layers[0].weight)
+    with cpu.replaced(forwards):
+        torch.testing.assert_close(torch.autograd.grad(layers(rows).square().sum(), layers[0].weight), expected)
+    assert [bool(forward.args[1]) for forward in forwards.values()] == [False, True, True]
 
 
 def test_one_long_prompt_pads_no_others():

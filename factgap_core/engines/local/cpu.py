@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,26 +28,32 @@ _CALLS_BEFORE_HALVING = 16
 """A further copy takes as long to make as some dozens of such calls save."""
 _UNDERFLOW = 2.0**-25
 """What float16 takes from a bfloat16 weight that is nearly zero."""
+_MOST_OUTPUTS = 3072
+"""FBGEMM goes through the weights of all its outputs for every six rows, so they have to stay in the cache."""
 
 
 class Product:
     """Of one or more linear layers with the same input, over a copy of their weights in the order of a CPU's kernel.
 
-    torch's own product rearranges the weights at every call. The copies are for inference, and miss later updates.
+    torch's own product rearranges the weights at every call. The copies miss later updates.
     """
 
     def __init__(self, *layers: nn.Linear, dtype: torch.dtype | None = None) -> None:
         self._layers, self._dtype = layers, dtype or _dtype_of(layers[0])
         biases = [layer.bias.detach().to(self._dtype) for layer in layers if layer.bias is not None]
         self._bias = torch.cat(biases) if biases else None
-        self._small_calls = 0
+        self._calls_to_wait = _CALLS_BEFORE_HALVING
 
     def __call__(self, rows: Tensor) -> Tensor:
-        if rows.numel() <= _FEW_ROWS * rows.shape[-1]:
-            self._small_calls += 1
-            if self._small_calls > _CALLS_BEFORE_HALVING and self._halved is not None:
-                return half_product(rows, self._halved)
+        if self._gains_by_halving(rows):
+            self._calls_to_wait -= 1
+            if self._calls_to_wait < 0 and self._halved:
+                parts = [half_product(rows, part) for part in self._halved]
+                return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
         return onednn_product(rows, self._packed, self._bias)
+
+    def _gains_by_halving(self, rows: Tensor) -> bool:
+        return _fbgemm_is_faster() or rows.numel() <= _FEW_ROWS * rows.shape[-1]
 
     def _weight(self) -> Tensor:
         return torch.cat([layer.weight.detach().to(self._dtype) for layer in self._layers])
@@ -57,22 +63,41 @@ class Product:
         return onednn_weight(self._weight())
 
     @cached_property
-    def _halved(self) -> Any:
+    def _halved(self) -> list[Any]:
         """Most models are published in 16 bits. Their float32 products can then read half as many bytes."""
         if self._dtype != torch.float32 or not half_works():
-            return None
-        weight = self._weight()
-        return half_weight(weight, self._bias) if (weight - weight.half()).abs_().max() <= _UNDERFLOW else None
+            return []
+        weights = self._weight().split(_MOST_OUTPUTS)
+        if any((weight - weight.half()).abs_().max() > _UNDERFLOW for weight in weights):
+            return []
+        if _fbgemm_is_faster():
+            vars(self).pop("_packed", None)
+        biases = [None] * len(weights) if self._bias is None else self._bias.split(_MOST_OUTPUTS)
+        return list(map(half_weight, weights, biases))
 
 
-def packable_linears(model: nn.Module, dtype: torch.dtype | None = None) -> list[nn.Linear]:
+class _InTraining(Product):
+    """It keeps to one kernel, so that a run that is stopped and gone on with rounds as one that is not."""
+
+    def __init__(self, layer: nn.Linear, is_backward: bool) -> None:
+        super().__init__(layer)
+        self._is_backward, self._bias, self._calls_to_wait = is_backward, None, 0
+
+    def _gains_by_halving(self, rows: Tensor) -> bool:
+        return _fbgemm_is_faster()
+
+    def _weight(self) -> Tensor:
+        return super()._weight().T.contiguous() if self._is_backward else super()._weight()
+
+
+def packable_linears(model: nn.Module, dtype: torch.dtype | None = None, copies: int = 1) -> list[nn.Linear]:
     """Those that can have a `Product`. There are none unless the copies fit in memory with ease."""
     layers = _plain_linears(model)
     if not layers:
         return []
     dtype = dtype or _dtype_of(layers[0])
-    copies = sum(layer.weight.numel() for layer in layers) * dtype.itemsize
-    return layers if onednn_works(dtype) and copies <= psutil.virtual_memory().available / 3 else []
+    needed = copies * sum(layer.weight.numel() for layer in layers) * dtype.itemsize
+    return layers if onednn_works(dtype) and needed <= psutil.virtual_memory().available / 3 else []
 
 
 def packed_linears(model: nn.Module, dtype: torch.dtype | None = None) -> Forwards:
@@ -90,7 +115,11 @@ def trainable_linears(model: nn.Module) -> Forwards:
     torch's own product is Intel's MKL, which is the faster on Intel's processors and holds back on others.
     """
     layers = [] if _is_intel() else _plain_linears(model)
-    return {layer: partial(_trainable, layer) for layer in layers} if layers and onednn_works(torch.float32) else {}
+    if not (layers and onednn_works(torch.float32)):
+        return {}
+    frozen = {layer for layer in packable_linears(model, copies=2) if not layer.weight.requires_grad}
+    packed = {layer: (_InTraining(layer, False), _InTraining(layer, True)) for layer in frozen}
+    return {layer: partial(_trainable, layer, packed.get(layer)) for layer in layers}
 
 
 @contextmanager
@@ -117,17 +146,38 @@ def _plain_linears(model: nn.Module) -> list[nn.Linear]:
     return layers if whole else []
 
 
+@cache
 def _is_intel() -> bool:
     about = Path("/proc/cpuinfo")
     return "GenuineIntel" in (about.read_text() if about.exists() else platform.processor())
 
 
-def _trainable(layer: nn.Linear, rows: Tensor) -> Tensor:
-    output = _Product.apply(rows.flatten(0, -2), layer.weight).unflatten(0, rows.shape[:-1])
+@cache
+def _fbgemm_is_faster() -> bool:
+    """For any number of rows. On a Zen 3 it is by a third for 64, and by a tenth for 500."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX2" and not _is_intel()
+
+
+def _trainable(layer: nn.Linear, packed: tuple[Product, Product] | None, rows: Tensor) -> Tensor:
+    """A frozen layer has its weights `packed`, for the forward pass and for the backward one."""
+    flat = rows.flatten(0, -2)
+    output = _Frozen.apply(flat, *packed) if packed else _Trained.apply(flat, layer.weight)
+    output = output.unflatten(0, rows.shape[:-1])
     return output if layer.bias is None else output + layer.bias
 
 
-class _Product(torch.autograd.Function):
+class _Frozen(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, forwards: Product, backwards: Product) -> Tensor:
+        context.backwards = backwards
+        return forwards(rows)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.backwards(gradient), None, None
+
+
+class _Trained(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:
         context.save_for_backward(rows, weight)
