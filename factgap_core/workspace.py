@@ -138,7 +138,7 @@ class Epoch(Record):
     validation_learned: float | None = Field(None, exclude_if=lambda value: value is None)
     """The share of answers whose tokens are the likeliest. A long one may miss one in twenty."""
     drift: float | None = Field(None, exclude_if=lambda value: value is None)
-    """In nats a token, on the guard's prompts that are held back."""
+    """In nats a token, on the guard's prompts that are held back. It is not measured while it would decide nothing."""
     guard_weight: float | None = Field(None, exclude_if=lambda value: value is None)
     seconds: float
 

@@ -238,7 +238,10 @@ class _Run:
             facts = [fact for fact in validation.facts if fact.id in validation.by_id]
             figure = {"validation_exact_match": exact_match(self.learner, self.inputs.tokens, facts)}
         if self.learner.guarding:
-            figure |= {"drift": self.learner.drift(self.learner.guarding), "guard_weight": self.guard_weight or 0}
+            figure["guard_weight"] = self.guard_weight or 0
+            is_last = self.progress.step == self.steps or self.training.target_loss
+            if is_last or pacing.is_nearly_learned(figure.get("validation_learned"), self.training.until_learned):
+                figure["drift"] = self.learner.drift(self.learner.guarding)
         self._count_time()
         done = self.progress
         epoch = Epoch(

@@ -18,11 +18,16 @@ _MOST_DOUBLINGS = 1
 """Under a harder guard, its own noise moved the model further than the facts did."""
 
 
+def is_nearly_learned(learned: float | None, aim: float | None) -> bool:
+    """Until then, the drift decides nothing."""
+    return (learned or 0) >= (aim or 0) - _NEARLY
+
+
 def guard_weight(guard: Guard, aim: float | None, rounds: Sequence[Epoch]) -> float:
     """For the steps after these rounds."""
     doublings = 0
     for done in rounds if aim else ():
-        if (done.validation_learned or 0) < (aim or 0) - _NEARLY:
+        if not is_nearly_learned(done.validation_learned, aim):
             doublings = max(doublings - 1, 0)
         elif (done.drift or 0) > guard.drift:
             doublings = min(doublings + 1, _MOST_DOUBLINGS)
