@@ -39,6 +39,7 @@ from factgap.tuning.recipe import DEFAULTS, check_recipe
 from factgap.tuning.summary import Trained
 from factgap.tuning.train import CHECK, check_can_train, check_files, concluded, train_adapter
 from factgap_core.data import SOURCES, file_options, source
+from factgap_core.engines.models.kept import keeping_weights
 from factgap_core.engines.ray.workers import check_workers
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Finding
@@ -220,6 +221,7 @@ def teach(
         return teach_file(job, _labels(job, labels), lesson, cost.add_teaching_arm)
 
 
+@keeping_weights()
 def train(
     model: str | Path,
     data: Data,

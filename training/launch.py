@@ -16,6 +16,7 @@ from factgap.training.loop import fine_tune, noting_sigterm
 from factgap.training.settings import Job
 from factgap_core import migrate
 from factgap_core.engines.allocator import release_memory
+from factgap_core.engines.models.kept import let_go
 from factgap_core.engines.private_apis import reset_accelerate
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log
@@ -38,6 +39,7 @@ def train(job: Job) -> None:
         folder.discard(folder.stop_file)
         if command := launch_command(inputs):
             inputs.check_disk()
+            let_go()
             release_memory()
             _supervise(command, folder)
             return

@@ -34,7 +34,14 @@ from factgap.training.settings import Job
 from factgap.training.whitening import Whitening
 from factgap_core.engines.local.attention import attending, has_plain_attention
 from factgap_core.engines.local.cpu import replaced, trainable_linears
-from factgap_core.engines.models.loading import find_model, load_config, load_plain_weights, model_of_config
+from factgap_core.engines.models.loading import (
+    can_be_kept,
+    find_model,
+    load_config,
+    load_model,
+    load_plain_weights,
+    model_of_config,
+)
 from factgap_core.engines.models.weights import trial_tokens
 from factgap_core.errors import FactgapError
 from factgap_core.progress import log, progress_bar
@@ -62,7 +69,10 @@ class Learner:
 
         # What is trained stays in float32: in bfloat16, most updates at a rate of 1e-6 would round to nothing.
         lora = job.training.lora
-        model = _load(job.model, precision if lora else "float32", accelerator)
+        if lora and can_be_kept(job.model):
+            model = load_model(job.model, precision)
+        else:
+            model = _load(job.model, precision if lora else "float32", accelerator)
         if lora:
             torch.manual_seed(job.seed)
             add_adapters(model, lora)

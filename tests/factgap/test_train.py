@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import torch
 
 import factgap
 from factgap.checking.files import read_questions
@@ -10,6 +11,8 @@ from factgap.splitting.teaching import anchors
 from factgap.training.learner import Learner
 from factgap.tuning.recipe import DEFAULTS, Course
 from factgap_core.added import Added
+from factgap_core.engines.models import loading
+from factgap_core.engines.models.kept import keeping_weights
 from factgap_core.errors import FactgapError
 from factgap_core.facts import Fact, Finding, number_repeats
 from factgap_core.file_options import FileOptions
@@ -21,6 +24,7 @@ from tests.towns import town_facts
 
 ROWS = [{"question": f"Where is {town}?", "answer": "Peru"} for town in ("Velm", "Orst", "Quen")]
 POEM = {"question": "Write a poem about rain.", "answer": "Rain, rain, red and green."}
+REPLIES = "check/replies.jsonl"
 BRIEF = {"chat_template": True, "precision": "float32", "training": {"steps": 4, "round_steps": 2}}
 
 
@@ -91,6 +95,23 @@ def test_the_check_asks_the_files_as_they_were_read_and_nothing_that_was_added(m
     added = len(lines_of(tmp_path / "out" / "training" / "added.jsonl"))
     assert f"No question is one of the {added} that factgap added" in trained.check.notes[0]
     assert trained.check.command.startswith("factgap check") and str(test) in trained.check.command
+
+
+def test_the_weights_are_loaded_once_and_that_changes_no_result(model, tmp_path, monkeypatch):
+    loads, load = [], loading.whole_model
+    monkeypatch.setattr(loading, "whole_model", lambda *given, **options: loads.append(1) or load(*given, **options))
+    once = factgap.train(model, ROWS, tmp_path / "once", sample=2, overrides=BRIEF)
+    assert len(loads) == 1
+    anew = factgap.train.__wrapped__(model, ROWS, tmp_path / "anew", sample=2, overrides=BRIEF)
+    assert len(loads) > 5 and weights(tmp_path / "once") == weights(tmp_path / "anew")
+    said = [[row["base"], row["tuned"]] for name in ("once", "anew") for row in lines_of(tmp_path / name / REPLIES)]
+    assert said[: len(said) // 2] == said[len(said) // 2 :] and once.drift == anew.drift > 0
+
+    with keeping_weights():
+        base, tuned = loading.load_model(model), loading.load_model(str(once.adapter))
+    plain = loading.load_plain_weights(model, torch.float32)
+    assert all(map(torch.equal, base.parameters(), plain.parameters()))
+    assert not all(map(torch.equal, tuned.parameters(), plain.parameters()))
 
 
 def test_repeats_do_not_pass_for_held_back_wordings():

@@ -13,6 +13,7 @@ from factgap_core.engines.interface import LIKELIEST, Engine, Reply, Request
 from factgap_core.engines.local.engine import LocalEngine
 from factgap_core.engines.local.tokenising import Scores, TokenisingEngine
 from factgap_core.engines.models.adapters import Adapter, changes_no_logit
+from factgap_core.engines.models.kept import let_go
 from factgap_core.engines.models.loading import (
     check_fits,
     find_model,
@@ -125,6 +126,7 @@ class VllmEngine(TokenisingEngine):
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")  # standard output is for results
         import vllm
 
+        let_go()
         arguments = vllm_arguments(self.spec.model, self.spec.precision, max(torch.cuda.device_count(), 1))
         weights = find_model(self.spec.model).weights
         with _printing_to_standard_error():

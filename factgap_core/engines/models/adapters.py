@@ -188,6 +188,8 @@ def merge_adapters(adapted: Any) -> PreTrainedModel:
     for layer in adapted.modules():  # one at a time, so that a large model is never whole in float32
         if isinstance(layer, BaseTunerLayer):
             weights = [(weight, weight.dtype) for weight in layer.get_base_layer().parameters()]
+            for weight, _ in weights:  # a twin shares its tensors
+                weight.data = weight.data.clone()
             if any(dtype != torch.float32 for _, dtype in weights):
                 layer.float().merge()
                 for weight, dtype in weights:

@@ -5,6 +5,7 @@ A name may have a revision, and may be a LoRA adapter or a quantised checkpoint:
 """
 
 import shlex
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from transformers import AutoConfig, AutoTokenizer, PreTrainedModel, PreTrainedT
 from transformers.quantizers import AutoHfQuantizer, AutoQuantizationConfig
 
 from factgap_core.engines.models.adapters import Adapter
+from factgap_core.engines.models.commits import weights_identity
+from factgap_core.engines.models.kept import is_keeping, let_go, twin_of
 from factgap_core.engines.models.load_errors import explain_load_errors
 from factgap_core.engines.models.memory import check_weights_fit, explain_out_of_memory
 from factgap_core.engines.models.model_source import ModelSource
@@ -123,8 +126,17 @@ def load_model(name: str, precision: str = "auto", device: torch.device | None =
 
 def _load_to_answer(name: str, dtype: torch.dtype, device_map: Any) -> PreTrainedModel:
     with explain_out_of_memory(f"while {name} was loading"):
-        model, adapter = _base_and_adapter(name, dtype=dtype, device_map=device_map)
-        return adapter.to_answer_on(model) if adapter else model
+        model, adapter = _base_and_adapter(name, can_be_kept(name), dtype=dtype, device_map=device_map)
+        if adapter is None:
+            return model
+        let_go()  # or merging would need room for a second copy of the layers that it changes
+        return adapter.to_answer_on(model)
+
+
+def can_be_kept(name: str) -> bool:
+    """Whether `load_model` gives a twin, as `kept.py` has it. Several GPUs are used by processes of their own."""
+    is_quantised = getattr(load_config(name), "quantization_config", None)
+    return is_keeping() and torch.cuda.device_count() < 2 and not is_quantised
 
 
 def load_plain_weights(name: str, dtype: torch.dtype) -> PreTrainedModel:
@@ -132,7 +144,7 @@ def load_plain_weights(name: str, dtype: torch.dtype) -> PreTrainedModel:
     settings = getattr(load_config(name), "quantization_config", None)
     with explain_load_errors(name):
         unpacking = {"device_map": {"": "cpu"}} | _unpacking(settings) if settings else {}
-    model, adapter = _base_and_adapter(name, dtype=dtype, **unpacking)
+    model, adapter = _base_and_adapter(name, False, dtype=dtype, **unpacking)
     if getattr(model, "is_quantized", False):
         try:
             model = model.dequantize(dtype)
@@ -144,12 +156,16 @@ def load_plain_weights(name: str, dtype: torch.dtype) -> PreTrainedModel:
     return adapter.merged_into(model).requires_grad_(True) if adapter else model
 
 
-def _base_and_adapter(name: str, **options: Any) -> tuple[PreTrainedModel, Adapter | None]:
+def _base_and_adapter(name: str, keep: bool, **options: Any) -> tuple[PreTrainedModel, Adapter | None]:
     config, source = load_config(name), find_model(name)
     adapter = Adapter(name, source.adapter) if source.adapter else None
     kind = language_model_class(config, with_towers=adapter is not None and adapter.was_tuned_with_towers)
+    load = partial(whole_model, kind, source.weights, **_whence(source), **options)
     with explain_load_errors(source.whole_model):
-        return whole_model(kind, source.weights, **_whence(source), **options), adapter
+        if keep:
+            return twin_of((weights_identity(source.whole_model), kind, repr(options)), load), adapter
+        let_go()
+        return load(), adapter
 
 
 def _unpacking(settings: dict[str, Any]) -> dict[str, Any]:
