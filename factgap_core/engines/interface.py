@@ -226,6 +226,31 @@ class Engine(ABC):
         return [reply.text_or_raise() for (reply,) in self.replies(requests, description)]
 
 
+class StandIn(Engine):
+    """One that is, in all that it does not say otherwise, another `engine`."""
+
+    engine: Engine
+
+    def count_tokens(self, text: str) -> int:
+        return self.engine.count_tokens(text)
+
+    @property
+    def name(self) -> str:
+        return self.engine.name
+
+    @property
+    def chat_template(self) -> bool:
+        return self.engine.chat_template
+
+    @property
+    def thoughts(self) -> str:
+        return self.engine.thoughts
+
+    @property
+    def gives_likelihoods(self) -> bool:
+        return self.engine.gives_likelihoods
+
+
 def seed_of(*values: object) -> int:
     """A request's seed, made from what it is about. Some servers take no more than 31 bits, and add to it."""
     return int(digest(*values), 16) % 2**30

@@ -17,6 +17,7 @@ from factgap_core.engines.interface import (
     Reply,
     Request,
     ScoredToken,
+    StandIn,
     TreeSettings,
     Trial,
 )
@@ -53,7 +54,7 @@ def _scored_token(fields: Sequence[Any]) -> ScoredToken:
     return ScoredToken(text, logprob, best_logprob, tuple((other, value) for other, value in likeliest))
 
 
-class StoredEngine(Engine):
+class StoredEngine(StandIn):
     """Another engine behind a store. A request to which the model said nothing is not kept, and so is tried again."""
 
     def __init__(self, engine: Engine, store: Store) -> None:
@@ -105,28 +106,9 @@ class StoredEngine(Engine):
     ) -> Iterator[U]:
         return self.engine.in_chunks(work, items, most, advance)
 
-    def count_tokens(self, text: str) -> int:
-        return self.engine.count_tokens(text)
-
-    @property
-    def name(self) -> str:
-        return self.engine.name
-
     @cached_property
     def identity(self) -> str:
         return self.engine.identity_in(self.store)
-
-    @property
-    def chat_template(self) -> bool:
-        return self.engine.chat_template
-
-    @property
-    def thoughts(self) -> str:
-        return self.engine.thoughts
-
-    @property
-    def gives_likelihoods(self) -> bool:
-        return self.engine.gives_likelihoods
 
     @property
     def departures(self) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from factgap_core.engines.interface import (
     Reply,
     Request,
     ScoredToken,
+    StandIn,
     TreeSettings,
     Trial,
 )
@@ -34,7 +35,7 @@ _in_this_worker: dict[tuple[ModelSpec, str], Engine] = {}
 """At most one."""
 
 
-class WorkerEngine(Engine):
+class WorkerEngine(StandIn):
     knows_tokens = True
 
     def __init__(self, spec: ModelSpec, cluster: Cluster, store: Store | None = None) -> None:
@@ -42,6 +43,7 @@ class WorkerEngine(Engine):
         precision = settled_precision(spec.precision)
         self._spec, self._cluster = spec.model_copy(update={"precision": precision}), cluster
         self._unloaded = engine_in_this_process(self._spec, store)
+        self.engine = self._unloaded
         self._unloaded.opens_for_trial = partial(WorkerEngine, cluster=cluster)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -95,31 +97,12 @@ class WorkerEngine(Engine):
     def on_gpu(self) -> bool:
         return self._unloaded.on_gpu or bool(self._cluster.address and self._cluster.pool(self._needs_a_node).gpus)
 
-    def count_tokens(self, text: str) -> int:
-        return self._unloaded.count_tokens(text)
-
-    @property
-    def name(self) -> str:
-        return self._unloaded.name
-
     @property
     def identity(self) -> str:
         return self._unloaded.identity
 
     def identity_in(self, store: Store) -> str:
         return self._unloaded.identity_in(store)
-
-    @property
-    def chat_template(self) -> bool:
-        return self._unloaded.chat_template
-
-    @property
-    def thoughts(self) -> str:
-        return self._unloaded.thoughts
-
-    @property
-    def gives_likelihoods(self) -> bool:
-        return self._unloaded.gives_likelihoods
 
 
 def _workers_own(spec: ModelSpec, identity: str) -> Engine:
