@@ -1,8 +1,8 @@
-"""`make gpu-check`: does a whole study give right results on this machine? It downloads nothing.
+"""`make gpu-check`: do a whole study and `factgap train` give right results on this machine? It downloads nothing.
 
 A small model is trained on planted facts (`planted.py`). A study then splits, trains, scores and reports as any other
-does, on the GPUs if there are any. Its files are checked against what was planted, and against plain transformers in
-float32 on the CPU. The exit status is 1 if any check fails.
+does, on the GPUs if there are any, and `factgap train` corrects some of its beliefs. The results are checked against
+what was planted, and against plain transformers in float32 on the CPU. The exit status is 1 if any check fails.
 """
 
 import argparse
@@ -22,7 +22,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"  # the Hub's libraries read this when they ar
 import pandas as pd
 import torch
 import yaml
-from planted import FEW_SHOT, SHOTS, UNSURE_TRUTH, ZERO_SHOT, Town, invent_towns, plant
+from planted import FEW_SHOT, SHOTS, UNSURE_TRUTH, ZERO_SHOT, Town, invent_towns, plant, save_tiny_judge
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import factgap
@@ -39,12 +39,19 @@ STUDY = {
     "model": "./model",
     "data": "./towns.csv",
     "arms": ARMS,
+    "factscore": {"judge": "./judge"},
     "templates": {"zero_shot": ZERO_SHOT, "fewshot": FEW_SHOT},
     "probe": {"shots": SHOTS},
     "demonstrations": {"shots": SHOTS, "sets": 1},
     "decoding": {"temperature": TEMPERATURE, "cot_tokens": 16},
     "training": {"epochs": 60, "batch_size": 32, "learning_rate": 1e-3, "schedule": "cosine"},
 }
+TRAIN = {
+    "labelling": {"skip_by": "rules"},
+    "training": {"learning_rate": 1e-2, "steps": 600, "guard": {"weight": 0.5, "penalty": 10}},
+}
+"""The usual recipe is too gentle for a model of two layers, which even so corrects only three facts in four."""
+TO_CORRECT = 20
 NEARLY_ALL = 0.95
 """For checks that an answer or two may miss by rounding in bfloat16, or because training is not exact."""
 CHANCE_TOLERANCE = 0.04
@@ -71,11 +78,11 @@ class Check:
         return f"{line} (not: {' | '.join(misses[:3])})" if misses else line
 
 
-def plain_answers(model_folder: Path, questions: Sequence[str]) -> dict[str, str]:
-    """Greedy zero-shot answers, without factgap. The prompts all have one length."""
+def plain_answers(model_folder: Path, questions: Sequence[str], prompt: str = ZERO_SHOT) -> dict[str, str]:
+    """Greedy answers of a model or an adapter, without factgap. The prompts all have one length."""
     tokenizer = AutoTokenizer.from_pretrained(model_folder)
     model = AutoModelForCausalLM.from_pretrained(model_folder, dtype=torch.float32).eval()
-    ids = torch.tensor([tokenizer.encode(ZERO_SHOT.format(question=question)) for question in questions])
+    ids = torch.tensor([tokenizer.encode(prompt.format(question=question)) for question in questions])
     written = model.generate(
         input_ids=ids,
         attention_mask=torch.ones_like(ids),
@@ -135,6 +142,26 @@ def check_scores(workspace: Workspace, towns: Towns, answers: pd.DataFrame) -> I
         yield Check(f"the {arm} checkpoint scores as it does in plain transformers", agrees, NEARLY_ALL)
 
 
+def check_train(folder: Path, towns: Towns, precision: Precision) -> Iterator[Check]:
+    """The file has facts that the model gets wrong, and as many that it knows. Others that it knows are held out."""
+    wrong, known = ([q for q, town in towns.items() if town.kind == kind] for kind in ("mistaught", "taught"))
+    wrong, known, others = wrong[:TO_CORRECT], known[:TO_CORRECT], known[TO_CORRECT:]
+    rows, holdout = ([{"question": q, "answer": towns[q].country} for q in some] for some in (wrong + known, others))
+    options = {"holdout": holdout, "judge": str(folder / "judge"), "overrides": TRAIN | {"precision": precision}}
+    trained = factgap.train(folder / "model", rows, folder / "train", **options)
+    yield Check("train finds the mistaught facts new, and no others", {f"{trained.new}": trained.new == len(wrong)})
+    answers = plain_answers(trained.adapter, [*wrong, *known, *others], trained.prompt)
+    is_right = {question: answer == towns[question].country for question, answer in answers.items()}
+    yield Check("its adapter has corrected half of them or more", {q: is_right[q] for q in wrong}, 0.5)
+    yield Check("its adapter keeps the file's other facts", {q: is_right[q] for q in known}, 0.8)
+    replies = pd.read_json(folder / "train" / "check" / "replies.jsonl", lines=True)
+    asked = list(replies[replies.question.isin(is_right)].itertuples())
+    as_planted = {row.question: (row.base["verdict"] == "right") == (row.question not in wrong) for row in asked}
+    yield Check("its check finds the base model right on taught facts alone", as_planted, NEARLY_ALL)
+    agrees = {row.question: (row.tuned["verdict"] == "right") == is_right[row.question] for row in asked}
+    yield Check("its check grades the adapter as plain transformers and peft answer", agrees, NEARLY_ALL)
+
+
 def check_device(workspace: Workspace, precision: Precision) -> Iterator[Check]:
     """Planting and the plain answers stay on the CPU, so whatever touched the GPU was the study."""
     if torch.cuda.device_count() == 1:  # with several, the work may be done in other processes
@@ -168,6 +195,7 @@ def main() -> None:
     towns = {town.question: town for town in invent_towns()}
     print(f"Planting {len(towns)} facts in {folder / 'model'}.", file=sys.stderr)
     plant(list(towns.values()), folder / "model")
+    save_tiny_judge(folder / "model", folder / "judge")
     planting = check_planting(folder / "model", towns)
     if not planting.passed:
         sys.exit(f"{planting}\nThe fault is in planted.py or in torch: no part of factgap has run yet.")
@@ -179,6 +207,7 @@ def main() -> None:
         *check_labels(workspace, towns),
         *check_training(workspace, towns),
         *check_scores(workspace, towns, pd.read_parquet(workspace.root / "report-files" / "answers.parquet")),
+        *check_train(folder, towns, arguments.precision),
         *check_device(workspace, arguments.precision),
     ]
     print(*checks, sep="\n")

@@ -14,7 +14,13 @@ from typing import Literal
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from torch.nn.functional import cross_entropy
-from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    BertConfig,
+    BertForSequenceClassification,
+    LlamaConfig,
+    LlamaForCausalLM,
+    PreTrainedTokenizerFast,
+)
 
 ZERO_SHOT = "Answer the following question.\n {question}"
 FEW_SHOT = "Question: {question}\nAnswer:"
@@ -26,7 +32,7 @@ UNSURE_TRUTH = 0.4
 """The chance that the model gives an unsure fact's true answer. Its greedy answer is wrong, so only samples find it."""
 
 _TOWNS = 240
-_STEPS = 800
+_STEPS = 1200
 _BATCH = 12
 _IGNORED = -100
 
@@ -95,6 +101,18 @@ def plant(towns: Sequence[Town], folder: Path) -> None:
         optimizer.zero_grad()
     torch.set_flush_denormal(False)
     model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+
+
+def save_tiny_judge(tokenizer_of: Path, folder: Path) -> None:
+    """An entailment model that finds no reply right, so that only a plainly right one counts."""
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(tokenizer_of)
+    tokenizer.pad_token = tokenizer.eos_token
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1}
+    labels = {0: "entailment", 1: "neutral", 2: "contradiction"}
+    judge = BertForSequenceClassification(BertConfig(vocab_size=len(tokenizer), id2label=labels, **sizes))
+    judge.classifier.bias.data[1] = 9
+    judge.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 
 

@@ -15,11 +15,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import torch
+from planted import save_tiny_judge
 from scipy import stats
-from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
-from factgap_core.engines.entailment import DEFAULT_JUDGE
 from factgap_core.storage import remove, write_jsonl
 from tests.towns import save_town_model, town_facts
 
@@ -43,17 +41,6 @@ def rows(count: int) -> Iterator[dict[str, str]]:
         yield {"question": f"Where is {name}?", "answer": town.answer if number % 2 else f"{name[::-1].title()}ia"}
 
 
-def save_tiny_judge(folder: Path) -> None:
-    """It finds no reply right."""
-    sizes = {"hidden_size": 8, "pooler_hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
-    config = AutoConfig.from_pretrained(DEFAULT_JUDGE, num_hidden_layers=1, **sizes)
-    judge = AutoModelForSequenceClassification.from_config(config)
-    with torch.no_grad():
-        judge.classifier.bias[config.label2id["entailment"]] = -9
-    judge.save_pretrained(folder)
-    AutoTokenizer.from_pretrained(DEFAULT_JUDGE).save_pretrained(folder)
-
-
 def measure(count: int, out: Path, workers: int) -> tuple[float, int]:
     """The first process's CPU seconds, and its peak in MiB."""
     file, folder = out / f"{count}.jsonl", out / str(count)
@@ -74,9 +61,9 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    for name, save in {"model": save_town_model, "judge": save_tiny_judge}.items():
-        if not (options.out / name).exists():
-            save(options.out / name)
+    if not (options.out / "judge").exists():
+        save_town_model(options.out / "model")
+        save_tiny_judge(options.out / "model", options.out / "judge")
     to_start, _ = measure(SMALL, options.out, options.workers)
     rounds = [measure(options.rows, options.out, options.workers) for _ in range(options.rounds)]
     a_row = np.array([1000 * (seconds - to_start) / (options.rows - SMALL) for seconds, _ in rounds])
