@@ -3,6 +3,7 @@
 The model has the 32 layers of Llama-3.1-8B and next to no width, which changes no count. An *operation* is a call of
 torch's that is no view, and so about one kernel launch. A *wait* is a value that the host reads back.
 A CPU's attention takes its examples in several calls where a GPU's takes one, so all examples here have one length.
+A CPU also takes some twenty operations for each norm and its gradient, for which CUDA has fused kernels.
 """
 
 import json

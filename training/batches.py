@@ -168,7 +168,7 @@ def trie_attention(
     """Causal attention within each example. A shared token's gradient is a long sum, so it is taken in float32."""
     refuse_sinks(options)
     dtype = torch.float32 if query.is_cpu else value.dtype
-    queries, keys, values = (part[0].transpose(0, 1).float() for part in (query, key, value))
+    queries, keys, values = (part.squeeze(0).transpose(0, 1).float() for part in (query, key, value))
 
     def laid_out(part: Tensor, grid: Tensor) -> Tensor:
         return part.index_select(0, grid.flatten()).to(dtype).unflatten(0, grid.shape).transpose(1, 2)
@@ -189,7 +189,7 @@ def trie_attention(
                 enable_gqa=True,
             )
         outputs.append(output.transpose(1, 2).flatten(0, 1))
-    return torch.cat(outputs).index_select(0, cells)[None].to(value.dtype), None
+    return (torch.cat(outputs) if len(outputs) > 1 else outputs[0]).index_select(0, cells)[None].to(value.dtype), None
 
 
 def pad(examples: Sequence[Example], device: torch.device) -> Layout:

@@ -33,7 +33,8 @@ from factgap.training.guard import Guarding, Reference, references_of, turn_off_
 from factgap.training.settings import Job
 from factgap.training.whitening import Whitening
 from factgap_core.engines.local.attention import attending, has_plain_attention
-from factgap_core.engines.local.cpu import replaced, trainable_linears
+from factgap_core.engines.local.cpu import Forwards, replaced, trainable_linears
+from factgap_core.engines.local.fused import trainable_layers
 from factgap_core.engines.models.loading import (
     can_be_kept,
     find_model,
@@ -97,7 +98,9 @@ class Learner:
         )
         self._forwards = trainable_linears(self.model) if self.dtype == torch.float32 else {}
         self._forwards |= quick_adapters(self.model) if lora else {}
-        self.packs = self._can_pack(longest)
+        fused = trainable_layers(self.model)
+        self.packs = self._can_pack(longest, fused)
+        self._forwards |= fused if self.packs else {}
         if not self.packs and accelerator.is_main_process:
             log.warning(
                 "Examples of up to %d tokens cannot be packed for this %s model, so they are padded. "
@@ -287,7 +290,7 @@ class Learner:
         targets = sent([token for example in examples for token in example.answer], device)
         return _answer_logits(model, layout), targets
 
-    def _can_pack(self, longest: int) -> bool:
+    def _can_pack(self, longest: int, fused: Forwards) -> bool:
         """Our attention has no sliding window, and does not reach a recurrent layer. A trial finds the rest."""
         config, device = self.model.config.get_text_config(), self.accelerator.device
         window = getattr(config, "sliding_window", None) or longest
@@ -298,7 +301,7 @@ class Learner:
         with self.evaluating():
             padded = _answer_logits(self.model, pad(trial, device))
             try:
-                with attending(self.model, trie_attention):
+                with attending(self.model, trie_attention), replaced(fused):
                     packed = _answer_logits(self.model, pack(trial, device))
             except (TypeError, ValueError, RuntimeError):  # whatever an unforeseen architecture raises
                 packed = padded[:0]

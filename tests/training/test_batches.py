@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from factgap.training.batches import Example, Examples, divide, pack, pad, trie_attention
 from factgap_core.engines.local.attention import attending
 from factgap_core.engines.local.cpu import replaced, trainable_linears
+from factgap_core.engines.local.fused import trainable_layers
 from factgap_core.engines.models.tokens import Tokens
 from factgap_core.facts import Fact
 from factgap_core.protocol import Prompting
@@ -36,7 +37,9 @@ def test_packed_and_padded_logits_and_gradients_are_those_of_each_example_alone(
     monkeypatch.setattr("factgap_core.engines.local.cpu._is_intel", lambda: False)
     model = tiny_model(tiny_tokenizer(), architecture, attn_implementation=attention)
     alone = [model(torch.tensor([e.prompt + e.answer])).logits[0, len(e.prompt) - 1 : -1] for e in EXAMPLES]
-    with attending(model, trie_attention), replaced(trainable_linears(model)):
+    fused = trainable_layers(model)
+    assert bool(fused) == (attention == "sdpa" and architecture != "gemma3_text")
+    with attending(model, trie_attention), replaced(trainable_linears(model) | fused):
         packed = logits(model, pack(EXAMPLES, CPU))
     expected = torch.autograd.grad(torch.cat(alone).square().mean(), list(model.parameters()))
     for ours in (packed, logits(model, pad(EXAMPLES, CPU))):
