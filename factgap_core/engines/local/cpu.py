@@ -42,21 +42,22 @@ class Product:
         self._layers, self._dtype = layers, dtype or _dtype_of(layers[0])
         biases = [layer.bias.detach().to(self._dtype) for layer in layers if layer.bias is not None]
         self._bias = torch.cat(biases) if biases else None
-        self._calls_to_wait = _CALLS_BEFORE_HALVING
+        self._small_calls = 0
 
     def __call__(self, rows: Tensor) -> Tensor:
-        if self._gains_by_halving(rows):
-            self._calls_to_wait -= 1
-            if self._calls_to_wait < 0 and self._halved:
-                parts = [half_product(rows, part) for part in self._halved]
-                return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
+        if self._gains_by_halving(rows) and self._halved:
+            parts = [half_product(rows, part) for part in self._halved]
+            return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
         return onednn_product(rows, self._packed, self._bias)
 
     def _gains_by_halving(self, rows: Tensor) -> bool:
-        return _fbgemm_is_faster() or rows.numel() <= _FEW_ROWS * rows.shape[-1]
+        is_small = rows.numel() <= _FEW_ROWS * rows.shape[-1]
+        self._small_calls += is_small
+        return _fbgemm_is_faster() or (is_small and self._small_calls > _CALLS_BEFORE_HALVING)
 
     def _weight(self) -> Tensor:
-        return torch.cat([layer.weight.detach().to(self._dtype) for layer in self._layers])
+        weights = [layer.weight.detach().to(self._dtype) for layer in self._layers]
+        return torch.cat(weights) if len(weights) > 1 else weights[0].contiguous()
 
     @cached_property
     def _packed(self) -> Tensor:
@@ -70,8 +71,6 @@ class Product:
         weights = self._weight().split(_MOST_OUTPUTS)
         if any((weight - weight.half()).abs_().max() > _UNDERFLOW for weight in weights):
             return []
-        if _fbgemm_is_faster():
-            vars(self).pop("_packed", None)
         biases = [None] * len(weights) if self._bias is None else self._bias.split(_MOST_OUTPUTS)
         return list(map(half_weight, weights, biases))
 
@@ -81,7 +80,7 @@ class _InTraining(Product):
 
     def __init__(self, layer: nn.Linear, is_backward: bool) -> None:
         super().__init__(layer)
-        self._is_backward, self._bias, self._calls_to_wait = is_backward, None, 0
+        self._is_backward, self._bias = is_backward, None
 
     def _gains_by_halving(self, rows: Tensor) -> bool:
         return _fbgemm_is_faster()
