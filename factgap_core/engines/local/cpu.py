@@ -69,8 +69,8 @@ class Product:
         if self._dtype != torch.float32 or not half_works():
             return []
         weights = self._weight().split(_MOST_OUTPUTS)
-        if any((weight - weight.half()).abs_().max() > _UNDERFLOW for weight in weights):
-            return []
+        if not all((weight - weight.half()).abs_().max() <= _UNDERFLOW for weight in weights):
+            return []  # FBGEMM would round them, and clip the model's own tensor
         biases = [None] * len(weights) if self._bias is None else self._bias.split(_MOST_OUTPUTS)
         return list(map(half_weight, weights, biases))
 
