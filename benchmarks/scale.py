@@ -24,9 +24,9 @@ from tests.towns import save_town_model, town_facts
 SETTINGS = ["--set", "probe.sets=1", "--set", "probe.shots=1"]
 SMALL = 200
 COMMAND = """
-import atexit, resource
+import atexit, resource, time
 from factgap.cli import main
-atexit.register(lambda: print(*resource.getrusage(resource.RUSAGE_SELF)[:3]))
+atexit.register(lambda: print(time.process_time(), time.thread_time(), resource.getrusage(resource.RUSAGE_SELF)[2]))
 main()
 """
 
@@ -41,16 +41,20 @@ def rows(count: int) -> Iterator[dict[str, str]]:
         yield {"question": f"Where is {name}?", "answer": town.answer if number % 2 else f"{name[::-1].title()}ia"}
 
 
-def measure(count: int, out: Path, workers: int) -> tuple[float, int]:
-    """The first process's CPU seconds, and its peak in MiB."""
+def measure(count: int, out: Path, workers: int) -> np.ndarray:
+    """The CPU seconds of the first process and of its main thread, and its peak in KiB. The other threads are Ray's."""
     file, folder = out / f"{count}.jsonl", out / str(count)
     write_jsonl(file, rows(count))
     remove(folder)
     models = ["--model", out / "model", "--judge", out / "judge", "--workers", str(workers)]
     command = [sys.executable, "-c", COMMAND, "split", *models, *SETTINGS, "--data", file, "--out", folder]
     said = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    user, system, peak = said.splitlines()[-1].split()
-    return float(user) + float(system), int(peak) // 1024
+    return np.array(said.splitlines()[-1].split(), float)
+
+
+def with_interval(values: np.ndarray) -> list[float]:
+    interval = stats.ttest_1samp(values, 0).confidence_interval() if len(values) > 1 else ()
+    return np.round([values.mean(), *interval], 2).tolist()
 
 
 def main() -> None:
@@ -64,15 +68,15 @@ def main() -> None:
     if not (options.out / "judge").exists():
         save_town_model(options.out / "model")
         save_tiny_judge(options.out / "model", options.out / "judge")
-    to_start, _ = measure(SMALL, options.out, options.workers)
-    rounds = [measure(options.rows, options.out, options.workers) for _ in range(options.rounds)]
-    a_row = np.array([1000 * (seconds - to_start) / (options.rows - SMALL) for seconds, _ in rounds])
-    interval = stats.ttest_1samp(a_row, 0).confidence_interval() if options.rounds > 1 else ()
+    to_start = measure(SMALL, options.out, options.workers)
+    rounds = np.array([measure(options.rows, options.out, options.workers) for _ in range(options.rounds)])
+    whole, main_thread, _ = (1000 * (rounds - to_start) / (options.rows - SMALL)).T
     summary = json.loads((options.out / str(options.rows) / "summary.json").read_bytes())
     result = {name: summary[name] for name in ("rows", "known", "unknown", "skipped", "duplicated")} | {
-        "ms_a_row, low, high": np.round([a_row.mean(), *interval], 2).tolist(),
-        "seconds_to_start": round(to_start),
-        "peak_mib": max(peak for _, peak in rounds),
+        "ms_a_row, low, high": with_interval(whole),
+        "in_the_main_thread": with_interval(main_thread),
+        "seconds_to_start": round(to_start[0]),
+        "peak_mib": round(rounds[:, 2].max() / 1024),
     }
     print(json.dumps(result) if options.json else "\n".join(f"{key}: {value}" for key, value in result.items()))
 
